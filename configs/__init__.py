@@ -1,0 +1,1 @@
+"""Settings, declared once: YAML, flags and the run form all follow from these models."""

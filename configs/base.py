@@ -1,0 +1,63 @@
+"""What every section of the settings is made of."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
+
+
+def option(
+    default: Any,
+    description: str,
+    *,
+    title: str | None = None,
+    flag: str | None = None,
+    metavar: str | None = None,
+    hashed: bool = True,
+    path: bool = False,
+    **limits: Any,
+) -> Any:
+    """Declare one setting.
+
+    `flag` replaces the field's own name on the command line: a list repeats a singular flag, a
+    boolean may give both forms (`--directed/--undirected`), and "" means no flag. `hashed=False`
+    marks a setting that cannot change the result, and keeps it out of the output's key. A `path`
+    (or list of them) starts at the config file; it is never hashed, because its content is.
+    `limits` are pydantic's, such as `ge=1`.
+    """
+    marks: dict[str, Any] = {
+        "flag": flag,
+        "metavar": metavar,
+        "hashed": hashed and not path,
+        "path": path,
+    }
+    return Field(default, title=title, description=description, json_schema_extra=marks, **limits)
+
+
+def mark(field: FieldInfo, name: str) -> Any:
+    """One of the marks that `option` put on a field."""
+    extra = field.json_schema_extra
+    return extra.get(name) if isinstance(extra, dict) else None
+
+
+class Section(BaseModel):
+    """A group of settings. Validators raise ValueError with a message for the user."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        field_title_generator=lambda name, _: name.replace("_", " ").capitalize(),
+    )
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide the result."""
+        hashed = {name for name, field in type(self).model_fields.items() if mark(field, "hashed")}
+        return self.model_dump(mode="json", include=hashed, exclude_none=True)
+
+
+class StageSection(Section):
+    """The settings of one stage."""
+
+    enabled: bool = option(True, "Run this stage in the pipeline.", flag="", hashed=False)

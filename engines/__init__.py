@@ -1,0 +1,1 @@
+"""Algorithms on arrays. Nothing here imports Prefect, Dask, pydantic or RAPIDS."""

@@ -1,0 +1,160 @@
+"""The graph that every engine takes: compressed sparse rows, each row sorted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from graphmill.engines.jit import kernel
+
+_NO_WEIGHTS = np.empty(0, np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A graph on the vertices 0 … n-1, with no loop and no repeated edge.
+
+    An undirected edge is stored as two arcs. Targets are unsigned, which spares kernels the check
+    for a negative index.
+    """
+
+    offsets: NDArray[np.int64]
+    targets: NDArray[np.uint32]
+    weights: NDArray[np.float64] | None = None
+    directed: bool = False
+
+    @classmethod
+    def from_edges(
+        cls,
+        vertices: int,
+        src: ArrayLike,
+        dst: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        directed: bool = False,
+    ) -> "Graph":
+        """Build from edges in any order. Loops are dropped, and of repeats the first is kept."""
+        tails, heads = _indices(src, vertices), _indices(dst, vertices)
+        values = _NO_WEIGHTS if weights is None else np.array(weights, np.float64)
+        if len(tails) != len(heads) or (weights is not None and len(values) != len(tails)):
+            raise ValueError("src, dst and weights differ in length")
+        if not _is_canonical(tails, heads, directed):
+            tails, heads, values = _canonical(tails, heads, values, directed)
+        offsets = np.zeros(vertices + 1, np.int64)
+        # NumPy allocates, not the kernel: it asks for huge pages.
+        targets = np.empty(len(tails) * (1 if directed else 2), np.uint32)
+        arc_weights = np.empty(len(targets) if len(values) else 0, np.float64)
+        _fill_rows(tails, heads, values, not directed, offsets, targets, arc_weights)
+        return cls(offsets, targets, None if weights is None else arc_weights, directed)
+
+    @property
+    def vertices(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def arcs(self) -> int:
+        return len(self.targets)
+
+    @property
+    def edges(self) -> int:
+        return self.arcs if self.directed else self.arcs // 2
+
+    @cached_property
+    def degrees(self) -> NDArray[np.int64]:
+        """Arcs out of each vertex."""
+        return np.diff(self.offsets)
+
+    def sources(self) -> NDArray[np.uint32]:
+        """The vertex that each arc leaves."""
+        return np.repeat(np.arange(self.vertices, dtype=np.uint32), self.degrees)
+
+    @cached_property
+    def _reversed(self) -> "Graph":
+        offsets, targets = np.zeros_like(self.offsets), np.empty_like(self.targets)
+        values = _NO_WEIGHTS if self.weights is None else self.weights
+        weights = np.empty_like(values)
+        _fill_rows(self.targets, self.sources(), values, False, offsets, targets, weights)
+        return Graph(offsets, targets, None if self.weights is None else weights, directed=True)
+
+    def transpose(self) -> "Graph":
+        """Every arc reversed. Built once."""
+        return self._reversed if self.directed else self
+
+    def undirected(self) -> "Graph":
+        """The same edges without direction. A directed graph's weights are left behind."""
+        if not self.directed:
+            return self
+        return Graph.from_edges(self.vertices, self.sources(), self.targets)
+
+
+def _indices(values: ArrayLike, vertices: int) -> NDArray[np.uint32]:
+    array = np.asarray(values)
+    if array.size and not (array.min() >= 0 and array.max() < vertices):
+        raise ValueError(f"an edge names a vertex outside 0 … {vertices - 1}")
+    if array.dtype == np.int32:
+        array = array.view(np.uint32)
+    # Read-only arrays would make Numba compile every kernel a second time.
+    return np.require(array, np.uint32, ["C", "W"])
+
+
+def _canonical(
+    src: NDArray[np.uint32], dst: NDArray[np.uint32], weights: NDArray[np.float64], directed: bool
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.float64]]:
+    if not directed:
+        src, dst = np.minimum(src, dst), np.maximum(src, dst)
+    keys: NDArray[Any] = src.astype(np.uint64)
+    keys <<= np.uint64(32)
+    keys |= dst
+    proper = src != dst
+    keys = keys[proper]
+    if len(weights):
+        keys, first = np.unique(keys, return_index=True)
+        weights = weights[proper][first]
+    elif len(keys):
+        keys.sort()
+        keys = keys[np.r_[True, keys[1:] != keys[:-1]]]
+    return (keys >> np.uint64(32)).astype(np.uint32), keys.astype(np.uint32), weights
+
+
+@kernel
+def _is_canonical(src: NDArray[np.uint32], dst: NDArray[np.uint32], directed: bool) -> bool:
+    for i in range(len(src)):
+        if src[i] == dst[i] or (not directed and src[i] > dst[i]):
+            return False
+        if i and (src[i - 1] > src[i] or (src[i - 1] == src[i] and dst[i - 1] >= dst[i])):
+            return False
+    return True
+
+
+@kernel
+def _fill_rows(
+    src: NDArray[np.uint32],
+    dst: NDArray[np.uint32],
+    weights: NDArray[np.float64],
+    mirror: bool,
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    arc_weights: NDArray[np.float64],
+) -> None:
+    """A stable counting sort, so edges in canonical order leave every row sorted."""
+    for i in range(len(src)):
+        offsets[src[i] + 1] += 1
+        if mirror:
+            offsets[dst[i] + 1] += 1
+    for vertex in range(1, len(offsets)):
+        offsets[vertex] += offsets[vertex - 1]
+    free = offsets.copy()
+    weighted = len(weights) > 0
+    for i in range(len(src)):
+        tail, head = src[i], dst[i]
+        targets[free[tail]] = head
+        if weighted:
+            arc_weights[free[tail]] = weights[i]
+        free[tail] += 1
+        if mirror:
+            targets[free[head]] = tail
+            if weighted:
+                arc_weights[free[head]] = weights[i]
+            free[head] += 1

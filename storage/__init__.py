@@ -1,0 +1,1 @@
+"""Graph readers, the Parquet store and run records."""

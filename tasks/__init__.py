@@ -1,0 +1,1 @@
+"""The stages, and the cluster that they run on."""
