@@ -1,0 +1,27 @@
+"""What each part keeps of the graph around it."""
+
+from typing import Literal
+
+from graphmill.configs.base import StageSection, option
+
+Approximation = Literal["none", "sample", "summary", "ghost", "halo"]
+
+
+class ApproximateSettings(StageSection):
+    """Give each part a few extra rows that stand for the rest of the graph."""
+
+    approximation: Approximation = option(
+        "ghost",
+        "What stands for a part's outside neighbours: nothing (none), some of them (sample), "
+        "their centroids (summary), a mean for each boundary vertex (ghost), or all (halo).",
+    )
+    overlap: float = option(
+        0.1,
+        "Extra rows as a share of the part's size, for sample and summary.",
+        metavar="SHARE",
+        ge=0,
+    )
+
+    @property
+    def uses_overlap(self) -> bool:
+        return self.approximation in ("sample", "summary")

@@ -1,0 +1,18 @@
+"""How the vertices are split into parts."""
+
+from typing import Literal
+
+from graphmill.configs.base import StageSection, option
+
+Method = Literal["metis", "stream", "random"]
+
+
+class PartitionSettings(StageSection):
+    """Split the vertices into parts of equal size, with equal shares of the training vertices."""
+
+    parts: int = option(4, "Number of parts.", metavar="K", ge=1)
+    method: Method = option(
+        "metis",
+        "metis cuts the fewest edges; stream reads the edges once and never holds them; "
+        "random ignores them.",
+    )

@@ -1,0 +1,88 @@
+"""The node classifier and how it is trained."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from graphmill.configs.base import StageSection, option
+
+
+class TrainSettings(StageSection):
+    """Train a node classifier on the parts, one rank a worker."""
+
+    model: Literal["gcn", "sage"] = option("gcn", "GCN, or GraphSAGE with the mean aggregator.")
+    layers: int = option(2, "Graph layers: 2 or 3.", ge=2, le=3)
+    hidden: int = option(64, "Width of the hidden layers.", ge=1)
+    epochs: int = option(200, "Most training steps; each covers the whole graph.", ge=1)
+    dropout: float = option(0.5, "Share of hidden values dropped in training.", ge=0, lt=1)
+    learning_rate: float = option(0.01, "Adam's step size.", gt=0)
+    weight_decay: float = option(5e-4, "L2 penalty on the dense weights.", ge=0)
+    patience: int = option(
+        50,
+        "Stop after this many epochs in which neither validation accuracy nor validation loss "
+        "improved; 0 never stops early.",
+        ge=0,
+    )
+    class_weights: Literal["none", "balanced"] = option(
+        "none", "balanced makes every class count equally, in the loss and in validation."
+    )
+    structural: bool = option(
+        False,
+        "Add degrees, centralities and per-vertex pattern counts as features. Always on for a "
+        "graph with neither features nor embeddings.",
+    )
+    scaling: Literal["auto", "none", "standard"] = option(
+        "auto",
+        "standard gives each given feature mean 0 and variance 1; auto does so only when some "
+        "feature is large.",
+    )
+    sync_every: int = option(
+        1,
+        "1 averages gradients every step; N averages parameters every N steps.",
+        metavar="N",
+        ge=1,
+    )
+    wire: Literal["fp32", "bf16"] = option(
+        "fp32", "Number format between ranks. Sums are always taken in float32."
+    )
+    precision: Literal["fp32", "bf16"] = option(
+        "fp32", "Number format of the stored rows and the dense products. Weights stay float32."
+    )
+    embedding_dim: int = option(
+        0, "Width of a learnable embedding for every vertex; 0 for none.", metavar="N", ge=0
+    )
+    embedding_cache: float = option(
+        1.0,
+        "Share of the embedding table kept in fast memory, hottest rows first.",
+        metavar="SHARE",
+        ge=0,
+        le=1,
+    )
+    embedding_learning_rate: float = option(
+        0.03, "Step size of the embedding table's row-wise Adagrad.", gt=0
+    )
+    spill_dir: str | None = option(
+        None,
+        "Folder on each CPU worker for the slow tier's file. Default: the temporary folder.",
+        metavar="DIR",
+        hashed=False,
+    )
+    checkpoint_every: int = option(
+        10, "Epochs between checkpoints; 0 for none.", metavar="N", hashed=False, ge=0
+    )
+    restarts: int = option(
+        3, "How often training restarts after losing a worker.", metavar="N", hashed=False, ge=0
+    )
+    rank_timeout: float = option(
+        600.0,
+        "Seconds that a rank waits for its peers before it gives up.",
+        metavar="SECONDS",
+        hashed=False,
+        gt=0,
+    )
+
+    @model_validator(mode="after")
+    def _cache_needs_a_table(self) -> Self:
+        if self.embedding_cache < 1 and not self.embedding_dim:
+            raise ValueError("embedding_cache needs a table to cache: set embedding_dim too")
+        return self
