@@ -1,0 +1,56 @@
+"""Settings of the place stage."""
+
+from pydantic import field_validator
+
+from graphmill.configs import units
+from graphmill.configs.base import StageSection, option
+
+
+class PlaceSettings(StageSection):
+    """Find where a model's embedding tables belong on a platform."""
+
+    platform: str = option("zion", "zion, big-basin, hgx-h100, or a YAML file.", metavar="NAME")
+    hosts: int = option(1, "Servers of that platform.", metavar="N", ge=1, le=128)
+    run: str | None = option(None, "Take the sizes from this run's training.", metavar="RUN")
+    embedding_bytes: str | None = option(
+        None, "Size of the embedding tables, such as 500GB.", metavar="SIZE"
+    )
+    dense_bytes: str | None = option(
+        None, "Size of the dense model, which every accelerator holds.", metavar="SIZE"
+    )
+    read_bytes: str | None = option(
+        None,
+        "Embedding rows read in a step, by all accelerators. Default: what training read, else "
+        "4 KiB a sample.",
+        metavar="SIZE",
+    )
+    batch: int | None = option(
+        None,
+        "Samples in a step, over all accelerators. Default: the vertices trained on, else 65,536.",
+        metavar="N",
+        ge=1,
+    )
+    skew: float | None = option(
+        None,
+        "The share of reads that the hottest fifth of the rows takes. Default: what training "
+        "measured, else 0.8.",
+        metavar="SHARE",
+        ge=0.2,
+        lt=1,
+    )
+    accelerator_topology: str | None = option(
+        None,
+        "Rewire each server's accelerators: switch, aggregating-switch, ring, torus, hypercube, "
+        "twisted-hypercube, hybrid-cube-mesh or full-mesh.",
+        metavar="NAME",
+    )
+    accelerator: str | None = option(
+        None, "Fit the accelerator module of this other platform or YAML file.", metavar="NAME"
+    )
+
+    @field_validator("embedding_bytes", "dense_bytes", "read_bytes")
+    @classmethod
+    def _size(cls, text: str | None) -> str | None:
+        if text is not None:
+            units.size(text, zero=True)
+        return text

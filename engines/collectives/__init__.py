@@ -1,0 +1,1 @@
+"""Collectives on cluster networks: topologies, schedules, a simulator and planners."""
