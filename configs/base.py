@@ -1,6 +1,6 @@
 """What every section of the settings is made of."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
@@ -14,7 +14,7 @@ def option(
     flag: str | None = None,
     metavar: str | None = None,
     hashed: bool = True,
-    path: bool = False,
+    path: bool | Literal["or-name"] = False,
     **limits: Any,
 ) -> Any:
     """Declare one setting.
@@ -23,7 +23,7 @@ def option(
     boolean may give both forms (`--directed/--undirected`), and "" means no flag. `hashed=False`
     marks a setting that cannot change the result, and keeps it out of the output's key. A `path`
     (or list of them) starts at the config file; it is never hashed, because its content is.
-    `limits` are pydantic's, such as `ge=1`.
+    "or-name" also allows a built-in name in its place. `limits` are pydantic's, such as `ge=1`.
     """
     marks: dict[str, Any] = {
         "flag": flag,

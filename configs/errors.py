@@ -1,5 +1,14 @@
-"""The error that is the user's to mend."""
+"""The errors that reach the user as one message."""
 
 
 class InputError(ValueError):
     """Bad input or settings. The message names the place and the cause; it is never retried."""
+
+
+class RunFailed(RuntimeError):
+    """A stage of a run failed. The message ends with the command that resumes the run."""
+
+    def __init__(self, message: str, run: str = "", bad_input: bool = False) -> None:
+        super().__init__(message)
+        self.run = run
+        self.bad_input = bad_input
