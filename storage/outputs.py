@@ -1,0 +1,159 @@
+"""A stage's output: a draft while it is written, then published under a manifest.
+
+A table is `NAME.parquet`, or a folder `NAME/` of Parquet parts that are read in name order.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from graphmill.storage.files import Location, digest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+# Stands for the output's folder in a stored metric, so that a store can be moved.
+_HERE = "{output}/"
+
+
+def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    with open_parquet(file) as parquet:
+        return parquet.read(columns and list(columns))
+
+
+@contextmanager
+def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
+    """For reading a row group at a time. Unlike `pq.read_table`, this does not import pandas."""
+    import pyarrow.parquet as pq
+
+    if file.is_local:
+        with pq.ParquetFile(file.url) as parquet:
+            yield parquet
+    else:
+        with file.open() as source:
+            yield pq.ParquetFile(source)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One attempt's own folder. Workers may write to it too; nobody reads it until published."""
+
+    folder: Location
+
+    def file(self, table: str, part: int | None = None) -> Location:
+        name = table if part is None else f"{table}/part-{part:06d}"
+        return self.folder / f"{name}.parquet"
+
+    def write(self, name: str, table: pa.Table, part: int | None = None, **options: Any) -> None:
+        """Write a table, or one part of it. `options` are ParquetWriter's, or `row_group_size`."""
+        rows = options.pop("row_group_size", None)
+        with self.writer(name, table.schema, part, **options) as writer:
+            writer.write_table(table, rows)
+
+    @contextmanager
+    def writer(
+        self, name: str, schema: pa.Schema, part: int | None = None, **options: Any
+    ) -> Iterator[pq.ParquetWriter]:
+        """Write a table, or one part of it, a batch at a time."""
+        import pyarrow.parquet as pq
+
+        with self.file(name, part).open("wb") as sink:
+            with pq.ParquetWriter(sink, schema, **options) as writer:
+                yield writer
+
+    def attach(self, name: str, content: bytes) -> str:
+        """Add a file that is no table. The result, as a metric, reads back as the file's path."""
+        with (self.folder / name).open("wb") as file:
+            file.write(content)
+        return _HERE + name
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Finished pieces of a long stage. They outlive a killed attempt, and go once it publishes."""
+
+    folder: Location
+
+    def put(self, name: str, content: bytes) -> None:
+        """Keep a piece, whole or not at all."""
+        (self.folder / name).replace(_seal(content) + content)
+
+    def get(self, name: str) -> bytes | None:
+        """The piece, or None if it is missing or damaged."""
+        with suppress(FileNotFoundError):
+            stored = (self.folder / name).read()
+            if stored[:32] == _seal(content := stored[32:]):
+                return content
+        return None
+
+    def names(self) -> list[str]:
+        return self.folder.children()
+
+    def remove(self, name: str) -> None:
+        (self.folder / name).remove()
+
+
+def _seal(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+@dataclass(frozen=True)
+class Output:
+    """A published output. Its files never change, so `folder` is a sound key for a cache."""
+
+    folder: Location
+    manifest: dict[str, Any]
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
+    @property
+    def stage(self) -> str:
+        return str(self.manifest["stage"])
+
+    @property
+    def key(self) -> str:
+        return str(self.manifest["key"])
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        def placed(value: Any) -> Any:
+            is_file = isinstance(value, str) and value.startswith(_HERE)
+            return (self.folder / value.removeprefix(_HERE)).url if is_file else value
+
+        return {name: placed(value) for name, value in self.manifest["metrics"].items()}
+
+    @cached_property
+    def tables(self) -> dict[str, Location]:
+        """Each table's file or folder."""
+        names = (name.split("/")[0] for name in self.manifest["files"] if name.endswith(".parquet"))
+        return {name.removesuffix(".parquet"): self.folder / name for name in names}
+
+    def parts(self, table: str) -> list[Location]:
+        """A table's files, in order."""
+        if table not in self.tables:
+            raise KeyError(f"{self.stage} {self.key} has no table {table}")
+        return [self.folder / name for name in self._files_of(table)]
+
+    def read(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        import pyarrow as pa
+
+        return pa.concat_tables([read_parquet(part, columns) for part in self.parts(table)])
+
+    def checksum(self, name: str) -> str | None:
+        """The checksum of a table or an attached file, or None if there is none of that name."""
+        sums = [self.manifest["files"][file]["sha256"] for file in self._files_of(name)]
+        return digest(sums) if sums else None
+
+    def _files_of(self, name: str) -> list[str]:
+        return [
+            file
+            for file in self.manifest["files"]
+            if file in (name, f"{name}.parquet") or file.startswith(f"{name}/")
+        ]
