@@ -1,0 +1,227 @@
+"""The Dask cluster of a run. It starts when a stage first needs it, and stops with the run."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal
+
+from graphmill.configs.cluster import ClusterSettings
+from graphmill.configs.errors import InputError
+from graphmill.engines.threads import available_cores
+from graphmill.storage.files import Location, stamp
+from graphmill.tasks import devices
+from graphmill.tasks.pool import Pool
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Every worker holds its own copy of the graph, so further cores go to threads.
+_MOST_DEFAULT_WORKERS = 4
+_CONNECT_SECONDS = 15
+_WORKER_WAIT_SECONDS = 120
+
+
+class Cluster:
+    def __init__(self, settings: ClusterSettings, store: Location) -> None:
+        self.settings = settings
+        self._store = store
+        self._client: Client | None = None
+        self._opened = ExitStack()
+
+    def __enter__(self) -> Cluster:
+        if self.settings.device == "gpu":
+            # Refuse a missing GPU now, even if every stage turns out to be reused.
+            _ = self.device
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop local workers, or leave a scheduler. The next use starts afresh."""
+        self._client = None
+        self._opened.close()
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the workers are this process's own children."""
+        return self.settings.scheduler is None
+
+    @cached_property
+    def device(self) -> Literal["cpu", "gpu"]:
+        """Where kernels and training run."""
+        wanted = self.settings.device
+        if wanted == "cpu" or devices.emulated():
+            return "gpu" if wanted == "gpu" else "cpu"
+        if self.is_local:
+            obstacle = devices.why_no_gpu()
+        else:
+            obstacle = next(filter(None, self.client().run(devices.why_no_gpu).values()), None)
+        if obstacle and wanted == "gpu":
+            raise InputError(f"--device gpu: {obstacle}")
+        return "cpu" if obstacle else "gpu"
+
+    @cached_property
+    def workers(self) -> int:
+        """How many workers there are, or will be. Asking starts no local ones."""
+        asked = self.settings.workers
+        if not self.is_local:
+            return asked or len(self.client().nthreads())
+        if self._has_gpu_workers:
+            if asked and asked > devices.visible_gpus():
+                raise InputError(
+                    f"--workers {asked}: there is one worker a GPU, and {devices.visible_gpus()} "
+                    "are visible; ask for fewer, or for --device cpu"
+                )
+            return asked or devices.visible_gpus()
+        fitting = available_cores() // (self.settings.threads or 1)
+        return asked or max(1, min(fitting, _MOST_DEFAULT_WORKERS))
+
+    @cached_property
+    def threads(self) -> int:
+        """Kernel threads in each worker."""
+        if self.settings.threads:
+            return self.settings.threads
+        if self.is_local:
+            return max(1, available_cores() // self.workers)
+        return int(min(self.client().nthreads().values()))
+
+    def pool(self, *, small: bool = False) -> Pool:
+        """Where to run pieces of work. `small` work is not worth starting workers for.
+
+        A scheduler's workers are running already, and may have the only GPUs, so they get it all.
+        """
+        if self.is_local and (small or self.workers == 1):
+            return Pool(1, self.settings.threads or available_cores())
+        return Pool(self.workers, self.threads, self.client())
+
+    def client(self) -> Client:
+        if self._client is None:
+            try:
+                self._client = self._start() if self.is_local else self._connect()
+            except BaseException:
+                self.close()
+                raise
+        return self._client
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold this around work that needs every worker at once, or two runs could deadlock."""
+        from distributed import Lock
+
+        with self.client().as_current(), Lock("graphmill-all-workers"):
+            yield
+
+    def reaches(self, file: Location) -> bool:
+        """Whether every worker sees this very file."""
+        if self.is_local:
+            return True
+        return set(self.client().run(_identity, file).values()) == {_identity(file)} - {None}
+
+    @property
+    def _has_gpu_workers(self) -> bool:
+        return self.device == "gpu" and not devices.emulated()
+
+    def _start(self) -> Client:
+        import dask
+        from distributed import Client, LocalCluster
+
+        limit = self.settings.memory_limit
+        try:
+            options: dict[str, Any] = {"memory_limit": dask.utils.parse_bytes(limit or 0)}
+        except ValueError:
+            raise InputError(f"cluster.memory_limit: {limit!r} is no size; try 2GB") from None
+        options |= {
+            "n_workers": self.workers,
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            # None would still open an HTTP port, on every interface.
+            "dashboard_address": "127.0.0.1:0",
+            "scheduler_kwargs": {"dashboard": False},
+            "silence_logs": logging.CRITICAL,
+        }
+        self._opened.enter_context(_main_hidden())
+        self._opened.enter_context(dask.config.set(_LOCAL_CONFIG))
+        if self._has_gpu_workers:
+            cluster = _gpu_cluster(options)
+        else:
+            cluster = LocalCluster(
+                processes=True, worker_dashboard_address="127.0.0.1:0", **options
+            )
+        self._opened.enter_context(cluster)
+        client = Client(cluster, set_as_default=False)
+        self._opened.callback(client.close)
+        return client
+
+    def _connect(self) -> Client:
+        from distributed import Client
+
+        place = f"--scheduler {self.settings.scheduler}"
+        try:
+            client = Client(self.settings.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{place}: no Dask scheduler answers there ({error})") from None
+        self._opened.callback(client.close)
+        wanted = self.settings.workers or 1
+        try:
+            client.wait_for_workers(wanted, timeout=_WORKER_WAIT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"{place}: fewer than {wanted} workers have joined it") from None
+        try:
+            seen = client.run(_identity, self._store / "store.json")
+        except ImportError as error:
+            raise InputError(f"{place}: its workers need graphmill installed ({error})") from None
+        if blind := [address for address, identity in seen.items() if identity is None]:
+            raise InputError(
+                f"{place}: worker {blind[0]} cannot see the store {self._store}; "
+                "put it on a shared folder or on object storage"
+            )
+        return client
+
+
+_LOCAL_CONFIG = {
+    # Our arrays are "unmanaged" memory: Dask could only pause a worker for ever, never spill them.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.target": False,
+    # The profiler takes the GIL a hundred times a second.
+    "distributed.worker.profile.enabled": False,
+    # A worker inside METIS or a compiler sends no heartbeat, and a dead local one is seen at once.
+    "distributed.scheduler.worker-ttl": None,
+}
+
+
+def _gpu_cluster(options: dict[str, Any]) -> Any:
+    if not find_spec("dask_cuda"):
+        raise InputError(
+            "several GPUs need dask-cuda: install graphmill with its `gpu` extra, "
+            "or use one GPU with --workers 1"
+        )
+    from dask_cuda import LocalCUDACluster
+
+    return LocalCUDACluster(**options)
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """Keep new workers from running the user's script again, so it needs no `__main__` guard."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+def _identity(file: Location) -> str | None:
+    try:
+        info = file.info()
+    except (OSError, InputError):
+        return None
+    return stamp({**info, "ino": None}) or str(info["size"])

@@ -1,0 +1,80 @@
+"""Dealing pieces of work out: to Dask workers, or to nobody when the work is small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Piece = TypeVar("Piece")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """`workers` processes of `threads` kernel threads each. With no client, it is this process."""
+
+    workers: int
+    threads: int
+    client: Client | None = None
+
+    def map(
+        self, work: Callable[..., R], pieces: Iterable[Piece], *shared: Any
+    ) -> Iterator[tuple[Piece, R]]:
+        """Yield each piece with `work(piece, *shared)`, as they finish.
+
+        Pieces are dealt in order, a few ahead of the workers, and a lost worker's are run again.
+        `shared` travels with every piece, so pass outputs and let `work` cache what it reads.
+        """
+        if self.client is None:
+            for piece in pieces:
+                yield piece, work(piece, *shared)
+            return
+
+        from distributed import as_completed
+
+        client, waiting, running = self.client, iter(pieces), {}
+        finishing = as_completed(loop=client.loop)
+
+        def deal(count: int) -> None:
+            for piece in islice(waiting, count):
+                future = client.submit(_Call(work, (piece, *shared)), pure=False)
+                running[future] = piece
+                finishing.add(future)
+
+        try:
+            deal(2 * self.workers)
+            for future in finishing:
+                result, piece = future.result(), running.pop(future)
+                deal(1)
+                yield piece, result
+        finally:
+            if running and client.status == "running":
+                client.cancel(list(running))
+
+    def on_each(self, work: Callable[..., R], *shared: Any) -> list[R]:
+        """Run `work(*shared)` once in every worker: to read a graph or compile ahead of timing."""
+        if self.client is None:
+            return [work(*shared)]
+        futures = [
+            self.client.submit(
+                _Call(work, shared), workers=[address], allow_other_workers=True, pure=False
+            )
+            for address in self.client.nthreads()
+        ]
+        return [future.result() for future in futures]
+
+
+class _Call:
+    """Hides arguments from Dask, which would search lists and dataclasses for tasks."""
+
+    def __init__(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.work, self.arguments = work, arguments
+        self.__name__ = getattr(work, "__name__", "work")
+
+    def __call__(self) -> Any:
+        return self.work(*self.arguments)

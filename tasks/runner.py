@@ -1,0 +1,170 @@
+"""Running stages: work out the key, then reuse the output or make and publish it."""
+
+import math
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from graphmill.configs.errors import InputError
+from graphmill.configs.settings import Settings
+from graphmill.engines.errors import Refusal
+from graphmill.storage.files import digest
+from graphmill.storage.outputs import Output
+from graphmill.storage.sources import Source, identify
+from graphmill.storage.store import DamagedOutput, Store
+from graphmill.tasks import findings, stages
+from graphmill.tasks.cluster import Cluster
+from graphmill.tasks.context import Context, Request
+from graphmill.tasks.outcome import FINDINGS_FILE, Outcome, Skipped, StageResult
+from graphmill.tasks.progress import Listener
+from graphmill.tasks.stage import EVERYTHING, Result, Stage
+
+Listing = Mapping[str, Sequence[str]]
+
+
+@dataclass
+class Runner:
+    """Runs the stages of one run, one at a time, and remembers how each ended."""
+
+    settings: Settings
+    store: Store
+    cluster: Cluster
+    force: Collection[str] = ()
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+    def run(self, name: str, listener: Listener, files: Listing | None = None) -> Outcome:
+        """Run a stage whose inputs have ended. `files` replaces its own listing of its sources."""
+        try:
+            outcome = self._run(stages.stage(name), listener, files)
+        except Refusal as refusal:
+            raise InputError(f"{name}: {refusal}") from None
+        self.outcomes[name] = outcome
+        return outcome
+
+    def plan(self, targets: Iterable[str]) -> list[str]:
+        """The stages that the targets need next. What load found can decide, so it runs first."""
+        loaded = self.outcomes["load"]
+        graph = loaded.metrics if isinstance(loaded, StageResult) else {}
+        self.settings, needed = stages.plan(self.settings, targets, graph)
+        return needed
+
+    def _run(self, stage: Stage, listener: Listener, files: Listing | None) -> Outcome:
+        if stage.name == "load" and self.settings.load.graph is None:
+            return Skipped("load", "no graph is given")
+        if not getattr(self.settings, stage.name).enabled:
+            return Skipped(stage.name, f"{stage.name} is not enabled")
+        reads, inputs = stage.reads(self.settings), {}
+        for name in reads:
+            earlier = self.outcomes[name]
+            if isinstance(earlier, StageResult):
+                inputs[name] = earlier.output
+            elif name not in stage.optional:
+                return Skipped(stage.name, earlier.reason)
+        request = Request(self.settings, inputs, self.store, self.cluster)
+        if reason := stage.skip(request):
+            return Skipped(stage.name, reason)
+
+        listing = stage.sources(self.settings) if files is None else files
+        sources = {
+            role: [identify(url, self.store) for url in urls] for role, urls in listing.items()
+        }
+        recipe = _recipe(stage, request, reads, sources)
+        key = digest(recipe)[:16]
+        if stage.name in self.force:
+            self.store.checkpoints(stage.name, key).folder.remove()
+        elif output := self._reusable(stage.name, key, listener):
+            for warning in output.manifest["warnings"]:
+                listener.warn(warning)
+            return StageResult(output, cached=True)
+
+        draft, kept = self.store.draft(stage.name, key), self.store.checkpoints(stage.name, key)
+        context = Context(
+            self.settings, inputs, self.store, self.cluster, sources, draft, kept, listener
+        )
+        try:
+            return StageResult(self._make(stage, context, recipe), cached=False)
+        except Exception:
+            with suppress(OSError):
+                draft.folder.remove()
+            raise
+
+    def _reusable(self, name: str, key: str, listener: Listener) -> Output | None:
+        try:
+            return self.store.find(name, key)
+        except DamagedOutput as damage:
+            listener.warn(f"the stored output of {name} is damaged, and will be rebuilt: {damage}")
+            return None
+
+    def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
+        start = time.perf_counter()
+        result: Result = import_module(stage.body).run(context)
+        shown = plain([findings.encode(finding) for finding in result.findings])
+        (context.draft.folder / FINDINGS_FILE).write_json(shown)
+        facts = {
+            "recipe": recipe,
+            "settings": getattr(self.settings, stage.name).model_dump(mode="json"),
+            "cluster": self.settings.cluster.model_dump(mode="json"),
+            "inputs": {name: output.key for name, output in context.inputs.items()},
+            "device": result.device,
+            "seconds": {"total": time.perf_counter() - start, **context.seconds},
+            "metrics": result.metrics,
+            "warnings": context.warnings,
+        }
+        return self.store.publish(context.draft, plain(facts))
+
+
+def run_stage(
+    name: str, settings: Settings, listener: Listener, force: bool = False
+) -> StageResult:
+    """Run one stage and what it needs, without Prefect."""
+    store = Store.open(settings.store)
+    with Cluster(settings.cluster, store.root) as cluster:
+        runner = Runner(settings, store, cluster, force=[name] if force else [])
+        outcome = runner.run("load", listener)
+        for each in runner.plan([name]):
+            outcome = runner.run(each, listener)
+    if isinstance(outcome, Skipped):
+        raise InputError(f"{name}: {outcome.reason}")
+    return outcome
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types. What is not finite becomes null."""
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _recipe(
+    stage: Stage, request: Request, reads: Listing, sources: Mapping[str, Sequence[Source]]
+) -> dict[str, Any]:
+    """Everything that decides the output's content."""
+    inputs: dict[str, Any] = {}
+    for name, output in request.inputs.items():
+        if reads[name] == EVERYTHING:
+            inputs[name] = [output.key, output.folder.name]
+        else:
+            metrics = output.manifest["metrics"]
+            inputs[name] = {
+                item: [output.checksum(item), metrics.get(item)] for item in reads[name]
+            }
+    recipe = {
+        "stage": stage.name,
+        "version": stage.version,
+        "settings": getattr(request.settings, stage.name).identity(),
+        "also": stage.also_hashed(request),
+        "inputs": inputs,
+        # A file's name counts because it can decide the format.
+        "sources": {
+            role: [[source.file.name, source.checksum] for source in files]
+            for role, files in sources.items()
+        },
+    }
+    return dict(plain(recipe))

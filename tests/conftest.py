@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import launcher
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+os.environ.pop("PREFECT_API_URL", None)
+os.environ |= {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def run_stage(tmp_path):
+    """`run_stage("mine", graph, mine={"patterns": ["triangle"]})`, in this test's own store."""
+    from graphmill.configs.parsing import read_settings
+    from graphmill.tasks import runner
+    from graphmill.tasks.progress import Listener
+
+    def run(name, graph=None, *, force=False, listener=None, **sections):
+        base = {"store": tmp_path / "store", "load": {"graph": graph}}
+        settings = read_settings(None, base, sections)
+        return runner.run_stage(name, settings, listener or Listener(), force)
+
+    return run
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """`cli("mine", graph, "--json")` runs the real command in this test's own folder."""
+    return launcher.Launcher(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a real two-worker Dask cluster. Even small work goes to its workers."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+    ) as cluster:
+        yield cluster.scheduler_address
