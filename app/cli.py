@@ -1,0 +1,74 @@
+"""The `graphmill` command. Each subcommand is built only when it is asked for."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from graphmill.configs.errors import InputError, RunFailed
+from graphmill.tasks import stages
+
+# Each is a function of that name in `graphmill.commands`.
+_COMMANDS = {
+    "demo": "Run the whole pipeline on a generated graph.",
+    "run": "Run the whole pipeline on a config file or a graph.",
+    "resume": "Finish a failed or killed run.",
+    "serve": "Start Prefect's server and UI, and serve the flows.",
+    "compare": "Train under each approximation, beside one part.",
+    "runs": "List runs, or show what changed between two.",
+    "gc": "Free the space that no kept run needs.",
+}
+_STAGES = [name for name in stages.NAMES if name != "report"]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_COMMANDS, *_STAGES]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        commands = import_module("graphmill.commands")
+        if cmd_name in _STAGES:
+            command: click.Command = commands.stage_command(cmd_name)
+        else:
+            command = getattr(commands, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+        with formatter.section("One stage, and what it needs"):
+            formatter.write_dl([(name, stages.stage(name).summary) for name in _STAGES])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="graphmill", prog_name="graphmill")
+def graphmill() -> None:
+    """From a graph file to pattern counts, centralities, a trained node classifier, and a forecast
+    of that training on a cluster's network."""
+
+
+def main() -> None:
+    # A scheduler's SIGTERM must stop the workers just as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        graphmill(prog_name="graphmill")
+    except InputError as error:
+        _fail(str(error), 2)
+    except RunFailed as error:
+        _fail(str(error), 2 if error.bad_input else 1)
+    except OSError as error:
+        if os.environ.get("GRAPHMILL_DEBUG"):
+            raise
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(status)
