@@ -1,0 +1,114 @@
+"""Turn CUDA source into a host library, and keep every build on disk."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from graphmill.engines.cuda.device import CompileError
+from graphmill.engines.cuda.signature import MAX_BLOCK, Signature, Signatures, without_comments
+from graphmill.engines.errors import Refusal
+
+_HERE = Path(__file__).parent
+_FLAGS = ("-std=c++17", "-fPIC", "-fno-strict-aliasing", "-fno-exceptions", "-fcf-protection=none")
+_SANITIZERS = ("-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all")
+_DYNAMIC_SHARED = re.compile(
+    r"\bextern\s+__shared__\s+(?:__align__\(\w+\)\s*)?(?P<type>[\w\s]+?)\s+(?P<name>\w+)\s*\[\s*\]"
+)
+_STATIC_SHARED = re.compile(r"(?:\bstatic\s+)?\b__shared__\b(?P<declaration>[^;]*);")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    sanitize: bool
+    portable: bool
+
+    def runtime(self) -> Path:
+        """The scheduler, shared by all kernels."""
+        flags = ["-O2", "-shared"]
+        flags += ["-DEMU_SANITIZE"] * self.sanitize + ["-DEMU_PORTABLE"] * self.portable
+        return _build("runtime", '#include "runtime.cpp"\n', flags)
+
+    def library(self, source: str, signatures: Signatures) -> Path:
+        flags = ["-O1", "-shared", "-fno-threadsafe-statics", "-Werror=return-type"]
+        flags += _SANITIZERS if self.sanitize else ()
+        return _build("kernel", _translate(source, signatures), [*flags, str(self.runtime())])
+
+    def sanitized_host(self) -> Path:
+        flags = [*_SANITIZERS, str(self.runtime()), "-ldl"]
+        return _build("sanitized", '#include "sanitized.cpp"\n', flags)
+
+
+def symbol(kernel: str) -> str:
+    return f"emu_kernel_{kernel}"
+
+
+def _translate(source: str, signatures: Signatures) -> str:
+    code = _DYNAMIC_SHARED.sub(
+        r"static \g<type>* const \g<name> = (\g<type>*)emu::dynamic_shared",
+        without_comments(source),
+    )
+    code = _STATIC_SHARED.sub(_static_shared, code)
+    entries = "".join(map(_entry, signatures.values()))
+    return f'#include "builtins.h"\n#line 1 "kernel.cu"\n{code}\n{entries}'
+
+
+def _static_shared(found: re.Match[str]) -> str:
+    """Blocks run one at a time, so they can share a static variable."""
+    declarators = re.sub(r"\[[^\]]*\]", "", found["declaration"]).split(",")
+    names = [re.findall(r"\w+", declarator)[-1] for declarator in declarators]
+    notes = "".join(f" static emu::Shared emu_{name}(&{name}, sizeof {name});" for name in names)
+    return f"static{found['declaration']};{notes}"
+
+
+def _entry(signature: Signature) -> str:
+    types = [parameter.ctype + "*" * parameter.pointer for parameter in signature.parameters]
+    values = "".join(f", emu::bits<{ctype}>(emu_words[{i}])" for i, ctype in enumerate(types))
+    call = f"emu::call(emu::List<{', '.join(types)}>(), ::{signature.name}{values});"
+    return (
+        f'extern "C" const emu::Kernel {symbol(signature.name)} = '
+        f"{{[](emu::u64* emu_words) {{ {call} }}, {signature.bound or MAX_BLOCK}}};\n"
+    )
+
+
+def _cache_folder() -> Path:
+    if chosen := os.environ.get("GRAPHMILL_CACHE"):
+        return Path(chosen).absolute() / "emulator"
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base).absolute() / "graphmill" / "emulator"
+
+
+@cache
+def _compiler() -> tuple[str, str]:
+    """The compiler, and all that decides its output besides the text and the flags."""
+    path = shutil.which("g++")
+    if path is None:
+        raise Refusal("the CUDA emulator needs g++, which is not on the PATH")
+    version = subprocess.run([path, "--version"], capture_output=True, text=True, check=True).stdout
+    ours = [file.read_text() for file in sorted([*_HERE.glob("*.h"), *_HERE.glob("*.cpp")])]
+    return path, "".join([platform.machine(), version, *ours])
+
+
+def _build(kind: str, text: str, flags: list[str]) -> Path:
+    compiler, identity = _compiler()
+    digest = hashlib.sha256("\0".join([identity, text, *_FLAGS, *flags]).encode()).hexdigest()
+    target = _cache_folder() / f"{kind}-{digest[:24]}"
+    if target.exists():
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Built aside and then renamed: several workers may want it at once.
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        unit, output = Path(scratch, "unit.cpp"), Path(scratch, "output")
+        unit.write_text(text)
+        command = [compiler, *_FLAGS, f"-I{_HERE}", str(unit), *flags, "-o", str(output)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise CompileError(f"g++ could not build the emulator's {kind}:\n{done.stderr}")
+        output.replace(target)
+    return target

@@ -1,0 +1,77 @@
+"""The launch interface on a real GPU, through CuPy."""
+
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from graphmill.engines.cuda.device import Argument, CompileError, DeviceArray, Module, Shape
+from graphmill.engines.cuda.signature import Signatures
+from graphmill.engines.errors import Refusal
+
+OPTIONS = ("--std=c++17",)
+
+
+class Gpu:
+    """CuPy's current device, which under dask-cuda is the worker's own."""
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise Refusal(f"the GPU needs CuPy, which did not load: {error}") from error
+        try:
+            self._device = cupy.cuda.Device()
+            properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise Refusal(f"there is no usable GPU: {error}") from error
+        self._cupy = cupy
+        self.name: str = properties["name"].decode()
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.cache_bytes: int = properties["l2CacheSize"]
+
+    def compile(self, source: str) -> Module:
+        return _GpuModule(self._cupy, source)
+
+    def upload(self, array: NDArray[Any]) -> DeviceArray:
+        # Blocking, so that the caller may change or free the array at once.
+        return cast(DeviceArray, self._cupy.asarray(np.ascontiguousarray(array), blocking=True))
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        return cast(DeviceArray, self._cupy.zeros(shape, dtype))
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        return cast(DeviceArray, self._cupy.empty(shape, dtype))
+
+    def download(self, array: DeviceArray) -> NDArray[Any]:
+        return cast(NDArray[Any], self._cupy.asnumpy(array))
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    def free_memory(self) -> int:
+        # The driver counts what CuPy's pool holds in reserve as used.
+        return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+
+
+class _GpuModule:
+    def __init__(self, cupy: Any, source: str) -> None:
+        self._signatures = Signatures(source)
+        self._array_type = cupy.ndarray
+        module = cupy.RawModule(code=source, options=OPTIONS)
+        try:
+            self._kernels = {name: module.get_function(name) for name in self._signatures}
+        except cupy.cuda.compiler.CompileException as error:
+            raise CompileError(str(error)) from error
+
+    def launch(
+        self, name: str, grid: int, block: int, *args: Argument, shared_bytes: int = 0
+    ) -> None:
+        values = self._signatures.bind(name, grid, block, args, shared_bytes, self._array_type)
+        if not grid:
+            return  # CuPy would run one block.
+        kernel = self._kernels[name]
+        # Static and dynamic shared memory together pass 48 KiB only on request.
+        if shared_bytes and shared_bytes > kernel.max_dynamic_shared_size_bytes:
+            kernel.max_dynamic_shared_size_bytes = shared_bytes
+        kernel((int(grid),), (int(block),), values, shared_mem=int(shared_bytes))

@@ -1,0 +1,33 @@
+"""Helpers for the tests of any CUDA kernel."""
+
+import pytest
+
+from graphmill.engines.cuda import Emulator, nvrtc
+from graphmill.engines.cuda.emulator import LANE_ORDERS
+from graphmill.engines.cuda.gpu import Gpu
+from graphmill.engines.cuda.signature import Signatures
+from graphmill.engines.errors import Refusal
+
+each_device = pytest.mark.parametrize(
+    "target", [*LANE_ORDERS, pytest.param("gpu", marks=pytest.mark.gpu)]
+)
+
+
+def open_target(target, **emulator_options):
+    """The device that `each_device` names, or "sanitized". Skips where the GPU is missing."""
+    if target == "sanitized":
+        return Emulator(sanitize=True, **emulator_options)
+    if target != "gpu":
+        return Emulator(target, **emulator_options)
+    try:
+        return Gpu()
+    except Refusal as reason:
+        pytest.skip(str(reason))
+
+
+def assert_compiles_without_spills(source):
+    for architecture in nvrtc.ARCHITECTURES:
+        kernels = nvrtc.resources(source, architecture)
+        assert set(kernels) == set(Signatures(source))
+        spilling = {name: used for name, used in kernels.items() if used.spill_bytes}
+        assert not spilling, f"registers spill on {architecture}: {spilling}"
