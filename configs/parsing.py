@@ -1,4 +1,4 @@
-"""Settings from YAML files, mappings and `--set` overrides, with errors that a person can act on."""
+"""Settings from YAML, mappings and `--set` overrides, with errors that a person can act on."""
 
 import difflib
 import os

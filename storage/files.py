@@ -5,7 +5,9 @@ import json
 import os
 import posixpath
 import secrets
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
@@ -75,29 +77,33 @@ class Location:
     def read(self) -> bytes:
         return bytes(self.filesystem.cat_file(self.path))
 
-    def replace(self, content: bytes) -> None:
+    @contextmanager
+    def replacing(self) -> Iterator[IO[bytes]]:
         """Write the whole file, so that a reader sees the old content or the new."""
-        if not self.is_local:
-            self.filesystem.pipe_file(self.path, content)
-            return
         pending = self.parent / f".{self.name}.{secrets.token_hex(4)}"
         try:
             with pending.open("wb") as file:
-                file.write(content)
-            os.replace(pending.url, self.url)
-        finally:
-            pending.remove()
+                yield file
+            if self.is_local:
+                os.replace(pending.url, self.url)
+            else:
+                self.filesystem.mv(pending.path, self.path)
+        except BaseException:
+            with suppress(OSError):
+                pending.remove()
+            raise
+
+    def replace(self, content: bytes) -> None:
+        if not self.is_local:
+            # Object stores show a file only once it is whole.
+            self.filesystem.pipe_file(self.path, content)
+            return
+        with self.replacing() as file:
+            file.write(content)
 
     def replace_with(self, source: "Location") -> None:
-        """Like `replace`, for a copy of a file of any size."""
-        pending = self.parent / f".{self.name}.{secrets.token_hex(4)}"
-        try:
-            with source.open() as reader, pending.open("wb") as writer:
-                while block := reader.read(8 << 20):
-                    writer.write(block)
-            self.filesystem.mv(pending.path, self.path)
-        finally:
-            pending.remove()
+        with source.open() as reader, self.replacing() as writer:
+            shutil.copyfileobj(reader, writer, 8 << 20)
 
     def read_json(self) -> Any:
         return json.loads(self.read())

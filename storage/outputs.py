@@ -63,9 +63,9 @@ class Draft:
         """Write a table, or one part of it, a batch at a time."""
         import pyarrow.parquet as pq
 
-        with self.file(name, part).open("wb") as sink:
-            with pq.ParquetWriter(sink, schema, **options) as writer:
-                yield writer
+        file = self.file(name, part)
+        with file.open("wb") as sink, pq.ParquetWriter(sink, schema, **options) as writer:
+            yield writer
 
     def attach(self, name: str, content: bytes) -> str:
         """Add a file that is no table. The result, as a metric, reads back as the file's path."""

@@ -45,7 +45,7 @@ class Store:
         marker = root / "store.json"
         try:
             if (found := _format_in(marker)) is not None:
-                _require_readable(root, found)
+                require_readable(root, found)
             elif create:
                 marker.write_json({"format": FORMAT})
             elif not marker.exists():
@@ -72,7 +72,7 @@ class Store:
             return None
         except (ValueError, KeyError, TypeError):
             raise DamagedOutput(f"{file} cannot be read") from None
-        _require_readable(file, found)
+        require_readable(file, found)
         return Output(folder, manifest)
 
     def draft(self, stage: str, key: str) -> Draft:
@@ -115,7 +115,7 @@ def _format_in(marker: Location) -> int | None:
         return None
 
 
-def _require_readable(place: Location, found: int) -> None:
+def require_readable(place: Location, found: int) -> None:
     if found > FORMAT:
         raise InputError(
             f"{place}: written in store format {found}, and this graphmill reads up to {FORMAT}; "

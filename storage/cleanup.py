@@ -1,0 +1,128 @@
+"""Freeing the space that no kept or running run needs."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from graphmill.storage.files import Location
+from graphmill.storage.leases import live_leases
+from graphmill.storage.runs import Run, Runs
+from graphmill.storage.store import CHECKPOINTS, MANIFEST, DamagedOutput, Store
+
+
+@dataclass
+class Garbage:
+    runs: list[str] = field(default_factory=list)
+    # Bytes, by folder within the store.
+    folders: dict[str, int] = field(default_factory=dict)
+
+
+def collect(store: Store, stages: Iterable[str], keep: int, days: float, dry_run: bool) -> Garbage:
+    """Remove what is older than `days` and is not needed by the `keep` newest or running runs."""
+    runs, horizon = Runs(store), datetime.now(UTC) - timedelta(days=days)
+    kept, dropped = _sort_runs(runs, keep, horizon)
+    garbage = Garbage(runs=[run.id for run in dropped])
+    needed = {
+        f"{name.partition(':')[0]}/{stage['key']}/{stage.get('attempt', CHECKPOINTS)}"
+        for run in kept
+        for name, stage in run.stages.items()
+        if "key" in stage
+    }
+    needed_keys = {name.rpartition("/")[0] for name in needed}
+    for stage in stages:
+        for key in (store.root / stage).children():
+            spared = {
+                name.rpartition("/")[2] for name in needed if name.startswith(f"{stage}/{key}/")
+            }
+            if f"{stage}/{key}" in needed_keys:
+                spared |= {CHECKPOINTS, _published(store, stage, key) or ""}
+            garbage.folders |= _collect_key(store, stage, key, spared, horizon, dry_run)
+    for folder in _spare_inputs(store, kept, horizon):
+        garbage.folders[f"inputs/{folder.name}"] = _size(folder)
+        if not dry_run:
+            folder.remove()
+    if not dry_run:
+        for run in dropped:
+            runs.remove(run)
+        _forget_the_dead(store)
+    return garbage
+
+
+def _sort_runs(runs: Runs, keep: int, horizon: datetime) -> tuple[list[Run], list[Run]]:
+    kept: list[Run] = []
+    dropped: list[Run] = []
+    for age, run in enumerate(reversed(runs.all())):
+        recent = datetime.fromisoformat(run.ended or run.started) > horizon
+        (kept if age < keep or recent or runs.state(run) == "running" else dropped).append(run)
+    return kept, dropped
+
+
+def _collect_key(
+    store: Store, stage: str, key: str, spared: set[str], horizon: datetime, dry_run: bool
+) -> dict[str, int]:
+    home, published = store.root / stage / key, _published(store, stage, key)
+    folders = [home / name for name in home.children() if name not in {MANIFEST, *spared}]
+    doomed = {folder.name: _size(folder) for folder in folders if _changed(folder) <= horizon}
+    if not doomed or _claimed(store, stage, key):
+        return {}
+    if not dry_run:
+        if published in doomed:
+            # Unpublish, then look again: a run that claimed the key meanwhile may have found it.
+            manifest = (home / MANIFEST).read()
+            (home / MANIFEST).remove()
+            if _claimed(store, stage, key):
+                if not (home / MANIFEST).exists():
+                    (home / MANIFEST).replace(manifest)
+                return {}
+        for name in doomed:
+            (home / name).remove()
+        with suppress(OSError):
+            if home.is_local:
+                home.filesystem.rmdir(home.path)
+    return {f"{stage}/{key}/{name}": size for name, size in doomed.items()}
+
+
+def _spare_inputs(store: Store, kept: list[Run], horizon: datetime) -> Iterator[Location]:
+    """Copies of inputs. No lease names them, so none goes while anything runs."""
+    files = [
+        url
+        for run in kept
+        for roles in run.files.values()
+        for urls in roles.values()
+        for url in urls
+    ]
+    for name in (store.root / "inputs").children():
+        folder = store.root / "inputs" / name
+        used = any(url == folder.url or url.startswith(f"{folder.url}/") for url in files)
+        if not used and _changed(folder) <= horizon and not live_leases(store):
+            yield folder
+
+
+def _forget_the_dead(store: Store) -> None:
+    folder = store.root / "leases"
+    listed = folder.children()
+    live = live_leases(store)
+    for name in listed:
+        if name.removesuffix(".json") not in live:
+            (folder / name).remove()
+
+
+def _claimed(store: Store, stage: str, key: str) -> bool:
+    return any(f"{stage}/{key}" in keys for keys in live_leases(store).values())
+
+
+def _published(store: Store, stage: str, key: str) -> str | None:
+    with suppress(DamagedOutput):
+        output = store.peek(stage, key)
+        return output.folder.name if output else None
+    return None
+
+
+def _size(folder: Location) -> int:
+    return sum(info["size"] for info in folder.files().values())
+
+
+def _changed(folder: Location) -> datetime:
+    times = [folder.filesystem.modified(info["name"]) for info in folder.files().values()]
+    return max(times, default=datetime.fromtimestamp(0, UTC))
