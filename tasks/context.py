@@ -19,6 +19,8 @@ class Request:
 
     settings: Settings
     inputs: Mapping[str, Output]
+    # Why each optional input that is missing was left out.
+    skipped: Mapping[str, str]
     store: Store
     cluster: Cluster
 

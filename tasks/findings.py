@@ -38,7 +38,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Diagram:
-    """A small graph, drawn on a circle unless `positions` are given. Repeated edges draw thicker."""
+    """A small graph, on a circle unless `positions` are given. Repeated edges draw thicker."""
 
     title: str
     labels: Sequence[str]

@@ -1,4 +1,4 @@
-"""How a stage ended."""
+"""How a stage or a run ended."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from graphmill.configs.errors import RunFailed
 from graphmill.storage.outputs import Output
-from graphmill.tasks import findings
+from graphmill.tasks.findings import Finding, decode
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 FINDINGS_FILE = "findings.json"
 
 
-def findings_of(output: Output) -> list[findings.Finding]:
-    return [findings.decode(stored) for stored in (output.folder / FINDINGS_FILE).read_json()]
+def findings_of(output: Output) -> list[Finding]:
+    return [decode(stored) for stored in (output.folder / FINDINGS_FILE).read_json()]
 
 
 @dataclass(frozen=True)
@@ -80,3 +81,42 @@ class Skipped:
 
 
 Outcome = StageResult | Skipped
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """How a whole run ended."""
+
+    run: str
+    stages: dict[str, StageResult]
+    # Why each stage that had nothing to do was left out.
+    skipped: dict[str, str]
+    # What the run adds to its stages' own findings.
+    findings: Sequence[Finding] = ()
+    failure: RunFailed | None = None
+
+    @property
+    def state(self) -> str:
+        return "failed" if self.failure else "completed"
+
+    @property
+    def report(self) -> str | None:
+        """The path of the HTML report."""
+        return str(self.stages["report"].metrics["report"]) if "report" in self.stages else None
+
+    @property
+    def vertices(self) -> str | None:
+        """The path of the table that joins every per-vertex result."""
+        return self.stages["report"].outputs["vertices"] if "report" in self.stages else None
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        summary: dict[str, Any] = {
+            "run": self.run,
+            "state": self.state,
+            "report": self.report,
+            "vertices": self.vertices,
+            "stages": {name: result.summary() for name, result in self.stages.items()},
+            "skipped": self.skipped,
+        }
+        return summary | ({"message": str(self.failure)} if self.failure else {})

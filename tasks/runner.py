@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -11,13 +11,15 @@ from typing import Any
 from graphmill.configs.errors import InputError
 from graphmill.configs.settings import Settings
 from graphmill.engines.errors import Refusal
-from graphmill.storage.files import digest
+from graphmill.storage.files import Location, digest
+from graphmill.storage.leases import Lease
 from graphmill.storage.outputs import Output
 from graphmill.storage.sources import Source, identify
 from graphmill.storage.store import DamagedOutput, Store
 from graphmill.tasks import findings, stages
 from graphmill.tasks.cluster import Cluster
 from graphmill.tasks.context import Context, Request
+from graphmill.tasks.export import export
 from graphmill.tasks.outcome import FINDINGS_FILE, Outcome, Skipped, StageResult
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.stage import EVERYTHING, Result, Stage
@@ -32,6 +34,8 @@ class Runner:
     settings: Settings
     store: Store
     cluster: Cluster
+    # Told each stage's key before the store is asked for it.
+    claim: Callable[[str, str], None]
     force: Collection[str] = ()
     outcomes: dict[str, Outcome] = field(default_factory=dict)
 
@@ -56,14 +60,16 @@ class Runner:
             return Skipped("load", "no graph is given")
         if not getattr(self.settings, stage.name).enabled:
             return Skipped(stage.name, f"{stage.name} is not enabled")
-        reads, inputs = stage.reads(self.settings), {}
+        reads, inputs, skipped = stage.reads(self.settings), {}, {}
         for name in reads:
             earlier = self.outcomes[name]
             if isinstance(earlier, StageResult):
                 inputs[name] = earlier.output
-            elif name not in stage.optional:
+            elif name in stage.optional:
+                skipped[name] = earlier.reason
+            else:
                 return Skipped(stage.name, earlier.reason)
-        request = Request(self.settings, inputs, self.store, self.cluster)
+        request = Request(self.settings, inputs, skipped, self.store, self.cluster)
         if reason := stage.skip(request):
             return Skipped(stage.name, reason)
 
@@ -73,6 +79,7 @@ class Runner:
         }
         recipe = _recipe(stage, request, reads, sources)
         key = digest(recipe)[:16]
+        self.claim(stage.name, key)
         if stage.name in self.force:
             self.store.checkpoints(stage.name, key).folder.remove()
         elif output := self._reusable(stage.name, key, listener):
@@ -82,7 +89,7 @@ class Runner:
 
         draft, kept = self.store.draft(stage.name, key), self.store.checkpoints(stage.name, key)
         context = Context(
-            self.settings, inputs, self.store, self.cluster, sources, draft, kept, listener
+            self.settings, inputs, skipped, self.store, self.cluster, sources, draft, kept, listener
         )
         try:
             return StageResult(self._make(stage, context, recipe), cached=False)
@@ -121,13 +128,15 @@ def run_stage(
 ) -> StageResult:
     """Run one stage and what it needs, without Prefect."""
     store = Store.open(settings.store)
-    with Cluster(settings.cluster, store.root) as cluster:
-        runner = Runner(settings, store, cluster, force=[name] if force else [])
+    with Cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
+        runner = Runner(settings, store, cluster, lease.claim, force=[name] if force else [])
         outcome = runner.run("load", listener)
         for each in runner.plan([name]):
             outcome = runner.run(each, listener)
-    if isinstance(outcome, Skipped):
-        raise InputError(f"{name}: {outcome.reason}")
+        if isinstance(outcome, Skipped):
+            raise InputError(f"{name}: {outcome.reason}")
+        if settings.output:
+            export([outcome], Location.of(settings.output))
     return outcome
 
 

@@ -1,0 +1,19 @@
+"""The report stage: one HTML file, and one table that joins every per-vertex result."""
+
+from graphmill.tasks.stage import EVERYTHING, Stage
+from graphmill.tasks.stages import NAMES
+
+REPORT_FILE = "report.html"
+FIGURES_FILE = "figures.json"
+
+_EARLIER = NAMES[: NAMES.index("report")]
+
+STAGE = Stage(
+    name="report",
+    summary="Write the report and the joined per-vertex table.",
+    version=1,
+    reads=lambda _: dict.fromkeys(_EARLIER, EVERYTHING),
+    optional=_EARLIER[1:],
+    also_hashed=lambda request: {"graph": request.settings.load.graph, "skipped": request.skipped},
+    exported=("vertices", REPORT_FILE),
+)
