@@ -17,7 +17,6 @@ _READ_BY = {
     "tolerance": {"pagerank"},
     "damping": {"pagerank"},
     "personalise": {"pagerank"},
-    "weighted": {"pagerank", "betweenness"},
     "samples": {"betweenness"},
 }
 

@@ -1,0 +1,1 @@
+"""Traversals of a graph, and the cache-blocked sparse product that the heavy ones run on."""

@@ -1,0 +1,54 @@
+"""What a traversal asks of its weights and its source."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.errors import Refusal
+from graphmill.engines.graph import Graph
+
+
+class BadWeight(Refusal):
+    """Carries the edge, so that a caller who knows the vertices' names can give them."""
+
+    def __init__(self, need: str, src: int, dst: int, weight: float) -> None:
+        super().__init__(need, src, dst, weight)
+        self.need, self.src, self.dst, self.weight = need, src, dst, weight
+
+    def naming(self, src: object, dst: object) -> str:
+        kind = "a negative" if self.weight < 0 else "a zero" if self.weight == 0 else "an unusable"
+        return f"the edge from {src} to {dst} has {kind} weight ({self.weight:g}): {self.need}"
+
+    def __str__(self) -> str:
+        return self.naming(self.src, self.dst)
+
+
+def checked_weights(graph: Graph, user: str, *, positive: bool = False) -> NDArray[np.float64]:
+    """The weights, which are finite and not negative, and with `positive` not zero either."""
+    if graph.weights is None:
+        raise Refusal(f"{user} needs edge weights, and the graph has none: see --weight")
+    usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
+    if not usable.all():
+        arc = int(usable.argmin())
+        src = int(np.searchsorted(graph.offsets, arc, "right")) - 1
+        need = f"{user} needs finite weights {'above 0' if positive else 'of 0 or more'}"
+        raise BadWeight(need, src, int(graph.targets[arc]), float(graph.weights[arc]))
+    return graph.weights
+
+
+def check_distances(graph: Graph, weights: NDArray[np.float64]) -> None:
+    """An overflowing distance would pass for no path at all."""
+    heaviest = float(weights.max(initial=0.0))
+    if heaviest * graph.vertices == np.inf:
+        raise Refusal(f"a weight of {heaviest:g} could overflow a distance: scale the weights down")
+
+
+def check_vertex(graph: Graph, vertex: int) -> None:
+    if not 0 <= vertex < graph.vertices:
+        raise Refusal(f"the source {vertex} is not one of the {graph.vertices:,} vertices")
+
+
+def without_weights(graph: Graph) -> Graph:
+    """The same arrays. A graph that has no weights keeps the transpose that it has built."""
+    if graph.weights is None:
+        return graph
+    return Graph(graph.offsets, graph.targets, None, graph.directed)

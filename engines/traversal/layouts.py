@@ -1,0 +1,95 @@
+"""The TOCAB layouts (Chen, "GraphCage", arXiv 1904.02241), shared by the CPU and CUDA kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.graph import Graph
+from graphmill.engines.traversal.tiles import by_range, count_tiles, fill_tiles, shift_for, starts
+
+MARK_BIT = 31
+LOCAL_MASK = (1 << MARK_BIT) - 1
+RANGE_VERTICES = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Tocab:
+    """A graph's arcs in tiles, stored block after block: tile = block * ranges + range.
+
+    To pull, rows are destinations and columns are sources; to push, the other way round. Tile t
+    has the rows `tile_rows[t] : tile_rows[t + 1]` and the arcs `tile_arcs[t] : tile_arcs[t + 1]`.
+    `rows` count from the start of their range and `columns` from the start of their block, and
+    MARK_BIT is set in the first column of each row.
+    """
+
+    vertices: int
+    block_vertices: int
+    range_vertices: int
+    tile_rows: NDArray[np.int64]
+    tile_arcs: NDArray[np.int64]
+    rows: NDArray[np.uint16]
+    columns: NDArray[np.uint32]
+    weights: NDArray[np.float64] | None
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.vertices // self.block_vertices)
+
+    @property
+    def ranges(self) -> int:
+        return -(-self.vertices // self.range_vertices)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.tile_rows, self.tile_arcs, self.rows, self.columns, self.weights)
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def row_offsets(self) -> NDArray[np.int64]:
+        """Where each row's arcs start, and then where the last row's end."""
+        return np.append(np.flatnonzero(self.columns > LOCAL_MASK), len(self.columns))
+
+    def row_vertices(self) -> NDArray[np.uint32]:
+        """The vertex of each row."""
+        bases = np.arange(0, self.vertices, self.range_vertices, dtype=np.uint32)
+        return np.repeat(np.tile(bases, self.blocks), np.diff(self.tile_rows)) + self.rows
+
+    def column_vertices(self) -> NDArray[np.uint32]:
+        """The vertex of each column."""
+        bases = np.arange(0, self.vertices, self.block_vertices, dtype=np.uint32)
+        arcs = np.diff(self.tile_arcs[:: max(self.ranges, 1)])
+        return np.repeat(bases, arcs) + (self.columns & np.uint32(LOCAL_MASK))
+
+
+def pull_layout(
+    graph: Graph,
+    block_vertices: int,
+    *,
+    range_vertices: int = RANGE_VERTICES,
+    max_rows: int | None = None,
+    threads: int = 1,
+) -> Tocab:
+    """In-arcs, blocked by source. Blocks are widened until there are at most `max_rows` rows."""
+    return _cut(graph.transpose(), block_vertices, range_vertices, max_rows, threads)
+
+
+def push_layout(
+    graph: Graph, block_vertices: int, *, range_vertices: int = RANGE_VERTICES, threads: int = 1
+) -> Tocab:
+    """Out-arcs, blocked by destination."""
+    return _cut(graph, block_vertices, range_vertices, None, threads)
+
+
+def _cut(
+    graph: Graph, block_vertices: int, range_vertices: int, max_rows: int | None, threads: int
+) -> Tocab:
+    range_shift = min(range_vertices.bit_length() - 1, 16)
+    counts = count_tiles(graph, range_shift, shift_for(block_vertices, graph.vertices), threads)
+    while max_rows is not None and counts.rows.sum() > max_rows and counts.rows.shape[1] > 1:
+        counts = count_tiles(graph, range_shift, counts.block_shift + 1, threads)
+    tile_rows, tile_arcs = starts(counts.rows.T), starts(counts.arcs.T)
+    rows, columns = np.empty(tile_rows[-1], np.uint16), np.empty(graph.arcs, np.uint32)
+    places = by_range(tile_arcs, counts), by_range(tile_rows, counts)
+    weights = fill_tiles(graph, counts, *places, columns, rows, threads)
+    sizes = 1 << counts.block_shift, 1 << range_shift
+    return Tocab(graph.vertices, *sizes, tile_rows, tile_arcs, rows, columns, weights)

@@ -1,0 +1,161 @@
+"""Brandes' algorithm with every thread on one source, a level at a time.
+
+After a search has found the levels, both passes are sparse products with no test on the arcs.
+Going down, a vertex's paths are the sum over all its in-neighbours, because those on its own level
+and below still hold zero. Coming up, the same is true of its out-neighbours' credits. A level that
+has a good share of the arcs goes through the blocked product.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.graph import Graph
+from graphmill.engines.jit import fetch_add, kernel, prefetch
+from graphmill.engines.traversal.bfs import Search, prefetch_row
+from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.brandes import ONE_PATH
+from graphmill.engines.traversal.dealing import ARCS_PER_THREAD, Tickets, deal, useful_threads
+from graphmill.engines.traversal.instructions import U
+from graphmill.engines.traversal.product import Blocking, Product
+
+BLOCKED_LEVEL_SHARE = 0.25
+PREFETCH_ARCS = 32
+_TASK_ROWS = 256
+
+
+class Sweeps:
+    """For a graph without weights."""
+
+    def __init__(self, graph: Graph, sources: int, plan: Plan) -> None:
+        self.blocking: Blocking = plan.resolve(graph, sources, np.float64)
+        self._graph, self._threads = graph, plan.threads
+        self._search = Search(graph, replace(plan, blocking="none"))
+        self._down: Product | None = None
+        self._up: Product | None = None
+        if self.blocking != "none":
+            plan = replace(plan, blocking=self.blocking)
+            self._down = self._up = plan.product(graph, sources, np.float64)
+            if graph.directed:
+                self._up = plan.product(graph.transpose(), sources, np.float64)
+
+    def dependencies(self, sources: NDArray[np.int64]) -> NDArray[np.float64]:
+        graph = self._graph
+        scores = np.zeros(graph.vertices)
+        for source in sources.tolist():
+            levels = self._search.run(source)
+            sizes = np.bincount(levels.depths + 1)[2:]
+            order = levels.order[1:]
+            if not len(order):
+                continue
+            paths, credits = np.zeros(graph.vertices), np.zeros(graph.vertices)
+            paths[source] = ONE_PATH
+            # Both are in the order of the search, so that they are read and written in sequence.
+            nothing = np.zeros(len(order))
+            counts = self._sweep(graph.transpose(), self._down, order, sizes, nothing, paths)
+            upward = order[::-1].copy(), sizes[::-1], 1 / counts[::-1]
+            below = self._sweep(graph, self._up, *upward, credits)
+            with np.errstate(invalid="ignore"):  # The caller reports overflow.
+                scores[order] += counts * below[::-1]
+        return scores
+
+    def _sweep(
+        self,
+        rows: Graph,
+        product: Product | None,
+        order: NDArray[np.uint32],
+        sizes: NDArray[np.int64],
+        own: NDArray[np.float64],
+        values: NDArray[np.float64],
+    ) -> NDArray[np.float64]:
+        """Level by level, set a vertex's value to `own` plus the sum over its row. Gives the sums."""
+        bounds = np.r_[0, np.cumsum(sizes)]
+        arcs = np.add.reduceat(rows.degrees[order], bounds[:-1])
+        blocked = (arcs >= BLOCKED_LEVEL_SHARE * rows.arcs) & (product is not None)
+        shared = (arcs >= 2 * ARCS_PER_THREAD) & (self._threads > 1)
+        sums = np.empty(len(order))
+        arrays = rows.offsets, rows.targets, order, values, sums
+        done = 0
+        for level in np.flatnonzero(blocked | shared).tolist():
+            _small_levels(bounds[done : level + 1], own, *arrays)
+            first, end = bounds[level : level + 2].tolist()
+            if product and blocked[level]:
+                everywhere = np.empty_like(values)
+                product.multiply(values, everywhere)
+                sums[first:end] = everywhere[order[first:end]]
+            else:
+                deal(_large_level, useful_threads(self._threads, arcs[level]), first, end, *arrays)
+            _publish(first, end, own, order, values, sums)
+            done = level + 1
+        _small_levels(bounds[done:], own, *arrays)
+        return sums
+
+
+@kernel
+def _sum_rows(
+    first: int,
+    end: int,
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    order: NDArray[np.uint32],
+    values: NDArray[np.float64],
+    sums: NDArray[np.float64],
+) -> None:
+    top = len(targets) - 1
+    for place in range(first, end):
+        prefetch_row(offsets, targets, order, place, len(order))
+        vertex, total = order[U(place)], 0.0
+        # A pulled level lists its vertices in ascending runs, so later arcs are often its own.
+        for arc in range(offsets[vertex], offsets[vertex + 1]):
+            prefetch(values, targets[U(min(arc + PREFETCH_ARCS, top))])
+            total += values[targets[U(arc)]]
+        sums[U(place)] = total
+
+
+@kernel
+def _publish(
+    first: int,
+    end: int,
+    own: NDArray[np.float64],
+    order: NDArray[np.uint32],
+    values: NDArray[np.float64],
+    sums: NDArray[np.float64],
+) -> None:
+    for place in range(first, end):
+        values[order[U(place)]] = own[U(place)] + sums[U(place)]
+
+
+@kernel
+def _small_levels(
+    bounds: NDArray[np.int64],
+    own: NDArray[np.float64],
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    order: NDArray[np.uint32],
+    values: NDArray[np.float64],
+    sums: NDArray[np.float64],
+) -> None:
+    for level in range(len(bounds) - 1):
+        _sum_rows(bounds[level], bounds[level + 1], offsets, targets, order, values, sums)
+        _publish(bounds[level], bounds[level + 1], own, order, values, sums)
+
+
+@kernel
+def _large_level(
+    tickets: Tickets,
+    start: int,
+    end: int,
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    order: NDArray[np.uint32],
+    values: NDArray[np.float64],
+    sums: NDArray[np.float64],
+) -> None:
+    # Few rows may hold a level's many arcs, so tasks shrink with it.
+    step = max(1, min(_TASK_ROWS, (end - start) // _TASK_ROWS))
+    while True:
+        first = start + fetch_add(tickets, 0, step)
+        if first >= end:
+            break
+        _sum_rows(first, min(first + step, end), offsets, targets, order, values, sums)
