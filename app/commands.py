@@ -1,23 +1,67 @@
-"""The subcommands: each turns flags into settings, calls the API and prints."""
+"""The subcommands: each turns flags into settings, does its one thing, and prints."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
-from graphmill import flags, terminal
-from graphmill.configs.parsing import read_settings
+from graphmill import flags, history, requests, terminal
+from graphmill.configs.parsing import Values, assignments, merged, read_settings
+from graphmill.configs.settings import Settings
+from graphmill.storage.cleanup import collect
+from graphmill.storage.runs import Runs
+from graphmill.storage.store import Store
 from graphmill.tasks import stages
-from graphmill.tasks.outcome import findings_of
+from graphmill.tasks.findings import Table
+from graphmill.tasks.outcome import RunResult, findings_of
 from graphmill.tasks.runner import run_stage
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_store = click.option(
+    "--store", default=".graphmill", metavar="DIR|URL", help="Where results are kept."
+)
+_set = click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change any setting, such as train.epochs=50.  [repeatable]",
+)
+_GRAPH_STAGES = ("load", "mine", "traverse", "partition", "approximate", "train")
+_MORE_FLAGS = f"The flags of {', '.join(_GRAPH_STAGES)} work here too."
+
+
+def _flow_command(name: str, *shown: str, model: type[Settings] = Settings) -> Callable[..., Any]:
+    """Declare a command that runs a flow."""
+    decorators: list[Callable[..., Any]] = [
+        _json,
+        _set,
+        click.option(
+            "--redo",
+            multiple=True,
+            type=click.Choice(stages.NAMES),
+            metavar="STAGE",
+            help="Recompute this stage.  [repeatable]",
+        ),
+        click.option("--force", is_flag=True, help="Recompute every stage."),
+        click.command(name, epilog=_MORE_FLAGS),
+        flags.setting_flags(*shown, *requests.COMMON, hidden=_GRAPH_STAGES, model=model),
+    ]
+
+    def declare(function: Any) -> Any:
+        for decorator in decorators:
+            function = decorator(function)
+        return function
+
+    return declare
 
 
 def stage_command(name: str) -> click.Command:
     stage = stages.stage(name)
-    takes_graph = name == "load" or "load" in stage.flags
 
-    @flags.setting_flags(name, *stage.flags, "cluster", "store", "output", "seed")
+    @flags.setting_flags(name, *stage.flags, *requests.COMMON)
     @click.command(name, help=stage.summary)
     @click.option("--force", is_flag=True, help="Recompute this stage.")
     @_json
@@ -31,6 +75,134 @@ def stage_command(name: str) -> click.Command:
             terminal.print_tables(findings_of(result.output))
             terminal.print_paths(result.outputs)
 
-    if takes_graph:
+    if "load" in (name, *stage.flags):
         command.params.insert(0, click.Argument(["graph"]))
     return command
+
+
+@_flow_command("demo")
+def demo(**options: Any) -> None:
+    """Run the whole pipeline on a generated labelled graph."""
+    _launch("pipeline", requests.demo_settings(*_given(options)), options)
+
+
+@_flow_command("run", "load")
+@click.argument("source", metavar="CONFIG.yaml|GRAPH")
+def run(source: str, **options: Any) -> None:
+    """Run the whole pipeline, as a Prefect flow."""
+    _launch("pipeline", requests.flow_settings("pipeline", source, *_given(options)), options)
+
+
+@_flow_command("resume")
+@click.argument("name", metavar="[RUN]", required=False)
+def resume(name: str | None, **options: Any) -> None:
+    """Finish a failed or killed run: by default the latest unfinished one."""
+    values, blamed = _given(options)
+    store = Store.open(values.pop("store", ".graphmill"), create=False)
+    from graphmill.flows import launch
+
+    result = launch.resume(store, name, values, terminal.Terminal(), _forced(options), blamed)
+    _show(result, options["as_json"])
+
+
+@flags.setting_flags(*requests.COMMON)
+@click.command()
+@click.argument("config", metavar="[CONFIG.yaml]", required=False)
+@click.option("--cron", metavar="EXPR", help="Run the pipeline on this schedule.")
+@click.option("--timezone", metavar="TZ", help="The schedule's time zone.  [default: UTC]")
+@click.option("--port", default=4200, type=click.IntRange(0, 65535), help="The UI's port.")
+@click.option("--name", help="The deployments' name.  [default: the config file's]")
+@_set
+def serve(
+    config: str | None,
+    cron: str | None,
+    timezone: str | None,
+    port: int,
+    name: str | None,
+    **options: Any,
+) -> None:
+    """Start Prefect's server and UI on 127.0.0.1, or use PREFECT_API_URL, and serve the flows."""
+    values, blamed = _given(options)
+    settings = read_settings(config, values, flags=blamed)
+    from graphmill.flows import serve
+
+    name = name or (Path(config).stem if config else "default")
+    serve.serve(settings, name, cron, timezone, port, terminal.Terminal())
+
+
+@click.command()
+@click.argument("names", metavar="[RUN [RUN]]", nargs=-1)
+@click.option("--last", default=20, type=click.IntRange(1), metavar="N", help="Runs to list.")
+@_store
+@_json
+def runs(names: Sequence[str], last: int, store: str, as_json: bool) -> None:
+    """List runs, show one, or show what changed between two.
+
+    A RUN is an id, its first or last characters, or `latest`.
+    """
+    if len(names) > 2:
+        raise click.UsageError("Name at most two runs.")
+    known = Runs(Store.open(store, create=False))
+    chosen = [known.get(name) for name in names]
+    summary: Any
+    if not chosen:
+        summary = {"runs": [history.overview(known, run) for run in known.all()[-last:]]}
+        tables = [history.listing(summary["runs"])]
+    elif len(chosen) == 1:
+        summary = asdict(chosen[0]) | history.overview(known, chosen[0])
+        tables = history.details(known, chosen[0])
+    else:
+        summary, tables = history.changes(*chosen), history.change_tables(*chosen)
+    terminal.print_json(summary) if as_json else terminal.print_tables(tables)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--keep", default=5, type=click.IntRange(0), metavar="N", help="Newest runs to keep.")
+@click.option(
+    "--days", default=7.0, type=click.FloatRange(0, 1e5), help="Also keep everything this recent."
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@_store
+@_json
+def gc(keep: int, days: float, dry_run: bool, store: str, as_json: bool) -> None:
+    """Free the space that no kept or running run needs."""
+    garbage = collect(Store.open(store, create=False), stages.NAMES, keep, days, dry_run)
+    total = sum(garbage.folders.values())
+    if as_json:
+        terminal.print_json({"dry_run": dry_run, "bytes": total, **asdict(garbage)})
+        return
+    verb = "Would remove" if dry_run else "Removed"
+    if garbage.folders:
+        terminal.print_tables([Table(verb, ["folder", "bytes"], list(garbage.folders.items()))])
+    print(f"{verb} {len(garbage.runs)} runs and {total / 1e6:,.1f} MB.")
+
+
+def _given(options: Values) -> tuple[Values, dict[str, str]]:
+    values, blamed = flags.given(options)
+    return merged(values, assignments(options["changes"])), blamed
+
+
+def _forced(options: Values) -> Sequence[str]:
+    return stages.NAMES if options["force"] else list(options["redo"])
+
+
+def _launch(flow: str, settings: Settings, options: Values) -> None:
+    from graphmill.flows.launch import launch
+
+    _show(launch(flow, settings, terminal.Terminal(), _forced(options)), options["as_json"])
+
+
+def _show(result: RunResult, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(result.summary())
+    elif not result.failure:
+        print()
+        for stage in result.stages.values():
+            # The first table is a stage's main finding; the report has the rest.
+            tables = [found for found in findings_of(stage.output) if isinstance(found, Table)]
+            terminal.print_tables(tables[:1])
+        terminal.print_tables(result.findings)
+        paths = {"run": result.run, "report": result.report, "vertices": result.vertices}
+        terminal.print_paths({name: path for name, path in paths.items() if path})
+    if result.failure:
+        raise result.failure

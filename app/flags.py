@@ -7,7 +7,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from graphmill.configs.base import Section, mark
-from graphmill.configs.parsing import Values, merged, nested, section_of, takes_list
+from graphmill.configs.parsing import Values, fields, merged, nested, takes_list
 from graphmill.configs.settings import Settings
 
 
@@ -40,9 +40,10 @@ def setting_flags(
     def add(command: click.Command) -> click.Command:
         flags: dict[str, SettingFlag] = {}
         for name in [*names, *hidden]:
-            for setting, field in _fields(model, name):
-                flag = SettingFlag(setting, field, hidden=name not in names)
-                flags.setdefault(flag.opts[0], flag)
+            for setting, field in fields(model, name):
+                if mark(field, "flag") != "":
+                    flag = SettingFlag(setting, field, hidden=name not in names)
+                    flags.setdefault(flag.opts[0], flag)
         own = [param for param in command.params if isinstance(param, click.Option)]
         arguments = [param for param in command.params if param not in own]
         command.params = [*arguments, *flags.values(), *own]
@@ -63,17 +64,6 @@ def given(options: Mapping[str, Any]) -> tuple[Values, dict[str, str]]:
             values = merged(values, nested(param.setting, options[name]))
             flags[param.setting] = param.opts[0]
     return values, flags
-
-
-def _fields(model: type[Section], name: str) -> Iterator[tuple[str, FieldInfo]]:
-    first, _, second = name.partition(".")
-    field = model.model_fields[first]
-    if (section := section_of(field)) is None:
-        yield name, field
-        return
-    for inner, field in section.model_fields.items():
-        if second in ("", inner) and mark(field, "flag") != "":
-            yield f"{first}.{inner}", field
 
 
 def _kinds(annotation: Any) -> Iterator[Any]:

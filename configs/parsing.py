@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -29,7 +29,8 @@ def read_settings(
     config: str | os.PathLike[str] | None = None,
     *overrides: Mapping[str, Any],
     flags: Mapping[str, str] = {},
-) -> Settings:
+    model: type[S] = Settings,  # type: ignore[assignment]
+) -> S:
     """The config file's settings, if there is one, under each of the overrides in turn.
 
     `flags` gives, by dotted name, the flag that an error should blame.
@@ -37,13 +38,13 @@ def read_settings(
     values: Values = {}
     lines: dict[str, str] = {}
     if config is not None:
-        values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent)
+        values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent, model)
     for override in overrides:
-        values = merged(values, anchored(override, Path.cwd()))
+        values = merged(values, anchored(override, Path.cwd(), model))
         for name in dotted(override):
             lines.pop(name, None)
     values.setdefault("store", str(Path.cwd() / Settings.model_fields["store"].default))
-    return validated(Settings, values, {**lines, **flags})
+    return validated(model, values, {**lines, **flags})
 
 
 def assignments(texts: Iterable[str]) -> Values:
@@ -86,7 +87,7 @@ def dotted(values: Mapping[str, Any]) -> Values:
     return flat
 
 
-def anchored(values: Mapping[str, Any], folder: Path, model: type[Section] = Settings) -> Values:
+def anchored(values: Mapping[str, Any], folder: Path, model: type[Section]) -> Values:
     """Make paths absolute, and take a single value for a list of one."""
     result = dict(values)
     for name, value in values.items():
@@ -113,6 +114,18 @@ def validated(model: type[S], values: Mapping[str, Any], lines: Mapping[str, str
         return model.model_validate(values)
     except ValidationError as error:
         raise InputError(_explain(model, error.errors()[0], lines)) from None
+
+
+def fields(model: type[Section], name: str) -> Iterator[tuple[str, FieldInfo]]:
+    """The settings, by dotted name, of a section (`train`) or of one setting (`train.model`)."""
+    first, _, second = name.partition(".")
+    field = model.model_fields[first]
+    if (section := section_of(field)) is None:
+        yield name, field
+        return
+    for inner, field in section.model_fields.items():
+        if second in ("", inner):
+            yield f"{first}.{inner}", field
 
 
 def section_of(field: FieldInfo) -> type[Section] | None:

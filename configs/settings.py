@@ -62,3 +62,7 @@ class Settings(Section):
         old: Section = getattr(self, section)
         new = type(old).model_validate(old.model_dump(exclude_unset=True) | values)
         return self.model_copy(update={section: new})
+
+
+# Each flow, and what it takes.
+FLOW_SETTINGS: dict[str, type[Settings]] = {"pipeline": Settings}

@@ -21,12 +21,13 @@ class Run:
     state: State = "running"
     started: str = field(default_factory=now)
     ended: str | None = None
-    # The lease of the process that runs it, and Prefect's id for that attempt.
+    # The lease of the process that runs it, and Prefect's id and count for that attempt.
     lease: str | None = None
     flow_run: str | None = None
+    attempt: int = 0
     # Each stage's input files by role, as first listed.
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    # Each stage's `state`, and by then perhaps its `key`, `attempt`, `cached`, `metrics` or `cause`.
+    # Each stage's `state`, and perhaps its `key`, `attempt`, `cached`, `metrics` or `cause`.
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     format: int = FORMAT
 

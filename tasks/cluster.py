@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
 
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
@@ -90,7 +92,10 @@ class Cluster:
             return self.settings.threads
         if self.is_local:
             return max(1, available_cores() // self.workers)
-        return int(min(self.client().nthreads().values()))
+        # A scheduler's workers share their host's cores.
+        cores = self.client().run(available_cores)
+        hosts = Counter(urlsplit(address).hostname for address in cores)
+        return max(1, min(count // hosts[urlsplit(at).hostname] for at, count in cores.items()))
 
     def pool(self, *, small: bool = False) -> Pool:
         """Where to run pieces of work. `small` work is not worth starting workers for.

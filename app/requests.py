@@ -1,0 +1,89 @@
+"""From what a caller gave, by flag or by keyword, to a run's settings."""
+
+import difflib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from graphmill.configs.base import Section
+from graphmill.configs.errors import InputError
+from graphmill.configs.parsing import Values, fields, is_config, merged, nested, read_settings
+from graphmill.configs.settings import FLOW_SETTINGS, Settings
+from graphmill.storage.store import Store
+from graphmill.tasks import stages
+
+# What every command and function takes.
+COMMON = ("cluster", "store", "output", "seed")
+
+
+def keyword_values(options: Mapping[str, Any], reach: Sequence[str]) -> Values:
+    """Keywords as nested settings. One that is no section is looked up in those within `reach`."""
+    known: dict[str, str] = {}
+    for name in [*reach, *COMMON]:
+        for setting, _ in fields(Settings, name):
+            known.setdefault(setting.rpartition(".")[2], setting)
+    sections = {name for model in FLOW_SETTINGS.values() for name in model.model_fields}
+    values: Values = {}
+    for name, value in options.items():
+        if isinstance(value, Section):
+            value = value.model_dump(exclude_unset=True)
+        if name in sections and isinstance(value, Mapping):
+            values = merged(values, {name: value})
+        elif name in known:
+            values = merged(values, nested(known[name], value))
+        else:
+            near = difflib.get_close_matches(name, known, n=1)
+            raise InputError(
+                f"unknown option `{name}`" + (f"; did you mean `{near[0]}`?" if near else "")
+            )
+    return values
+
+
+def stage_settings(name: str, graph: object, options: Mapping[str, Any]) -> Settings:
+    values = keyword_values(options, [name, *stages.stage(name).flags])
+    return _with_graph(Settings, None, graph, values, {})
+
+
+def flow_settings(
+    flow: str, source: object, values: Values, flags: Mapping[str, str] = {}
+) -> Settings:
+    """`source` is a config file, a graph, or settings."""
+    model = FLOW_SETTINGS[flow]
+    if isinstance(source, Settings):
+        return _with_graph(model, None, None, merged(source.model_dump(), values), flags)
+    if isinstance(source, str | os.PathLike) and is_config(source):
+        return _with_graph(model, source, None, values, flags)
+    return _with_graph(model, None, source, values, flags)
+
+
+def demo_settings(values: Values, flags: Mapping[str, str] = {}) -> Settings:
+    """Write the demo's graph into the store, and give the settings that run it."""
+    from graphmill.tasks.demo import write_demo
+
+    settings = read_settings(
+        None, {"report": {"title": "Hobbies and neighbours"}}, values, flags=flags
+    )
+    folder = Store.open(settings.store).root / "inputs" / f"demo-{settings.seed}"
+    write_demo(folder, settings.seed)
+    return settings.changed("load", graph=folder.url)
+
+
+def _with_graph(
+    model: type[Settings], config: Any, graph: object, values: Values, flags: Mapping[str, str]
+) -> Settings:
+    load = dict(values.get("load") or {})
+    nodes = load.get("nodes")
+    if _is_path(graph) and _is_path(nodes):
+        load |= {} if graph is None else {"graph": graph}
+    else:
+        from graphmill.storage.objects import stage_objects
+
+        rest = read_settings(config, {**values, "load": {}}, flags=flags, model=model)
+        load.pop("nodes", None)
+        given = rest.load.graph if graph is None else graph
+        load = stage_objects(given, nodes, Store.open(rest.store)) | load
+    return read_settings(config, {**values, "load": load}, flags=flags, model=model)
+
+
+def _is_path(value: object) -> bool:
+    return value is None or isinstance(value, str | os.PathLike)

@@ -1,0 +1,107 @@
+"""What a stage shows in Prefect's UI: logs, progress, tables and plots."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import httpx
+from prefect import get_run_logger
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    update_progress_artifact,
+)
+
+from graphmill.tasks.findings import Finding, Table, cell_text, numeric_columns
+from graphmill.tasks.outcome import StageResult, findings_of
+from graphmill.tasks.progress import Advance, Listener
+from graphmill.tasks.report import FIGURES_FILE
+
+_PROGRESS_SECONDS = 3
+
+
+class PrefectListener(Listener):
+    """Speaks to the current task run, and to one more listener beside it."""
+
+    def __init__(self, other: Listener) -> None:
+        self._other = other
+        self._logger = get_run_logger()
+
+    def note(self, message: str) -> None:
+        self._logger.info("%s", message)
+        self._other.note(message)
+
+    def warn(self, message: str) -> None:
+        self._logger.warning("%s", message)
+        self._other.warn(message)
+
+    @contextmanager
+    def progress(self, label: str, total: float, done: float = 0) -> Iterator[Advance]:
+        # Work that ends within moments gets no bar.
+        bar, shown = None, time.monotonic()
+
+        def show(percent: float) -> None:
+            nonlocal bar
+            # A server that misses an update is no reason to lose the stage's work.
+            with suppress(httpx.HTTPError):
+                if bar is None:
+                    bar = create_progress_artifact(percent, description=escaped(label))
+                else:
+                    update_progress_artifact(bar, percent)  # type: ignore[arg-type]
+
+        def advance(amount: float) -> None:
+            nonlocal done, shown
+            done += amount
+            advance_other(amount)
+            if time.monotonic() - shown > _PROGRESS_SECONDS:
+                shown = time.monotonic()
+                show(min(100, 100 * done / total))
+
+        with self._other.progress(label, total, done) as advance_other:
+            yield advance
+        if bar is not None:
+            show(100)
+
+
+def publish(name: str, result: StageResult) -> None:
+    """Show a stage's tables and where its files are. The report brings every stage's plots."""
+    blocks = [f"Reused: nothing that {result.stage} reads has changed."] if result.cached else []
+    paths = result.outputs
+    if result.stage == "report":
+        paths = {"report": result.metrics["report"], **paths}
+    blocks += [f"**Warning:** {escaped(warning)}" for warning in result.warnings]
+    files = Table("Files", ["name", "path"], list(paths.items()))
+    blocks += _tables([*findings_of(result.output), files])
+    if result.stage == "report":
+        for figure in (result.output.folder / FIGURES_FILE).read_json():
+            title, note = escaped(figure["title"]), escaped(figure["note"])
+            blocks += [f"### {title}", f"![{title}]({figure['image']})", note]
+    _create(name, blocks)
+
+
+def publish_findings(name: str, findings: Sequence[Finding]) -> None:
+    _create(name, _tables(findings))
+
+
+def escaped(text: str) -> str:
+    """Users' text as Markdown that shows just that text."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", re.sub(r"[\r\n]+", " ", text))
+
+
+def _create(name: str, blocks: list[str]) -> None:
+    key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    create_markdown_artifact("\n\n".join(blocks), key=key, description=escaped(name))
+
+
+def _tables(findings: Iterable[Finding]) -> list[str]:
+    blocks = []
+    for table in findings:
+        if isinstance(table, Table):
+            rule = ["--:" if numeric else ":--" for numeric in numeric_columns(table)]
+            cells = [
+                [escaped(cell_text(cell)) for cell in row] for row in (table.columns, *table.rows)
+            ]
+            lines = [f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:])]
+            blocks += [f"### {escaped(table.title)}", "\n".join(lines), escaped(table.note)]
+    return blocks

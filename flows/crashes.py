@@ -1,0 +1,92 @@
+"""Runs whose process died: mark them crashed, in the store and in Prefect, and tell the webhook.
+
+A watchdog process does this at once. If it died too, the next run or `serve` does.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphmill.storage.runs import Run, Runs
+
+_DYING_SECONDS = 30
+
+
+@contextmanager
+def watchdog(store: str, run_id: str, api: str | None) -> Iterator[None]:
+    """Keep a process that waits for this one to die. `api` is a server that would outlive it."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, store, run_id, str(os.getpid())],
+        env=os.environ | {"PREFECT_API_URL": api or ""},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def sweep(runs: "Runs") -> None:
+    """Settle every abandoned run in the store, and tell the current Prefect server."""
+    recorded = runs.all()
+    for run in recorded:
+        if runs.abandoned(run):
+            _settle(runs, run)
+    if crashed := [run for run in recorded if run.state == "crashed" and run.flow_run]:
+        _mark_crashed(crashed)
+
+
+def _settle(runs: "Runs", run: "Run") -> None:
+    from graphmill.flows.notify import notify
+    from graphmill.storage.store import now
+
+    run.state, run.ended = "crashed", now()
+    # A full disk may be what killed it, and that is when the message matters most.
+    with suppress(OSError):
+        runs.save(run)
+    notify(run, runs.store)
+
+
+def _mark_crashed(crashed: list["Run"]) -> None:
+    """Mark those that Prefect still takes for running."""
+    import httpx
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.states import Crashed
+
+    attempts = {run.flow_run: run.attempt for run in crashed}
+    running = {"id": {"any_": list(attempts)}, "state": {"type": {"any_": ["RUNNING"]}}}
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        for found in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(running)):
+            # A retry keeps the id, and must not be taken for the attempt that crashed.
+            if found.run_count == attempts[str(found.id)]:
+                client.set_flow_run_state(found.id, Crashed(message="The run's process died."))
+
+
+def _watch(store: str, run_id: str, parent: int) -> None:
+    sys.stdin.buffer.read()
+    # The pipe closes a moment before the parent is gone.
+    deadline = time.monotonic() + _DYING_SECONDS
+    while os.getppid() == parent and time.monotonic() < deadline:
+        time.sleep(0.02)
+    from graphmill.storage.runs import Runs
+    from graphmill.storage.store import Store
+
+    runs = Runs(Store.open(store, create=False))
+    if runs.abandoned(run := runs.get(run_id)):
+        _settle(runs, run)
+        if run.flow_run and os.environ["PREFECT_API_URL"]:
+            _mark_crashed([run])
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -1,0 +1,252 @@
+"""One attempt at a run, inside a flow: a Prefect task a stage, and the record that resume needs."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+from uuid import UUID
+
+from prefect import Task, get_client, get_run_logger, runtime
+from prefect.cache_policies import NO_CACHE
+from prefect.settings import get_current_settings
+from prefect.states import Completed, Failed, State
+
+from graphmill.configs.errors import InputError, RunFailed
+from graphmill.configs.parsing import read_settings
+from graphmill.configs.settings import Settings
+from graphmill.flows import artifacts, crashes, faults, form
+from graphmill.flows.notify import notify, resume_command
+from graphmill.storage.files import Location
+from graphmill.storage.leases import Lease
+from graphmill.storage.runs import Run, Runs
+from graphmill.storage.store import Store, now
+from graphmill.tasks import stages
+from graphmill.tasks.cluster import Cluster
+from graphmill.tasks.export import export
+from graphmill.tasks.findings import Finding
+from graphmill.tasks.outcome import Outcome, RunResult, Skipped, StageResult
+from graphmill.tasks.progress import Listener
+from graphmill.tasks.runner import Runner
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass
+class Caller:
+    """Whoever started the flow from this process. A run started by Prefect has none."""
+
+    listener: Listener = field(default_factory=Listener)
+    # The run to go on with, and whether Prefect's server dies with this process.
+    resumed: Run | None = None
+    embedded: bool = False
+    result: RunResult | None = None
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("graphmill_caller", default=None)
+
+
+def settings_of(model: type[S], parameters: Mapping[str, Any]) -> S:
+    defaults: dict[str, Any] = {}
+    if CALLER.get() is None and (deployment := runtime.deployment.id):
+        with get_client(sync_client=True) as client:
+            defaults = client.read_deployment(UUID(deployment)).parameters
+    settings = read_settings(None, form.from_parameters(model, parameters, defaults), model=model)
+    if settings.load.graph is None:
+        raise InputError("load.graph: no graph is given")
+    return settings
+
+
+@dataclass
+class Branch:
+    """Stages that run under the same settings. A `label` tells them from another branch's."""
+
+    runner: Runner
+    label: str = ""
+    states: dict[str, State[Any]] = field(default_factory=dict)
+
+
+class Execution:
+    def __init__(self, flow: str, settings: Settings, force: Collection[str]) -> None:
+        if unknown := set(force) - set(stages.NAMES):
+            raise InputError(f"no stage is called {unknown.pop()}; try {', '.join(stages.NAMES)}")
+        self._caller = CALLER.get() or Caller()
+        self._store = Store.open(settings.store)
+        self._runs = Runs(self._store)
+        self._lease = Lease(self._store)
+        self._cluster = Cluster(settings.cluster, self._store.root)
+        self._errors: dict[str, Exception] = {}
+        self._current = ""
+        crashes.sweep(self._runs)
+        self.run = self._record(flow, settings)
+        runner = Runner(settings, self._store, self._cluster, self._claim, force)
+        self.main = Branch(runner)
+
+    @contextmanager
+    def attempt(self) -> Iterator["Execution"]:
+        """Hold the store and the cluster, and record an end that `finish` did not reach."""
+        outliving = None if self._caller.embedded else get_current_settings().api.url
+        with ExitStack() as held:
+            held.enter_context(self._lease)
+            self._runs.save(self.run)
+            held.enter_context(crashes.watchdog(self._store.root.url, self.run.id, outliving))
+            held.callback(self._cluster.close)
+            get_run_logger().info("graphmill run %s, in %s", self.run.id, self._store.root)
+            try:
+                yield self
+            except Exception as error:
+                self._fail("run", error)
+                self._end("failed")
+                raise
+            except BaseException:
+                self._end("cancelled")
+                raise
+
+    def branch(self, label: str, settings: Settings) -> Branch:
+        """A branch that starts from what the main one has done."""
+        runner = replace(
+            self.main.runner, settings=settings, outcomes=dict(self.main.runner.outcomes)
+        )
+        return Branch(runner, label, dict(self.main.states))
+
+    def reach(self, branch: Branch, targets: Iterable[str]) -> None:
+        """Run the targets and what they need. A failed stage holds back only its dependants."""
+        if "load" not in branch.states:
+            self._submit(branch, "load")
+        if "load" in branch.runner.outcomes:
+            for name in branch.runner.plan(targets):
+                if name not in branch.states:
+                    self._submit(branch, name)
+
+    def finish(self, findings: Sequence[Finding] = ()) -> State[Any]:
+        """Export the results, record the end, and give the flow's final state."""
+        settings, outcomes = self.main.runner.settings, self.main.runner.outcomes
+        results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
+        if settings.output and not self._errors:
+            try:
+                export(results.values(), Location.of(settings.output))
+            except (InputError, OSError) as error:
+                self._fail("output", error)
+        self._end("failed" if self._errors else "completed")
+        skipped = {
+            name: each.reason for name, each in outcomes.items() if isinstance(each, Skipped)
+        }
+        result = self._caller.result = RunResult(
+            self.run.id, results, skipped, findings, self._failure()
+        )
+        if result.failure:
+            return Failed(message=str(result.failure))
+        where = f"The report is {result.report}" if result.report else f"Run {self.run.id} is done."
+        get_run_logger().info("%s", where)
+        return Completed(message=where)
+
+    def _record(self, flow: str, settings: Settings) -> Run:
+        """The run that is resumed, or retried from the UI, or else a new one."""
+        flow_run, count = runtime.flow_run.id, runtime.flow_run.run_count
+        earlier = self._caller.resumed
+        if earlier is None and count > 1:
+            earlier = next((run for run in self._runs.all() if run.flow_run == flow_run), None)
+        run = Run(flow, settings.model_dump(mode="json"), lease=self._lease.name)
+        run.flow_run, run.attempt = flow_run, count
+        if earlier is not None:
+            run.id, run.started = earlier.id, earlier.started
+            unchanged = [
+                name for name in earlier.files if earlier.settings[name] == run.settings[name]
+            ]
+            run.files = {name: earlier.files[name] for name in unchanged}
+        return run
+
+    def _submit(self, branch: Branch, name: str) -> None:
+        title = f"{name}: {branch.label}" if branch.label else name
+        reads = stages.stage(name).reads(branch.runner.settings)
+        enabled = getattr(branch.runner.settings, name).enabled
+
+        def stage() -> State[Any]:
+            return self._attempt_stage(branch.runner, name, title)
+
+        task = Task(
+            stage,
+            name=name,
+            description=stages.stage(name).summary,
+            task_run_name=title.replace("{", "{{").replace("}", "}}"),
+            # The store decides what is reused.
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(faults.RETRY_SECONDS),
+            retry_delay_seconds=faults.RETRY_SECONDS,
+            retry_condition_fn=lambda *_: faults.is_passing(self._errors[title]),
+        )
+        earlier = [branch.states[each] for each in reads if enabled]
+        branch.states[name] = task(return_state=True, wait_for=earlier)
+
+    def _attempt_stage(self, runner: Runner, name: str, title: str) -> State[Any]:
+        listener, start = artifacts.PrefectListener(self._caller.listener), time.monotonic()
+        if error := self._errors.pop(title, None):
+            listener.warn(f"{title}: trying again after {faults.cause(error)}")
+            self._cluster.close()
+        self._current, self.run.stages[title] = title, {"state": "running"}
+        try:
+            if name not in self.run.files and getattr(runner.settings, name).enabled:
+                listed = stages.stage(name).sources(runner.settings)
+                self.run.files[name] = {role: list(urls) for role, urls in listed.items()}
+            outcome = runner.run(name, listener, self.run.files.get(name))
+            self._note_outcome(title, outcome)
+        except InputError as error:
+            # Mending the input may mean adding or removing a file, so resume lists them again.
+            self.run.files.pop(name, None)
+            self._fail(title, error)
+            get_run_logger().error("%s", error)
+            return Failed(message=str(error))
+        except Exception as error:
+            runner.outcomes.pop(name, None)
+            self._fail(title, error)
+            raise
+        if isinstance(outcome, Skipped):
+            listener.note(f"{title}: skipped, because {outcome.reason}")
+            return Completed(name="Skipped", message=outcome.reason)
+        artifacts.publish(title, outcome)
+        if outcome.cached:
+            listener.note(f"{title}: reused")
+            return Completed(name="Reused", message=f"Reused {outcome.key}.")
+        listener.note(f"{title}: done in {time.monotonic() - start:.1f} s")
+        return Completed(message=f"Computed {outcome.key}.")
+
+    def _claim(self, stage: str, key: str) -> None:
+        self._lease.claim(stage, key)
+        self.run.stages[self._current]["key"] = key
+        self._runs.save(self.run)
+
+    def _note_outcome(self, title: str, outcome: Outcome) -> None:
+        if isinstance(outcome, Skipped):
+            self.run.stages[title] = {"state": "skipped", "cause": outcome.reason}
+        else:
+            self.run.stages[title] |= {
+                "state": "completed",
+                "attempt": outcome.output.folder.name,
+                "cached": outcome.cached,
+                "metrics": outcome.output.manifest["metrics"],
+            }
+        self._runs.save(self.run)
+
+    def _fail(self, title: str, error: Exception) -> None:
+        self._errors[title] = error
+        self.run.stages.setdefault(title, {}).update(state="failed", cause=faults.cause(error))
+
+    def _end(self, state: Any) -> None:
+        self.run.state, self.run.ended = state, now()
+        # On a full disk the record stays `running`, which reads as crashed, and resumes as well.
+        with suppress(OSError):
+            self._runs.save(self.run)
+        if state == "failed" and (problem := notify(self.run, self._store)):
+            artifacts.PrefectListener(self._caller.listener).warn(problem)
+
+    def _failure(self) -> RunFailed | None:
+        if not self._errors:
+            return None
+        lines = [f"{title} failed: {faults.cause(error)}" for title, error in self._errors.items()]
+        lines.append(f"Resume with: {resume_command(self.run, self._store)}")
+        bad_input = all(isinstance(error, InputError) for error in self._errors.values())
+        failure = RunFailed("\n".join(lines), self.run.id, bad_input)
+        failure.__cause__ = next(iter(self._errors.values()))
+        return failure

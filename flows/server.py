@@ -1,0 +1,112 @@
+"""The embedded Prefect server: a child process on 127.0.0.1 that dies with its parent.
+
+Prefect's own temporary server is stopped only by `atexit`, so `kill -9` would orphan it.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_path
+
+from graphmill.configs.errors import InputError
+
+HOST = "127.0.0.1"
+_START_SECONDS = 600
+_STOP_SECONDS = 10
+
+
+def home() -> Path:
+    """Where the run history is. Not ~/.prefect, which may belong to another version of Prefect."""
+    return Path(os.environ.get("PREFECT_HOME") or user_data_path("graphmill") / "prefect")
+
+
+@contextmanager
+def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[str]:
+    """Yield the API's address. A `full` server also has the UI and the scheduler."""
+    home().mkdir(parents=True, exist_ok=True)
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise InputError(f"--port {port}: {os.strerror(error.errno or 0)}") from None
+    port = listener.getsockname()[1]
+    api = f"http://{HOST}:{port}/api"
+    environment = os.environ | {"PREFECT_HOME": str(home()), "PREFECT_UI_API_URL": "/api"}
+    if full:
+        # Prefect would unpack the UI inside its own package, which may be read-only.
+        environment.setdefault("PREFECT_UI_STATIC_DIRECTORY", str(home() / "ui"))
+    else:
+        environment |= {"PREFECT_UI_ENABLED": "0", "PREFECT_API_BLOCKS_REGISTER_ON_START": "0"}
+    command = [sys.executable, "-P", "-m", __name__, str(listener.fileno()), str(int(full))]
+    # Two servers must not create or migrate the database at once.
+    starting = FileLock(home() / "starting.lock")
+    with tempfile.TemporaryFile() as log, listener, starting:
+        server = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            # Ctrl-C must leave it up, to hear how the run ended.
+            start_new_session=True,
+        )
+        listener.close()
+        try:
+            if not _answers(port):
+                log.seek(0)
+                said = log.read().decode(errors="replace")[-2000:]
+                raise OSError(
+                    f"Prefect's server, with its data in {home()}, did not start:\n{said}"
+                )
+            starting.release()
+            yield api
+        finally:
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.communicate(timeout=_STOP_SECONDS)
+            server.kill()
+            server.wait()
+
+
+def _answers(port: int) -> bool:
+    """The socket listens already, so a request waits until the server is up or dead."""
+    connection = HTTPConnection(HOST, port, timeout=_START_SECONDS)
+    try:
+        connection.request("GET", "/api/health")
+        return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def _follow_parent(parent: int) -> None:
+    sys.stdin.buffer.read()
+    # A parent that closed the pipe itself has asked for an orderly stop.
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
+
+
+def _serve(descriptor: int, full: bool) -> None:
+    threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=not full, final=True)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=3)
+    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), bool(int(sys.argv[2])))
