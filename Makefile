@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := app configs engines flows storage tasks
+# Strict mode lets mypy, import-linter and editors resolve the package.
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
+
+.PHONY: demo test lint venv clean always
+
+demo: venv
+	$(BIN)/graphmill demo
+
+test: venv
+	$(BIN)/pytest
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+venv: .venv/linked
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "graphmill needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing into .venv takes a few minutes."
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Strict mode links files one by one, so link again whenever the list of files changes.
+.venv/files: .venv/installed always
+	@find $(SOURCES) -type f -not -path '*/__pycache__/*' | sort > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+.venv/linked: .venv/installed .venv/files
+	$(INSTALL) --no-deps --editable .
+	@touch $@
+
+clean:
+	rm -rf .venv build *.egg-info

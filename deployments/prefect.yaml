@@ -1,0 +1,34 @@
+# Deployments for a work pool whose workers have graphmill installed; see docs/operating.md.
+# A section left out takes its defaults. Give paths as the workers see them, or as URLs.
+name: graphmill
+prefect-version: 3.9.8
+
+# The flows come with the installed package, so there is no code to fetch.
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ $GRAPHMILL_DATA }}"
+
+definitions:
+  pool: &pool
+    name: graphmill
+    job_variables:
+      env:
+        DO_NOT_TRACK: "1"
+        PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
+  # A run that finds the one before it still going is cancelled, so that runs never pile up.
+  one_at_a_time: &one_at_a_time
+    limit: 1
+    collision_strategy: CANCEL_NEW
+
+deployments:
+  - name: nightly
+    entrypoint: graphmill.flows.pipeline.pipeline
+    work_pool: *pool
+    concurrency_limit: *one_at_a_time
+    schedules:
+      - cron: "30 5 * * *"
+        timezone: UTC
+    parameters:
+      load: {graph: graph}
+      store: store
+      output: results
