@@ -1,0 +1,39 @@
+"""Partitions by METIS and by chance. `training` marks the vertices to share out evenly."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.graph import Graph
+from graphmill.engines.partition.balance import check_parts, rebalance
+
+
+def metis_parts(
+    graph: Graph, parts: int, training: NDArray[np.bool_], seed: int
+) -> NDArray[np.int32]:
+    """Each vertex's part. PyMetis takes one balance constraint, so the second is met afterwards."""
+    import pymetis
+
+    check_parts(parts, graph.vertices)
+    # METIS crashes the process on a graph that is not symmetric.
+    graph = graph.undirected()
+    if parts in (1, graph.vertices) or not graph.arcs:
+        return random_parts(parts, training, seed)
+    index = pymetis.zero_copy_dtype()
+    adjacency = pymetis.CSRAdjacency(np.asarray(graph.offsets, index), graph.targets.astype(index))
+    options = pymetis.Options(seed=seed % 2**31)
+    # On parts of a few vertices the k-way method leaves most of them empty.
+    recursive = graph.vertices < 100 * parts
+    found = pymetis.part_graph(parts, adjacency, options=options, recursive=recursive)
+    assignment = np.array(found.vertex_part, np.int32)
+    rebalance(graph, assignment, parts, training)
+    return assignment
+
+
+def random_parts(parts: int, training: NDArray[np.bool_], seed: int) -> NDArray[np.int32]:
+    """Each vertex's part, dealt like cards with the training vertices on top."""
+    check_parts(parts, len(training))
+    deck = np.random.default_rng([seed, parts]).permutation(len(training))
+    deck = deck[np.argsort(~training[deck], kind="stable")]
+    assignment = np.empty(len(training), np.int32)
+    assignment[deck] = np.arange(len(deck)) % parts
+    return assignment
