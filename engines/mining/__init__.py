@@ -1,0 +1,1 @@
+"""Subgraph mining: pattern → formula of terms → plans → generated kernels → chunks."""

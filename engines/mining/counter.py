@@ -1,0 +1,94 @@
+"""The chunk driver: a job's kernels, ready to run on some threads or on a device."""
+
+from collections.abc import Callable, Iterable
+from queue import Empty, SimpleQueue
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.mining.cpu.runners import Runner, cpu_runner
+from graphmill.engines.mining.job import Job, Tally, contiguous_roots, dealt_roots
+from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.terms import Stars
+from graphmill.engines.threads import on_threads
+
+if TYPE_CHECKING:
+    from graphmill.engines.cuda import Device
+
+
+class Counter:
+    """Making one compiles the kernels, or loads them from disk. `run` is then the algorithm alone."""
+
+    def __init__(
+        self, job: Job, graph: RankedGraph, *, threads: int = 1, device: "Device | None" = None
+    ) -> None:
+        self.job, self.graph = job, graph
+        self._runners: list[list[Runner]]
+        if device is None:
+            self._runners = [[cpu_runner(t, graph) for t in job.terms] for _ in range(threads)]
+        else:
+            from graphmill.engines.mining.cuda.runners import DeviceGraph
+
+            resident = DeviceGraph(device, graph)
+            self._runners = [[resident.runner(term) for term in job.terms]]
+        for runner, at in zip(self._runners[0], self._blank_credits(None), strict=True):
+            runner(np.empty(0, np.uint32), at)
+
+    def run(
+        self,
+        chunks: Iterable[int],
+        *,
+        contiguous: bool = False,
+        on_chunk: Callable[[], object] | None = None,
+    ) -> Tally:
+        """Count these chunks. Each thread takes the next one when it is free."""
+        job, tally = self.job, Tally()
+        waiting: SimpleQueue[int] = SimpleQueue()
+        for chunk in chunks:
+            waiting.put(chunk)
+        first = self._blank_credits(None)
+        credits = [first, *(self._blank_credits(first) for _ in self._runners[1:])]
+
+        def work(thread: int) -> None:
+            pairs = list(zip(self._runners[thread], credits[thread], strict=True))
+            while True:
+                try:
+                    chunk = waiting.get_nowait()
+                except Empty:
+                    return
+                started = perf_counter()
+                if contiguous:
+                    roots = contiguous_roots(self.graph, chunk, job.chunks)
+                else:
+                    roots = dealt_roots(self.graph.vertices, chunk, job.chunks)
+                tally.sums[chunk] = tuple(runner(roots, at) for runner, at in pairs)
+                tally.seconds[chunk] = perf_counter() - started
+                if on_chunk:
+                    on_chunk()
+
+        on_threads(work, len(self._runners))
+        if job.per_vertex:
+            tally.credits = self._weigh(credits)
+        return tally
+
+    def _blank_credits(self, shared: list[NDArray[np.int64]] | None) -> list[NDArray[np.int64]]:
+        """An array for each term. Threads share those in which only roots are written."""
+        length = self.graph.vertices if self.job.per_vertex else 0
+        return [
+            shared[i] if shared and isinstance(term, Plan | Stars) else np.zeros(length, np.int64)
+            for i, term in enumerate(self.job.terms)
+        ]
+
+    def _weigh(self, credits: list[list[NDArray[np.int64]]]) -> NDArray[np.uint64]:
+        rows = np.zeros((len(self.job.answers), self.graph.vertices), np.uint64)
+        for i, (total, *others) in enumerate(zip(*credits, strict=True)):
+            for other in others:
+                if other is not total:
+                    total += other
+            for row, answer in zip(rows, self.job.answers, strict=True):
+                if answer.weights[i]:
+                    row += total.view(np.uint64) * np.uint64(answer.weights[i] % 2**64)
+        return rows

@@ -1,0 +1,251 @@
+"""Cliques of any size, over a bit matrix of each root's higher neighbours.
+
+Counting uses pivoting (Jain and Seshadhri, "The Power of Pivoting for Exact Clique Counting"):
+a path of the search tree stands for its held vertices with any subset of its pivots, so a large
+clique is one leaf, not a binomial number of them.
+"""
+
+from math import comb
+
+import numpy as np
+from numpy import uint64
+from numpy.typing import NDArray
+
+from graphmill.engines.jit import lowest_bit, popcount
+from graphmill.engines.mining.cpu.machine import (
+    Pointer,
+    advance,
+    bare_kernel,
+    call_back,
+    pointer,
+    step,
+    without_lowest,
+)
+from graphmill.engines.mining.cpu.sets import fill_bitmap, fill_matrix, mirror_matrix
+from graphmill.engines.mining.ranked import BLOCK, RankedGraph
+
+# What the search keeps for each depth.
+_NEEDED, _PIVOTS, _PIVOT, _TAKEN, _FIELDS = range(5)
+_CLOSED_FORM = 2  # with this many vertices to go, a set's size and edges give the answer
+
+
+class CliqueSearch:
+    """One thread's workspace for cliques of one size."""
+
+    def __init__(self, graph: RankedGraph, size: int) -> None:
+        width = graph.profile.max_higher + 1
+        words = (width + 63) // 64
+        self.size, self.work = size, 0
+        self._leaves = np.zeros((size + 1, width), np.int64)
+        self._binomials = np.zeros((width, size + 1), np.uint64)
+        self._binomials[:, 0] = 1
+        for k in range(size):
+            np.cumsum(self._binomials[:-1, k], out=self._binomials[1:, k + 1])
+        self._arguments = (
+            size,
+            graph.offsets,
+            graph.split,
+            graph.targets,
+            graph.up_offsets,
+            graph.up_targets,
+            np.zeros(graph.vertices + 1, np.uint16),
+            np.empty(width + 2 * BLOCK, np.uint16),
+            np.empty(3 * (width + 1) * words, np.int64),
+            np.empty((width + 1) * _FIELDS, np.int64),
+        )
+
+    def count(self, roots: NDArray[np.uint32], at: NDArray[np.int64]) -> int:
+        """The cliques whose lowest vertex is a root. Credits to `at` wrap at 2^64."""
+        leaves = self._leaves
+        leaves.fill(0)
+        self.work += _pivot(roots, *self._arguments, leaves, self._binomials, at.view(np.uint64))
+        return sum(int(leaves[k, n]) * comb(n, k) for k, n in np.argwhere(leaves).tolist())
+
+    def list(self, roots: NDArray[np.uint32], out: NDArray[np.uint32], flush: int) -> None:
+        _list(roots, *self._arguments, out, flush)
+
+
+@step
+def _take_lowest(bitmap: Pointer, words: int) -> int:
+    """Remove the lowest member and give it, or -1."""
+    for word in range(words):
+        if bitmap[word]:
+            place: int = word * 64 + lowest_bit(bitmap[word])
+            bitmap[word] = without_lowest(bitmap[word])
+            return place
+    return -1
+
+
+@step
+def _shared(first: Pointer, second: Pointer, words: int) -> int:
+    found = 0
+    for word in range(words):
+        found += popcount(first[word] & second[word])
+    return found
+
+
+@step
+def _survey(candidates: Pointer, matrix: Pointer, words: int) -> tuple[int, int, int]:
+    """A set's size, its edges, and its member with the most neighbours in it."""
+    size = ends = 0
+    best = most = -1
+    for word in range(words):
+        bits = candidates[word]
+        while bits:
+            member = word * 64 + lowest_bit(bits)
+            bits = without_lowest(bits)
+            degree = _shared(candidates, advance(matrix, member * words), words)
+            size += 1
+            ends += degree
+            if degree > most:
+                best, most = member, degree
+    return size, ends >> 1, best
+
+
+@step
+def _completions(
+    binomials: NDArray[np.uint64], needed: int, pivots: int, size: int, edges: int
+) -> np.uint64:
+    """The ways to take `needed` vertices from the pivots and at most an edge of a set."""
+    ways = uint64(0)
+    if pivots >= 0:
+        ways += binomials[pivots, needed]
+        if needed >= 1:
+            ways += binomials[pivots, needed - 1] * uint64(size)
+        if needed >= 2:
+            ways += binomials[pivots, needed - 2] * uint64(edges)
+    return ways
+
+
+@bare_kernel
+def _pivot(
+    roots: NDArray[np.uint32],
+    wanted: int,
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    up_offsets: NDArray[np.int64],
+    up_targets: NDArray[np.uint32],
+    slots: NDArray[np.uint16],
+    hits: NDArray[np.uint16],
+    bits: NDArray[np.int64],
+    frames: NDArray[np.int64],
+    leaves: NDArray[np.int64],
+    binomials: NDArray[np.uint64],
+    at: NDArray[np.uint64],
+) -> int:
+    """Add 1 to `leaves[k, n]` for each C(n, k) cliques found, and give the rows intersected."""
+    matrix, stack, work = pointer(bits), pointer(frames), 0
+    for root in roots:
+        width = offsets[root + 1] - split[root]
+        if width < wanted - 1:
+            continue
+        members, words = advance(pointer(targets), split[root]), (width + 63) >> 6
+        up_starts, up = pointer(up_offsets), pointer(up_targets)
+        fill_matrix(members, width, up_starts, up, pointer(slots), pointer(hits), matrix)
+        mirror_matrix(width, matrix)
+        sets = advance(matrix, width * words)
+        fill_bitmap(members, width, members, -1, sets)
+        stack[_NEEDED], stack[_PIVOTS] = wanted - 1, 0
+        depth, entering = 0, True
+        while depth >= 0:
+            frame, candidates = advance(stack, depth * _FIELDS), advance(sets, 2 * depth * words)
+            branches = advance(candidates, words)
+            needed, pivots = frame[_NEEDED], frame[_PIVOTS]
+            if entering:
+                size, edges, pivot = _survey(candidates, matrix, words)
+                work += size + 1
+                complete = 2 * edges == size * (size - 1)
+                if complete or needed <= _CLOSED_FORM:
+                    if complete:
+                        pivots, size, edges = pivots + size, 0, 0
+                    leaves[needed, pivots] += 1
+                    leaves[needed - 1, pivots] += size
+                    leaves[max(needed - 2, 0), pivots] += edges * (needed > 1)
+                    if len(at):
+                        held = _completions(binomials, needed, pivots, size, edges)
+                        optional = _completions(binomials, needed - 1, pivots - 1, size, edges)
+                        at[root] += held
+                        for above in range(depth):
+                            taken = stack[above * _FIELDS + _TAKEN]
+                            is_pivot = taken == stack[above * _FIELDS + _PIVOT]
+                            at[members[taken]] += optional if is_pivot else held
+                        for word in range(words):
+                            branches[word] = candidates[word]
+                        while (member := _take_lowest(branches, words)) >= 0:
+                            degree = _shared(candidates, advance(matrix, member * words), words)
+                            inside = _completions(binomials, needed - 1, pivots, degree, 0)
+                            at[members[member]] += optional if complete else inside
+                    depth, entering = depth - 1, False
+                    continue
+                frame[_PIVOT] = pivot
+                for word in range(words):
+                    branches[word] = candidates[word] & ~matrix[pivot * words + word]
+            taken = _take_lowest(branches, words)
+            if taken < 0:
+                depth, entering = depth - 1, False
+                continue
+            is_pivot = taken == frame[_PIVOT]
+            frame[_TAKEN] = taken
+            frame[_FIELDS + _NEEDED], frame[_FIELDS + _PIVOTS] = (
+                needed - 1 + is_pivot,
+                pivots + is_pivot,
+            )
+            candidates[taken >> 6] &= ~(1 << (taken & 63))
+            left = 0
+            for word in range(words):
+                candidates[2 * words + word] = candidates[word] & matrix[taken * words + word]
+                left += popcount(candidates[2 * words + word])
+            entering = left + pivots + 1 >= needed
+            depth += entering
+    return work
+
+
+@bare_kernel
+def _list(
+    roots: NDArray[np.uint32],
+    wanted: int,
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    up_offsets: NDArray[np.int64],
+    up_targets: NDArray[np.uint32],
+    slots: NDArray[np.uint16],
+    hits: NDArray[np.uint16],
+    bits: NDArray[np.int64],
+    path: NDArray[np.int64],
+    out: NDArray[np.uint32],
+    flush: int,
+) -> None:
+    """Write cliques to `out`, calling `flush` whenever it fills, until that returns true."""
+    matrix, filled = pointer(bits), 0
+    for root in roots:
+        width = offsets[root + 1] - split[root]
+        if width < wanted - 1:
+            continue
+        members, words = advance(pointer(targets), split[root]), (width + 63) >> 6
+        up_starts, up = pointer(up_offsets), pointer(up_targets)
+        fill_matrix(members, width, up_starts, up, pointer(slots), pointer(hits), matrix)
+        sets = advance(matrix, width * words)
+        fill_bitmap(members, width, members, -1, sets)
+        path[0], depth = root, 1
+        while depth:
+            candidates = advance(sets, (depth - 1) * words)
+            if _shared(candidates, candidates, words) < wanted - depth:
+                depth -= 1
+                continue
+            taken = _take_lowest(candidates, words)
+            path[depth] = members[taken]
+            if depth + 1 < wanted:
+                for word in range(words):
+                    candidates[words + word] = candidates[word] & matrix[taken * words + word]
+                depth += 1
+                continue
+            for i in range(wanted):
+                out[filled + i] = path[i]
+            filled += wanted
+            if filled == len(out):
+                if call_back(flush, filled):
+                    return
+                filled = 0
+    call_back(flush, filled)

@@ -1,0 +1,93 @@
+"""Each kind of term bound to a graph and to one thread's workspace."""
+
+from collections.abc import Callable
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.mining.cpu.cache import load_kernel
+from graphmill.engines.mining.cpu.cliques import CliqueSearch
+from graphmill.engines.mining.cpu.machine import whole
+from graphmill.engines.mining.cpu.short_cycles import count_squares, count_triangles
+from graphmill.engines.mining.cpu.source import BitmapWriter, numba_source
+from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.ranked import BLOCK, RankedGraph
+from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
+
+Roots = NDArray[np.uint32]
+# Takes roots and the credits to add to (empty for a total), and gives the term's value.
+Runner = Callable[[Roots, NDArray[np.int64]], int]
+
+
+def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
+    rows = (graph.offsets, graph.split, graph.targets, graph.later)
+    match term:
+        case Plan():
+            search = plan_search(term, graph)
+            return lambda roots, at: whole(*search(roots, at, 0))
+        case Stars():
+            return _stars(term, graph)
+        case Triangles():
+            arguments = (*rows, graph.up_offsets, graph.up_targets)
+            marks, credit = np.zeros(graph.vertices + 1, np.uint8), 3 if term.per_vertex else 1
+            return lambda roots, at: credit * count_triangles(roots, *arguments, marks, at)
+        case Squares():
+            wedges, credit = np.zeros(graph.vertices + 1, np.uint32), 8 if term.per_vertex else 1
+            return lambda roots, at: credit * whole(*count_squares(roots, *rows, wedges, at))
+        case Pivots():
+            cliques, credit = CliqueSearch(graph, term.size), term.size if term.per_vertex else 1
+            return lambda roots, at: credit * cliques.count(roots, at)
+
+
+def plan_search(plan: Plan, graph: RankedGraph) -> Callable[..., tuple[int, int]]:
+    """The generated kernel with its buffers. It still takes roots, an output and a callback."""
+    kernel = load_kernel(numba_source(plan))
+    profile, vertices = graph.profile, graph.vertices + 1
+    room = (profile.max_higher if plan.local and plan.upward else profile.max_degree) + 2 * BLOCK
+    workspace: tuple[NDArray[np.generic], ...]
+    if plan.local:
+        writer = BitmapWriter(plan)
+        workspace = (
+            graph.up_offsets,
+            graph.up_targets,
+            np.zeros(vertices, np.uint16),
+            np.empty(room, np.uint16),
+            np.empty((room + len(writer.bases + writer.kept)) * (room // 64 + 1), np.int64),
+        )
+    else:
+        workspace = (
+            np.zeros(vertices, np.uint8),
+            np.empty((len(plan.stored) + 1) * room, np.uint32),
+            np.zeros(2 * len(plan.tables) * vertices, np.uint32),
+        )
+    rows = (graph.offsets, graph.split, graph.targets, graph.labels)
+    wanted = np.array(plan.pattern.labels, np.int32)
+    return lambda roots, out, flush: kernel(roots, *rows, *workspace, wanted, room, out, flush)
+
+
+def _stars(term: Stars, graph: RankedGraph) -> Runner:
+    # Degrees ascend with rank, so equal ones are runs.
+    firsts = np.flatnonzero(np.diff(graph.degrees, prepend=-1))
+    degrees = graph.degrees[firsts].tolist()
+    centred = [comb(degree, term.leaves) for degree in degrees]
+    credits = np.empty(0, np.uint64)
+    if term.per_vertex:
+        runs = np.diff(firsts, append=graph.vertices)
+        as_leaf = [comb(max(degree - 1, 0), term.leaves - 1) % 2**64 for degree in degrees]
+        running = np.zeros(len(graph.targets) + 1, np.uint64)
+        np.cumsum(np.array(as_leaf, np.uint64).repeat(runs)[graph.targets], out=running[1:])
+        credits = np.array([n % 2**64 for n in centred], np.uint64).repeat(runs)
+        credits += np.diff(running[graph.offsets])
+
+    def run(roots: Roots, at: NDArray[np.int64]) -> int:
+        counts = np.bincount(np.searchsorted(firsts, roots, side="right") - 1)
+        present = np.flatnonzero(counts)
+        pairs = zip(present.tolist(), counts[present].tolist(), strict=True)
+        stars: int = sum(centred[kind] * count for kind, count in pairs)
+        if not term.per_vertex:
+            return stars
+        at[roots] = credits[roots].view(np.int64)
+        return stars * (term.leaves + 1)
+
+    return run

@@ -1,0 +1,179 @@
+"""The set operations that kernels are made of. None branches on the data in its inner loop.
+
+A list is sorted, and given as a pointer and a range. A vertex's mark has bit i set while it is
+adjacent to the vertex at level i, so one load tests it against every earlier level.
+"""
+
+from numpy import int64
+
+from graphmill.engines.jit import lowest_bit
+from graphmill.engines.mining.cpu.machine import Pointer, advance, step, without_lowest
+from graphmill.engines.mining.ranked import BLOCK
+
+
+@step
+def seek(items: Pointer, start: int, end: int, value: int) -> int:
+    """The first place in a list whose item is at least `value`."""
+    length = end - start
+    while length > 1:
+        half = length >> 1
+        start += half * (items[start + half - 1] < value)
+        length -= half
+    if length > 0:
+        start += items[start] < value
+    return start
+
+
+@step
+def flip_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int) -> None:
+    for i in range(start, end):
+        marks[items[i]] ^= bit
+
+
+@step
+def count_marked(items: Pointer, start: int, end: int, marks: Pointer, mask: int, want: int) -> int:
+    """The items whose mark, under `mask`, is `want`."""
+    found = 0
+    while start + 4 <= end:
+        found += (marks[items[start]] & mask == want) + (marks[items[start + 1]] & mask == want)
+        found += (marks[items[start + 2]] & mask == want) + (marks[items[start + 3]] & mask == want)
+        start += 4
+    for i in range(start, end):
+        found += marks[items[i]] & mask == want
+    return found
+
+
+@step
+def keep_marked(
+    items: Pointer,
+    start: int,
+    end: int,
+    marks: Pointer,
+    mask: int,
+    want: int,
+    labels: Pointer,
+    label: int,
+    kept: Pointer,
+) -> int:
+    """Copy the items with the wanted mark, and with `label` unless it is negative."""
+    found = 0
+    for i in range(start, end):
+        item = items[i]
+        kept[found] = item
+        found += (marks[item] & mask == want) & (label < 0 or labels[item] == label)
+    return found
+
+
+@step
+def fill_table(
+    items: Pointer,
+    start: int,
+    end: int,
+    offsets: Pointer,
+    targets: Pointer,
+    table: Pointer,
+    entries: Pointer,
+) -> int:
+    """Count every vertex's neighbours in a list, and note the vertices that have any."""
+    used = 0
+    for i in range(start, end):
+        for arc in range(offsets[items[i]], offsets[items[i] + 1]):
+            vertex = targets[arc]
+            paths = table[vertex]
+            table[vertex] = paths + 1
+            entries[used] = vertex
+            used += paths == 0
+    return used
+
+
+@step
+def clear_table(table: Pointer, entries: Pointer, used: int) -> None:
+    for i in range(used):
+        table[entries[i]] = 0
+
+
+@step
+def bits_from(place: int) -> int:
+    """The bits of a word from this place in the bitmap on."""
+    return -1 << (place & 63)
+
+
+@step
+def bits_before(place: int) -> int:
+    """The bits before this place, in the word that holds the place before it."""
+    return ~(-2 << ((place - 1) & 63))
+
+
+@step
+def window(word: int, start: int, end: int) -> int:
+    """The bits of a word that lie in a range which overlaps it."""
+    low = bits_from(start) if word == start >> 6 else -1
+    return low & (bits_before(end) if word == (end - 1) >> 6 else -1)
+
+
+@step
+def has_bit(bitmap: Pointer, place: int) -> int:
+    return int64(bitmap[place >> 6] >> (place & 63) & 1)  # type: ignore[return-value]
+
+
+@step
+def fill_bitmap(members: Pointer, size: int, labels: Pointer, label: int, bitmap: Pointer) -> None:
+    """Set the bits of the members with `label`, or of all if it is negative."""
+    for word in range((size + 63) >> 6):
+        bitmap[word] = window(word, 0, size) if label < 0 else 0
+    if label >= 0:
+        for i in range(size):
+            bitmap[i >> 6] |= (labels[members[i]] == label) << (i & 63)
+
+
+@step
+def fill_matrix(
+    members: Pointer,
+    size: int,
+    up_offsets: Pointer,
+    up_targets: Pointer,
+    slots: Pointer,
+    hits: Pointer,
+    matrix: Pointer,
+) -> None:
+    """Write a bitmap of each member's higher neighbours among the members."""
+    words = (size + 63) >> 6
+    for i in range(size):
+        slots[members[i]] = i + 1
+    for i in range(size):
+        start, end = up_offsets[members[i]], up_offsets[members[i] + 1]
+        if size < 64:
+            # Outsiders have slot 0, and their bit is shifted away.
+            bits = 0
+            while start < end:
+                for j in range(BLOCK):
+                    bits |= 1 << slots[up_targets[start + j]]
+                start += BLOCK
+            matrix[i] = bits >> 1 & ~bits_from(63)
+            continue
+        found = 0
+        while start < end:
+            for j in range(BLOCK):
+                slot = slots[up_targets[start + j]]
+                hits[found] = slot
+                found += slot != 0
+            start += BLOCK
+        row = advance(matrix, i * words)
+        for word in range(words):
+            row[word] = 0
+        for j in range(found):
+            row[(hits[j] - 1) >> 6] |= 1 << ((hits[j] - 1) & 63)
+    for i in range(size):
+        slots[members[i]] = 0
+
+
+@step
+def mirror_matrix(size: int, matrix: Pointer) -> None:
+    """Add each member's lower neighbours. Going down, a row is read before it gains any."""
+    words = (size + 63) >> 6
+    for i in range(size - 1, -1, -1):
+        for word in range(i >> 6, words):
+            bits = matrix[i * words + word]
+            while bits:
+                matrix[(word * 64 + lowest_bit(bits)) * words + (i >> 6)] |= 1 << (i & 63)
+                bits = without_lowest(bits)

@@ -1,0 +1,168 @@
+"""The pattern compiler's front: the cheapest combination of terms that counts a pattern."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, combinations
+from math import factorial
+
+import numpy as np
+
+from graphmill.engines.errors import Refusal
+from graphmill.engines.mining.costs import LOOP_COST, CostModel
+from graphmill.engines.mining.cpu.cliques import CliqueSearch
+from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern, automorphisms, canonical, cycle
+from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.planner import Option, decompositions, enumerations
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
+
+Formula = dict[Term, Fraction]
+
+KERNEL_COST = 1e7  # what one more generated kernel must save to be worth compiling
+_PROBED_CLIQUES = range(6, 10)  # smaller ones are enumerated, larger ones pivoted
+_PROBE_STRIDE = 61
+_PIVOT_ROW_COST = 12.0
+_MAX_INVERTED = 2  # above 5 vertices, the most missing edges whose supergraphs are planned
+
+
+def combine(parts: Iterable[tuple[Fraction | int, Formula]]) -> Formula:
+    total: Formula = {}
+    for weight, formula in parts:
+        for term, coefficient in formula.items():
+            total[term] = total.get(term, Fraction()) + weight * coefficient
+    return {term: coefficient for term, coefficient in total.items() if coefficient}
+
+
+class Compiler:
+    """Formulas for one graph. Patterns compiled together share their terms.
+
+    Inside, everything counts embeddings (one-to-one maps), for which the algebra is simplest: a
+    rooted pattern counts, for each vertex, those that send the root there.
+    """
+
+    def __init__(self, graph: RankedGraph, *, gpu: bool = False) -> None:
+        self.graph, self.gpu = graph, gpu
+        self.model = CostModel(graph, gpu=gpu)
+        self._known: dict[tuple[Pattern, bool], Formula] = {}
+        self._costs: dict[Term, float] = {}
+
+    def matches(self, pattern: Pattern, *, induced: bool, per_vertex: bool) -> Formula:
+        """The number of matches, or with `per_vertex` of those that hold each vertex."""
+        if not induced or pattern.is_clique:
+            formula = self._holding(pattern, False, per_vertex)
+        elif pattern.size > MAX_VERTICES:
+            raise Refusal(f"an induced star may have at most {MAX_VERTICES - 1} leaves")
+        else:
+            choices = [self._holding(pattern, True, per_vertex)]
+            if pattern.size <= 5 or len(pattern.missing_edges) <= _MAX_INVERTED:
+                choices.append(self._inverted(pattern, per_vertex))
+            formula = min(choices, key=self._price)
+        return combine([(Fraction(1, _symmetries(pattern)), formula)])
+
+    def census_entry(self, pattern: Pattern, *, per_vertex: bool) -> Formula:
+        """Induced matches from edge-induced ones, all of which a census shares."""
+        return combine([(Fraction(1, _symmetries(pattern)), self._inverted(pattern, per_vertex))])
+
+    def listing(self, pattern: Pattern, *, induced: bool) -> tuple[Plan, tuple[int, ...]]:
+        """A plan that binds every vertex, and the pattern vertex of each level."""
+        options = enumerations(pattern, induced=induced and not pattern.is_clique, listing=True)
+        best = min(options, key=lambda option: self.model.cost(option.plan))
+        return best.plan, best.order
+
+    def cost(self, term: Term) -> float:
+        if term not in self._costs:
+            self._costs[term] = self._estimate(term)
+        return self._costs[term]
+
+    def _estimate(self, term: Term) -> float:
+        profile = self.graph.profile
+        match term:
+            case Plan():
+                return self.model.cost(term)
+            case Stars():
+                return profile.edges if term.per_vertex else profile.vertices
+            case Triangles():
+                return profile.edges * (LOOP_COST + profile.higher / 2) * (1 + term.per_vertex)
+            case Squares():
+                return profile.edges * (LOOP_COST + profile.lower_degree) * (1 + term.per_vertex)
+            case Pivots():
+                return profile.edges * (LOOP_COST + profile.higher**2 * _PIVOT_ROW_COST)
+
+    def _price(self, formula: Formula) -> float:
+        return sum(self.cost(term) + KERNEL_COST * isinstance(term, Plan) for term in formula)
+
+    def _inverted(self, pattern: Pattern, per_vertex: bool) -> Formula:
+        """Induced embeddings, by inclusion-exclusion over the edges that must be absent."""
+        missing = pattern.missing_edges
+        signs: Counter[Pattern] = Counter()
+        for extra in chain.from_iterable(combinations(missing, n) for n in range(len(missing) + 1)):
+            signs[canonical(Pattern.of(pattern.edges + extra, pattern.labels))] += (-1) ** len(
+                extra
+            )
+        return combine((n, self._holding(denser, False, per_vertex)) for denser, n in signs.items())
+
+    def _holding(self, pattern: Pattern, induced: bool, per_vertex: bool) -> Formula:
+        """All embeddings, or with `per_vertex` those that hold each vertex in any role."""
+        if pattern.is_star and not pattern.labels and not induced:
+            return {Stars(pattern.size - 1, per_vertex): Fraction(factorial(pattern.size - 1))}
+        if not per_vertex:
+            return self.embeddings(pattern, induced)
+        if pattern.is_clique and not pattern.labels:
+            return combine([(pattern.size, self.embeddings(replace(pattern, rooted=True)))])
+        roles = Counter(canonical(pattern.rooted_at(vertex)) for vertex in range(pattern.size))
+        return combine((n, self.embeddings(role, induced)) for role, n in roles.items())
+
+    def embeddings(self, pattern: Pattern, induced: bool = False) -> Formula:
+        pattern = canonical(pattern)
+        key = (pattern, induced)
+        if key not in self._known:
+            special = None if induced or pattern.labels else self._special(pattern)
+            self._known[key] = special or min(self.choices(pattern, induced), key=self._price)
+        return self._known[key]
+
+    def choices(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
+        """Every formula that the planner offers for a pattern's embeddings."""
+        options: Iterable[Option] = enumerations(pattern, induced=induced)
+        if not induced and not pattern.is_clique:
+            options = chain(options, decompositions(pattern, tables=not self.gpu))
+        overlaps: dict[tuple[Pattern, ...], Formula] = {}
+        for option in options:
+            if option.overlaps not in overlaps:
+                overlaps[option.overlaps] = combine(
+                    (-1, self.embeddings(p)) for p in option.overlaps
+                )
+            for plan in self.model.variants(option.plan):
+                yield {plan: Fraction(option.scale), **overlaps[option.overlaps]}
+
+    def _special(self, pattern: Pattern) -> Formula | None:
+        """A closed form or a dedicated kernel, where one beats every plan."""
+        size, rooted = pattern.size, pattern.rooted
+        if pattern.is_star and not rooted:
+            return {Stars(size - 1, False): Fraction(factorial(size - 1))}
+        if pattern.is_clique and size == 3 and not self.gpu:
+            return {Triangles(rooted): Fraction(factorial(size - rooted))}
+        if pattern.is_clique and self._pivoting_pays(size, rooted):
+            return {Pivots(size, rooted): Fraction(factorial(size - rooted))}
+        if size == 4 and canonical(replace(pattern, rooted=False)) == canonical(cycle(4)):
+            return {Squares(rooted): Fraction(1 if rooted else 8)}
+        return None
+
+    def _pivoting_pays(self, size: int, per_vertex: bool) -> bool:
+        """Pivot for one vertex fewer from a sample of roots, which prices both methods.
+
+        Enumeration takes a step for each clique that the probe counts.
+        """
+        if size not in _PROBED_CLIQUES:
+            return size > _PROBED_CLIQUES[-1]
+        probe = CliqueSearch(self.graph, size - 1)
+        roots = np.arange(0, self.graph.vertices, _PROBE_STRIDE, dtype=np.uint32)
+        steps = probe.count(roots, np.empty(0, np.int64)) * (size if per_vertex else 1)
+        return probe.work * _PIVOT_ROW_COST < steps
+
+
+def _symmetries(pattern: Pattern) -> int:
+    if not pattern.labels and (pattern.is_clique or pattern.is_star):
+        return factorial(pattern.size - (not pattern.is_clique))
+    return len(automorphisms(pattern))

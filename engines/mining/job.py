@@ -1,0 +1,159 @@
+"""A job: the terms that a request needs, its chunks of roots, and how sums become answers."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from math import lcm
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.errors import Refusal
+from graphmill.engines.mining import pattern as patterns_module
+from graphmill.engines.mining.formulas import Compiler, Formula
+from graphmill.engines.mining.pattern import Pattern
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.terms import Term
+
+MOTIF = "motif "
+CHUNK_COST = 4e6  # enough work to hide the cost of a call
+_MIN_CHUNKS, _MAX_CHUNKS = 8, 4096
+_SINGLE_ROUNDS = 256
+_RUN = 16
+
+
+@dataclass
+class Tally:
+    """What some chunks came to. Credits are by rank, and wrap at 2^64."""
+
+    sums: dict[int, tuple[int, ...]] = field(default_factory=dict)  # a value for each term
+    seconds: dict[int, float] = field(default_factory=dict)
+    credits: NDArray[np.uint64] | None = None  # a row for each answer
+
+    def add(self, other: "Tally") -> None:
+        self.sums.update(other.sums)
+        self.seconds.update(other.seconds)
+        if other.credits is not None:
+            self.credits = other.credits if self.credits is None else self.credits + other.credits
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A count, as a combination of the job's terms."""
+
+    name: str
+    pattern: Pattern
+    induced: bool
+    weights: tuple[int, ...]
+    divisor: int
+
+
+@dataclass(frozen=True)
+class Job:
+    answers: tuple[Answer, ...]
+    terms: tuple[Term, ...]
+    costs: tuple[float, ...]
+    per_vertex: bool
+    chunks: int
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for jobs whose chunks are interchangeable."""
+        return hashlib.sha256(repr((self.answers, self.terms, self.chunks)).encode()).hexdigest()[
+            :16
+        ]
+
+    def share(self, answer: Answer, sums: Sequence[int]) -> Fraction:
+        """What these values of the terms add to an answer."""
+        total = sum(weight * value for weight, value in zip(answer.weights, sums, strict=True))
+        return Fraction(total, answer.divisor * (answer.pattern.size if self.per_vertex else 1))
+
+    def totals(self, tally: Tally) -> dict[str, int]:
+        if len(tally.sums) != self.chunks:
+            raise ValueError(f"{len(tally.sums)} of {self.chunks} chunks are counted")
+        sums = [sum(values) for values in zip(*tally.sums.values(), strict=True)]
+        totals = {answer.name: self.share(answer, sums) for answer in self.answers}
+        if any(total.denominator != 1 or total < 0 for total in totals.values()):
+            raise ArithmeticError(f"the terms do not add up to counts: {totals}")
+        return {name: int(total) for name, total in totals.items()}
+
+    def vertex_counts(self, tally: Tally, graph: RankedGraph) -> dict[str, NDArray[np.int64]]:
+        """The matches that hold each vertex, in the graph's own numbering."""
+        assert tally.credits is not None
+        totals, columns = self.totals(tally), {}
+        for answer, credits in zip(self.answers, tally.credits, strict=True):
+            # No vertex is in more matches than there are, so under this bound nothing wrapped.
+            if totals[answer.name] * max(answer.divisor, 2) >= 2**64:
+                raise Refusal(
+                    f"{answer.name!r} has too many matches for 64-bit counts per vertex; "
+                    "its exact total is given without --per-vertex"
+                )
+            columns[answer.name] = np.empty(graph.vertices, np.int64)
+            columns[answer.name][graph.order] = credits // np.uint64(answer.divisor)
+        return columns
+
+
+def plan_job(
+    graph: RankedGraph,
+    patterns: Mapping[str, Pattern],
+    *,
+    induced: bool = False,
+    motifs: int | None = None,
+    per_vertex: bool = False,
+    gpu: bool = False,
+    chunks: int | None = None,
+) -> Job:
+    """Compile a request. Its chunks depend on the graph and the request, never on the workers."""
+    compiler = Compiler(graph, gpu=gpu)
+    requests = [
+        (name, pattern, induced, compiler.matches(pattern, induced=induced, per_vertex=per_vertex))
+        for name, pattern in patterns.items()
+    ]
+    requests += [
+        (MOTIF + name, pattern, True, compiler.census_entry(pattern, per_vertex=per_vertex))
+        for name, pattern in (patterns_module.motifs(motifs) if motifs else {}).items()
+    ]
+    return assemble(compiler, requests, per_vertex, chunks)
+
+
+def assemble(
+    compiler: Compiler,
+    requests: Sequence[tuple[str, Pattern, bool, Formula]],
+    per_vertex: bool,
+    chunks: int | None = None,
+) -> Job:
+    """The job for named patterns, each induced or not, and their formulas."""
+    terms = tuple(dict.fromkeys(term for *_, formula in requests for term in formula))
+    answers = []
+    for name, pattern, induced, formula in requests:
+        divisor = lcm(*(coefficient.denominator for coefficient in formula.values()))
+        weights = tuple(int(formula.get(term, 0) * divisor) for term in terms)
+        answers.append(Answer(name, pattern, induced, weights, divisor))
+    costs = tuple(map(compiler.cost, terms))
+    if chunks is None:
+        chunks = min(max(1 << int(sum(costs) / CHUNK_COST).bit_length(), _MIN_CHUNKS), _MAX_CHUNKS)
+    return Job(
+        tuple(answers), terms, costs, per_vertex, max(min(chunks, compiler.graph.vertices), 1)
+    )
+
+
+def dealt_roots(vertices: int, chunk: int, chunks: int) -> NDArray[np.uint32]:
+    """A chunk's roots. They are dealt in turn from the highest degree down, so chunks cost alike.
+
+    The hubs go one by one, and the rest in short runs that share cache lines.
+    """
+    singles = min(_SINGLE_ROUNDS * chunks, vertices)
+    places = np.arange(chunk, singles, chunks)
+    if singles < vertices:
+        runs = np.arange(singles + chunk * _RUN, vertices, chunks * _RUN)[:, None] + np.arange(_RUN)
+        places = np.concatenate([places, runs[runs < vertices]])
+    return (vertices - 1 - places[::-1]).astype(np.uint32)
+
+
+def contiguous_roots(graph: RankedGraph, chunk: int, chunks: int) -> NDArray[np.uint32]:
+    """The naive split, for comparison: ranges of roots with equal numbers of arcs."""
+    arcs = len(graph.targets)
+    ends = [arcs * chunk // chunks, arcs * (chunk + 1) // chunks]
+    start, end = np.searchsorted(graph.offsets[:-1], ends)
+    return np.arange(start, end, dtype=np.uint32)

@@ -1,0 +1,155 @@
+"""The graph as the miners want it: renumbered by ascending degree.
+
+Comparing two numbers then orients an edge towards the higher degree, which leaves even a hub few
+higher neighbours.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.graph import Graph
+from graphmill.engines.jit import kernel
+
+BLOCK = 8
+_SAMPLED_EDGES = 256
+_MOMENTS = 9
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the cost model knows of a graph."""
+
+    vertices: int
+    max_degree: int
+    max_higher: int
+    moments: tuple[float, ...]  # sums of the degrees' powers 0, 1, 2, …
+    lower_degree: float  # mean degree of an edge's lower end
+    higher: float  # mean number of higher neighbours of an edge's lower end
+    label_shares: tuple[float, ...]
+
+    @property
+    def edges(self) -> float:
+        return self.moments[1] / 2
+
+
+@dataclass(frozen=True, eq=False)
+class RankedGraph:
+    """Sorted rows, each the lower neighbours and then, from `split`, the higher ones.
+
+    `up_targets` repeats the higher neighbours, each row padded in front to whole blocks with the
+    number `vertices`, so that a scan needs no remainder loop. For an arc from v down to u, `later`
+    is how many of u's neighbours exceed v.
+    """
+
+    order: NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+    split: NDArray[np.int64]
+    targets: NDArray[np.uint32]
+    later: NDArray[np.uint32]
+    up_offsets: NDArray[np.int64]
+    up_targets: NDArray[np.uint32]
+    labels: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, graph: Graph, labels: NDArray[np.int32] | None = None) -> "RankedGraph":
+        """Rank the undirected graph. Labels are codes from 0, or -1 for none."""
+        graph = graph.undirected()
+        size, degrees = graph.vertices, graph.degrees
+        # NumPy sorts 16-bit keys by radix.
+        keys = degrees.astype(np.uint16) if degrees.max(initial=0) < 2**16 else degrees
+        order = np.argsort(keys, kind="stable").astype(np.uint32)
+        offsets, up_offsets = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
+        np.cumsum(degrees[order], out=offsets[1:])
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(size, dtype=np.uint32)
+        split, targets = offsets[:-1].copy(), np.empty(graph.arcs, np.uint32)
+        _renumber(graph.offsets, graph.targets, order, ranks, offsets[:-1].copy(), split, targets)
+        higher = offsets[1:] - split
+        np.cumsum((higher + BLOCK - 1) // BLOCK * BLOCK, out=up_offsets[1:])
+        later = np.zeros(graph.arcs, np.uint32)
+        up_targets = np.full(up_offsets[-1], size, np.uint32)
+        _orient(offsets, split, targets, higher.astype(np.uint32), later, up_offsets, up_targets)
+        codes = np.empty(0, np.int32) if labels is None else labels[order].astype(np.int32)
+        return cls(order, offsets, split, targets, later, up_offsets, up_targets, codes)
+
+    @property
+    def vertices(self) -> int:
+        return len(self.order)
+
+    @cached_property
+    def degrees(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def row(self, vertex: int) -> NDArray[np.uint32]:
+        return self.targets[self.offsets[vertex] : self.offsets[vertex + 1]]
+
+    @cached_property
+    def profile(self) -> Profile:
+        values, counts = np.unique(self.degrees, return_counts=True)
+        higher = (self.offsets[1:] - self.split).astype(np.float64)
+        edges = max(len(self.targets) // 2, 1)
+        shares = np.bincount(self.labels[self.labels >= 0]) / max(self.vertices, 1)
+        return Profile(
+            self.vertices,
+            int(values.max(initial=0)),
+            int(higher.max(initial=0)),
+            tuple(float((values.astype(float) ** k * counts).sum()) for k in range(_MOMENTS)),
+            float((higher * self.degrees).sum()) / edges,
+            float((higher * higher).sum()) / edges,
+            tuple(shares.tolist()),
+        )
+
+    @cached_property
+    def common_neighbours(self) -> float:
+        """The mean number of triangles on an edge, from evenly spaced edges."""
+        if not len(self.targets):
+            return 0.0
+        arcs = np.linspace(0, len(self.targets) - 1, _SAMPLED_EDGES).astype(np.int64)
+        sources = np.searchsorted(self.offsets, arcs, side="right") - 1
+        found = 0
+        for ends in zip(sources.tolist(), self.targets[arcs].tolist(), strict=True):
+            short, long = self.row(min(ends)), self.row(max(ends))
+            found += int((long.take(np.searchsorted(long, short), mode="clip") == short).sum())
+        return found / _SAMPLED_EDGES
+
+
+@kernel
+def _renumber(
+    old_offsets: NDArray[np.int64],
+    old_targets: NDArray[np.uint32],
+    order: NDArray[np.uint32],
+    ranks: NDArray[np.uint32],
+    free: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+) -> None:
+    """Append each vertex, in rank order, to its neighbours' rows, which leaves them sorted."""
+    for vertex in range(len(order)):
+        split[vertex] = free[vertex]
+        old = order[vertex]
+        for arc in range(np.uint64(old_offsets[old]), np.uint64(old_offsets[old + 1])):
+            neighbour = ranks[old_targets[arc]]
+            targets[np.uint64(free[neighbour])] = vertex
+            free[neighbour] += 1
+
+
+@kernel
+def _orient(
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    unseen: NDArray[np.uint32],
+    later: NDArray[np.uint32],
+    up_offsets: NDArray[np.int64],
+    up_targets: NDArray[np.uint32],
+) -> None:
+    for vertex in range(len(split)):
+        for arc in range(np.uint64(offsets[vertex]), np.uint64(split[vertex])):
+            unseen[targets[arc]] -= 1
+            later[arc] = unseen[targets[arc]]
+        shift = up_offsets[vertex + 1] - offsets[vertex + 1]
+        for place in range(split[vertex], offsets[vertex + 1]):
+            up_targets[np.uint64(place + shift)] = targets[np.uint64(place)]

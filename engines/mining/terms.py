@@ -1,0 +1,47 @@
+"""The sums that kernels compute. Every answer is a linear combination of them.
+
+A term is a sum over root vertices, so any split of the roots splits the work. A per-vertex term
+also credits vertices, and its value is the sum of all those credits.
+"""
+
+from dataclasses import dataclass
+
+from graphmill.engines.mining.plan import Plan
+
+
+@dataclass(frozen=True)
+class Stars:
+    """Stars, from the degrees alone. Each credits 1 to its centre and to every leaf."""
+
+    leaves: int
+    per_vertex: bool
+
+
+@dataclass(frozen=True)
+class Triangles:
+    """Triangles. Each credits 1 to its vertices."""
+
+    per_vertex: bool
+
+
+@dataclass(frozen=True)
+class Squares:
+    """4-cycles, as pairs of wedges. Each credits 2 to its vertices."""
+
+    per_vertex: bool
+
+
+@dataclass(frozen=True)
+class Pivots:
+    """Cliques, by pivoting. Each credits 1 to its vertices."""
+
+    size: int
+    per_vertex: bool
+
+
+# A plan for a rooted pattern is a per-vertex term that credits the root.
+Term = Stars | Triangles | Squares | Pivots | Plan
+
+
+def credits_vertices(term: Term) -> bool:
+    return term.pattern.rooted if isinstance(term, Plan) else term.per_vertex
