@@ -1,0 +1,1 @@
+"""PageRank, breadth-first search and betweenness on a CUDA device."""

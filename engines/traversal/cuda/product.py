@@ -1,0 +1,104 @@
+"""The sparse product on the device: each vertex gets the sum over its in-arcs, in float64."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphmill.engines.cuda import Device, DeviceArray, Module
+from graphmill.engines.graph import Graph
+from graphmill.engines.traversal.blocking import Plan, csr_bytes
+from graphmill.engines.traversal.cuda.rows import Rows
+from graphmill.engines.traversal.cuda.source import BLOCK, RANGE, source
+from graphmill.engines.traversal.layouts import Tocab, pull_layout, push_layout
+from graphmill.engines.traversal.product import Blocking
+
+# The share of the cache that a block's values take. The rest is for the arcs that stream past.
+CACHE_SHARE = 0.5
+# The host builds a layout, which takes as long as many products on the device.
+PRODUCTS_TO_REPAY = 500
+
+
+class DeviceProduct(Protocol):
+    blocking: Blocking
+    module: Module
+
+    def multiply(self, values: DeviceArray, sums: DeviceArray) -> None: ...
+
+
+def choose_blocking(
+    graph: Graph, products: int, value_bits: int, device: Device, plan: Plan
+) -> Blocking:
+    """`bins` has no CUDA form, and becomes TOCAB pull."""
+    if plan.blocking == "auto":
+        spills = graph.vertices * value_bits > 8 * device.cache_bytes
+        return "tocab-pull" if spills and products >= PRODUCTS_TO_REPAY else "none"
+    return "tocab-pull" if plan.blocking == "bins" else plan.blocking
+
+
+def _block_vertices(value_bits: int, device: Device, plan: Plan) -> int:
+    return plan.block_vertices or int(8 * device.cache_bytes * CACHE_SHARE) // value_bits
+
+
+def blocked_in_arcs(graph: Graph, value_bits: int, device: Device, plan: Plan) -> Tocab:
+    # With its offset, its vertex and its partial sum, the rows take no more than the CSR again.
+    max_rows = None if plan.block_vertices else csr_bytes(graph) // (12 + value_bits // 8)
+    size = _block_vertices(value_bits, device, plan)
+    return pull_layout(graph, size, range_vertices=RANGE, max_rows=max_rows, threads=plan.threads)
+
+
+def build_product(
+    graph: Graph, blocking: Blocking, dtype: DTypeLike, device: Device, plan: Plan
+) -> DeviceProduct:
+    """For values of `dtype`. The graph's weights count, if it has any."""
+    module = device.compile(source("product", dtype))
+    if blocking == "none":
+        return _PlainPull(graph, device, module)
+    if blocking == "tocab-push":
+        layout = push_layout(graph, _block_vertices(64, device, plan), threads=plan.threads)
+        return _TocabPush(layout, device, module)
+    layout = blocked_in_arcs(graph, 8 * np.dtype(dtype).itemsize, device, plan)
+    return _TocabPull(layout, dtype, device, module)
+
+
+class _PlainPull:
+    blocking: Blocking = "none"
+
+    def __init__(self, graph: Graph, device: Device, module: Module) -> None:
+        self.module = module
+        self._rows = Rows.plain(graph.transpose(), device)
+
+    def multiply(self, values: DeviceArray, sums: DeviceArray) -> None:
+        rows = self._rows
+        self.module.launch("pull", rows.grid, BLOCK, *rows.arrays, rows.weights, values, sums)
+
+
+class _TocabPull:
+    blocking: Blocking = "tocab-pull"
+
+    def __init__(self, layout: Tocab, dtype: DTypeLike, device: Device, module: Module) -> None:
+        self.module = module
+        self._rows, self._ranges = Rows.blocked(layout, device), layout.ranges
+        tiles = len(layout.tile_rows) - 1
+        self._tiles = device.upload(layout.tile_rows), tiles, device.upload(layout.rows)
+        self._partials = device.empty(len(layout.rows), dtype)
+
+    def multiply(self, values: DeviceArray, sums: DeviceArray) -> None:
+        rows, partials, launch = self._rows, self._partials, self.module.launch
+        launch("pull_partials", rows.grid, BLOCK, *rows.arrays, rows.weights, values, partials)
+        launch("merge", self._ranges, BLOCK, *self._tiles, partials, len(sums), sums)
+
+
+class _TocabPush:
+    blocking: Blocking = "tocab-push"
+
+    def __init__(self, layout: Tocab, device: Device, module: Module) -> None:
+        self.module = module
+        self._rows = Rows.blocked(layout, device)
+        self._sources = device.upload(layout.row_vertices())
+
+    def multiply(self, values: DeviceArray, sums: DeviceArray) -> None:
+        rows = self._rows
+        sums.fill(0)
+        arcs = *rows.arrays, rows.weights, self._sources
+        self.module.launch("push", rows.grid, BLOCK, *arcs, values, sums)
