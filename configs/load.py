@@ -65,12 +65,17 @@ class LoadSettings(StageSection):
     delimiter: Literal["comma", "tab", "semicolon", "pipe", "space"] | None = option(
         None, "What separates an edge list's columns. By default its content decides."
     )
+    comments: bool | None = option(
+        None,
+        "Whether lines that start with # or % are comments. Needed only where one could be data.",
+        flag="--comments/--no-comments",
+    )
     decimal: Literal["point", "comma"] | None = option(
         None, "The decimal mark of numbers in text. Needed only where 1,234 could be either."
     )
     encoding: str | None = option(
         None,
-        "The encoding of text without a byte-order mark, such as cp1252. By default UTF-8.",
+        "The encoding of text files, such as shift_jis. By default UTF-8, UTF-16 or cp1252.",
         metavar="NAME",
     )
     id_column: str | None = option(None, "The node table's column of ids.", metavar="COL")
@@ -84,6 +89,11 @@ class LoadSettings(StageSection):
     missing_features: Literal["refuse", "zero"] = option(
         "refuse", "What to do when a vertex or a cell has no value in a node table with features."
     )
+
+    @property
+    def wants_weights(self) -> bool:
+        """Whether to read the weights that a format holds."""
+        return (self.weight or "").lower() != "none" and self.duplicates != "count"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,0 +1,52 @@
+"""One input file: its bytes, unpacked, and what to say when they cannot be had."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from graphmill.configs.errors import InputError
+from graphmill.storage.files import Location
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
+    b"BZh%d%s" % (level, block): "bz2" for level in range(1, 10) for block in (b"1AY", b"\x17rE")
+}
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """`name` is what the user calls the file, and `location` is where it is read."""
+
+    name: str
+    location: Location
+    size: int
+    codec: str | None
+
+    @classmethod
+    def at(cls, name: str, location: Location) -> "InputFile":
+        with cls(name, location, 0, None).open() as file:
+            magic, size = file.read(8), file.size()
+        codec = next((codec for mark, codec in _CODECS.items() if magic.startswith(mark)), None)
+        return cls(name, location, size, codec)
+
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        """The unpacked bytes. They can be sought unless there is a codec."""
+        try:
+            with self._raw() as file:
+                yield pa.CompressedInputStream(file, self.codec) if self.codec else file
+        except OSError as error:
+            cause = f"the {self.codec} archive is truncated or damaged" if self.codec else None
+            raise InputError(f"{self.name}: {cause or 'cannot be read'} ({error})") from error
+
+    def prefix(self, size: int) -> bytes:
+        with self.open() as file:
+            return bytes(file.read(size))
+
+    def _raw(self) -> Any:
+        if self.location.is_local:
+            return pa.OSFile(os.fsencode(self.location.url))
+        return pa.PythonFile(self.location.open(), mode="r")

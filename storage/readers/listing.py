@@ -1,0 +1,149 @@
+"""Which files a GRAPH names. Every cached command asks this, so it imports nothing heavy."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphmill.configs.errors import InputError
+from graphmill.storage.files import Location
+
+DECLARED = "declared.parquet"
+
+_ARCHIVE = re.compile(r"\.(gz|gzip|bz2|zst|zstd)$", re.IGNORECASE)
+# Hidden files, job markers, notes, and what KONECT and Graphalytics ship beside their edges.
+_NOT_DATA = re.compile(
+    r"[._]|~\$|(readme|licen[cs]e)(\.|$)|(meta|ent)\.|.*\.(md|crc|properties|ya?ml)$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class GraphFiles:
+    """`companions` maps an edge file to those beside it that declare its vertices or direction."""
+
+    edges: tuple[str, ...]
+    nodes: tuple[str, ...] = ()
+    companions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+def list_graph(graph: str | None, nodes: str | None = None) -> GraphFiles:
+    """The edge files in reading order, and the node table's. `nodes` beats a folder's own table."""
+    if not graph:
+        raise InputError("no graph is given: name a file, or set load.graph in the config")
+    place = _Place(graph)
+    files = place.files()
+    own_nodes: list[str] = []
+    companions: dict[str, tuple[str, ...]] = {}
+    if place.is_folder():
+        own_nodes = [file for file in files if _stem(place.entry(file)) == "nodes"]
+        named = [file for file in files if _stem(place.entry(file)) == "edges"]
+        if named and (own_nodes or place.entry(named[0]) == "edges.parquet"):
+            companions[named[0]] = tuple(file for file in files if place.entry(file) == DECLARED)
+            files = named
+        files = _without(files, own_nodes)
+    node_files = _Place(nodes).files() if nodes else own_nodes
+    if len(files) > 1:
+        files = _without(files, node_files)
+    if len(files) == 1 and extension(files[0]) == "v":
+        files = [_sibling(files[0], "e") or files[0]]
+    for file in files:
+        if extension(file) == "e":
+            companions[file] = tuple(
+                filter(None, [_sibling(file, "v"), _sibling(file, "properties")])
+            )
+    files = _without(files, [file for group in companions.values() for file in group])
+    if not files:
+        raise InputError(f"{graph}: holds no edge file")
+    return GraphFiles(tuple(files), tuple(node_files), companions)
+
+
+def extension(path: str) -> str:
+    """The extension in lower case, behind any of compression."""
+    name = path.partition("?")[0] if is_web(path) else path
+    return posixpath.splitext(_ARCHIVE.sub("", name))[1][1:].lower()
+
+
+class _Place:
+    """A file, a folder or a glob, on this machine or behind a URL."""
+
+    def __init__(self, given: str) -> None:
+        self.given = given
+        self.remote: Any = None
+        self.root = os.path.abspath(os.path.expanduser(given.removeprefix("file://")))
+        if "://" in given and not given.startswith("file://"):
+            location = Location.of(given)
+            self.remote, self.root = location.filesystem, location.url
+
+    def is_folder(self) -> bool:
+        if self.remote is None:
+            return os.path.isdir(self.root)
+        return not is_web(self.root) and bool(self.remote.isdir(self.root))
+
+    def exists(self) -> bool:
+        return bool(self.remote.exists(self.root) if self.remote else os.path.exists(self.root))
+
+    def entry(self, file: str) -> str:
+        """The name, directly in this folder, that is or holds the file."""
+        return file[len(self.root) :].lstrip("/").partition("/")[0]
+
+    def files(self) -> list[str]:
+        try:
+            if self.is_folder():
+                found = self._walk()
+            elif is_web(self.root) or self.exists():
+                return [self.root]
+            elif glob.has_magic(self.root):
+                found = [file for match in self._matches() for file in _Place(match).files()]
+            else:
+                raise InputError(f"{self.given}: no such file or folder")
+        except InputError:
+            raise
+        except Exception as error:  # Each file system has errors of its own.
+            raise InputError(f"{self.given}: cannot be listed: {error}") from error
+        if not found:
+            raise InputError(f"{self.given}: no data file is there")
+        return sorted(set(found), key=_natural)
+
+    def _matches(self) -> list[str]:
+        if self.remote is None:
+            found = glob.glob(self.root, recursive=True)
+        else:
+            found = [self.remote.unstrip_protocol(path) for path in self.remote.glob(self.root)]
+        return [path for path in found if not posixpath.basename(path).startswith(("_", "."))]
+
+    def _walk(self) -> list[str]:
+        walk = self.remote.walk(self.root) if self.remote else os.walk(self.root, followlinks=True)
+        found = []
+        for folder, folders, names in walk:
+            folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+            base = self.remote.unstrip_protocol(folder) if self.remote else folder
+            found += [posixpath.join(base, n) for n in names if n and not _NOT_DATA.match(n)]
+        return found
+
+
+def _sibling(path: str, wanted: str) -> str | None:
+    bare = _ARCHIVE.sub("", path)
+    name = f"{posixpath.splitext(bare)[0]}.{wanted}"
+    return next((p for p in (name + path[len(bare) :], name) if _Place(p).exists()), None)
+
+
+def is_web(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(_ARCHIVE.sub("", name))[0].lower()
+
+
+def _without(files: list[str], others: Iterable[str]) -> list[str]:
+    left_out = set(others)
+    return [file for file in files if file not in left_out]
+
+
+def _natural(path: str) -> tuple[list[int | str], str]:
+    """Order in which part-2 comes before part-10."""
+    pieces = re.split(r"([0-9]+)", path)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path

@@ -1,0 +1,130 @@
+"""What every reader gives back."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from graphmill.configs.errors import InputError
+from graphmill.configs.load import Format
+from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.values import Place
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+VERTEX_LIMIT = 2**31 - 1
+FREELY_DECLARED = 10_000_000
+DECLARED_PER_ENTRY = 100
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Some of a file's edges, under the user's ids: each column is int64 or strings.
+
+    `entries` is how many of the file's entries they came from, if not one each.
+    """
+
+    src: pa.Array
+    dst: pa.Array
+    weight: NDArray[np.float64] | None
+    place: Place
+    entries: int | None = None
+
+
+Piece = Callable[[int], Iterator[Edges]]
+"""Reads a part of a file, in order, on that many threads. It can be sent to a worker."""
+
+
+@dataclass(frozen=True)
+class Promise:
+    """A header's count of entries. A file that breaks a `binding` one is refused."""
+
+    entries: int
+    place: str
+    binding: bool = True
+    or_half: bool = False
+
+    def check(self, held: int) -> str | None:
+        """Refuse, or give a warning, or nothing."""
+        if held == self.entries or (self.or_half and self.entries in (2 * held, held / 2)):
+            return None
+        text = f"{self.place}: the header promises {self.entries:,} entries, "
+        text += f"but the file holds {held:,}"
+        if held < self.entries:
+            text += ", so it may be truncated"
+        if self.binding and (held < self.entries or not self.or_half):
+            raise InputError(text)
+        return text
+
+
+@dataclass(frozen=True)
+class EdgeFile:
+    """What a reader understood, and the pieces that hold the edges.
+
+    `declared` holds the vertices that exist without an edge, one item a side; a number n stands
+    for 1 … n. If `closed`, an edge may name no others. `labels` go with `declared[0]`. `memory` is
+    a guess at the bytes needed to load the file in one process.
+    """
+
+    name: str
+    format: Format
+    pieces: list[Piece]
+    memory: int
+    weighted: bool
+    directed: bool | Literal["unless symmetric"] | None = None
+    bipartite: bool = False
+    declared: tuple[pa.Array | int, ...] = ()
+    closed: bool = False
+    labels: pa.Array | None = None
+    promise: Promise | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def check_declared(vertices: int, entries: int, place: str) -> None:
+    """Keep a few bytes of header from claiming gigabytes."""
+    limit = min(VERTEX_LIMIT, max(FREELY_DECLARED, DECLARED_PER_ENTRY * entries))
+    if vertices > limit:
+        raise InputError(
+            f"{place}: the header declares {vertices:,} vertices, over the limit of {limit:,} "
+            f"for a file of {entries:,} entries"
+        )
+
+
+def text_memory(text: TextFile) -> int:
+    return text.source.size * (16 if text.source.codec else 4)
+
+
+def text_pieces(text: TextFile, line: int, convert: Callable[[Block], Edges]) -> list[Piece]:
+    """Pieces for the lines from `line` on, where each block can be converted on its own."""
+    start = text.head.offsets[line]
+    # A quoted cell may span lines, and only reading from the top can tell.
+    multiline = any(row.count('"') % 2 for row in text.head.lines[line:] if '"' in row)
+    spans = [(start, None)] if multiline else text.spans(start)
+    bare = replace(text)  # Without its head, which adds up over a folder of files.
+    return [partial(_convert_span, bare, begin, end, convert) for begin, end in spans]
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`map` on threads, never more than a few items ahead."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[R]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _convert_span(
+    text: TextFile, start: int, stop: int | None, convert: Callable[[Block], Edges], threads: int
+) -> Iterator[Edges]:
+    return in_order(convert, text.blocks(start, stop, quoted=True), threads)

@@ -1,0 +1,183 @@
+"""Ids to indices, and edges to a simple graph.
+
+Loading reaches both through `Renumberer`, in one process and on workers alike, so another device
+needs only another implementation of it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from graphmill.configs.load import Duplicates
+from graphmill.storage.readers.buffers import to_arrow, to_numpy
+
+Indices = NDArray[np.int32]
+Keys = NDArray[np.int64]
+"""An edge in one integer, the source in its upper half, so that keys sort as pairs do."""
+
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Simple:
+    """Distinct edges in order. `conflicts` counts dropped repeats that had another weight."""
+
+    keys: Keys
+    weights: NDArray[np.float64] | None
+    conflicts: int = 0
+
+
+class Renumberer(Protocol):
+    def number(self, columns: Sequence[pa.Array]) -> tuple[pa.Array, list[Indices]]:
+        """The distinct ids in order, and each column as ranks among them.
+
+        Columns are int64 or strings. If any is of strings, all are ranked as text, by code point.
+        """
+
+    def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
+        """Where a few distinct ids stand among all that `number` gave."""
+
+    def simplify(self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates) -> Simple:
+        """Merge repeated keys, whose order decides which is first. `keys` may be overwritten."""
+
+
+class HostRenumberer:
+    """Arrow and NumPy, on the CPU."""
+
+    def number(self, columns: Sequence[pa.Array]) -> tuple[pa.Array, list[Indices]]:
+        if any(column.type == pa.string() for column in columns):
+            return _number_by_hash([column.cast(pa.string()) for column in columns])
+        values = [to_numpy(column) for column in columns]
+        total = sum(map(len, values))
+        low = min((int(part.min()) for part in values if len(part)), default=0)
+        high = max((int(part.max()) for part in values if len(part)), default=0)
+        if high - low > 2 * total + _CHUNK:
+            return _number_by_hash(columns)
+        # Counting from 0 where that is cheap spares a subtraction.
+        return _number_by_table(values, 0 if 0 <= low < _CHUNK else low, high)
+
+    def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
+        if ids.type == pa.int64():
+            return np.searchsorted(to_numpy(ids), to_numpy(some)).astype(np.int32)
+        # This way round, the hash table is of the few.
+        found = pc.index_in(ids, some.cast(pa.string()))
+        ranks = np.empty(len(some), np.int32)
+        ranks[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
+        return ranks
+
+    def simplify(self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates) -> Simple:
+        if not (keys[1:] >= keys[:-1]).all():
+            keys, weights = sort_edges(keys, weights)
+        first = np.ones(len(keys), np.bool_)
+        np.not_equal(keys[1:], keys[:-1], out=first[1:])
+        if rule == "count" or (rule == "sum" and weights is None):
+            counts = np.diff(np.flatnonzero(first), append=len(keys))
+            return Simple(keys[first], counts.astype(np.float64))
+        if first.all():
+            return Simple(keys, weights)
+        if weights is None:
+            return Simple(keys[first], None)
+        starts = np.flatnonzero(first)
+        if rule == "first":
+            kept = weights[starts]
+            differing = weights != np.repeat(kept, np.diff(starts, append=len(keys)))
+            return Simple(keys[starts], kept, int(np.count_nonzero(differing)))
+        return Simple(
+            keys[starts], (np.add if rule == "sum" else np.minimum).reduceat(weights, starts)
+        )
+
+
+def sort_edges(
+    keys: Keys, weights: NDArray[np.float64] | None
+) -> tuple[Keys, NDArray[np.float64] | None]:
+    """Sort by key. Equal keys keep their order, and `keys` may be overwritten."""
+    if weights is None:
+        keys.sort()
+        return keys, None
+    # NumPy sorts values several times faster than it finds a stable order. So sort by target and
+    # then by source, each time with the position in the lower half.
+    position = np.arange(len(keys))
+    order = keys << 32
+    order |= position
+    order.sort()
+    order &= 0xFFFFFFFF
+    second = keys[order]
+    second &= ~0xFFFFFFFF
+    second |= position
+    second.sort()
+    second &= 0xFFFFFFFF
+    order = order[second]
+    return keys[order], weights[order]
+
+
+def pack(src: NDArray[Any], dst: NDArray[Any]) -> Keys:
+    keys = src.astype(np.int64)
+    keys <<= 32
+    keys |= dst
+    return keys
+
+
+def unpack(keys: Keys) -> tuple[Indices, Indices]:
+    halves = keys.view(np.int32)
+    return halves[1::2].copy(), halves[::2].copy()
+
+
+def edge_keys(
+    src: Indices, dst: Indices, weights: NDArray[np.float64] | None, directed: bool
+) -> tuple[Keys, NDArray[np.float64] | None]:
+    """The edges that are no loops, each from its smaller end unless directed."""
+    keys = pack(src, dst) if directed else pack(np.minimum(src, dst), np.maximum(src, dst))
+    proper = src != dst
+    if proper.all():
+        return keys, weights
+    return keys[proper], None if weights is None else weights[proper]
+
+
+def imbalance(keys: Keys) -> int:
+    """A sum of hashes that is 0 modulo 2⁶⁴ when every arc has its reverse.
+
+    It adds up over parts in any order, and is wrongly 0 about once in 2⁶⁴ graphs.
+    """
+    total = 0
+    for start in range(0, len(keys), _CHUNK):
+        arcs = keys[start : start + _CHUNK].view(np.uint64)
+        total += _hash_sum(arcs) - _hash_sum(arcs << np.uint64(32) | arcs >> np.uint64(32))
+    return total % 2**64
+
+
+def _hash_sum(words: NDArray[np.uint64]) -> int:
+    for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        words = words * np.uint64(factor)
+        words ^= words >> np.uint64(31)
+    return int(words.sum())
+
+
+def _number_by_table(
+    columns: list[NDArray[np.int64]], low: int, high: int
+) -> tuple[pa.Array, list[Indices]]:
+    present = np.zeros(high - low + 1, np.bool_)
+    for column in columns:
+        present[column - low if low else column] = True
+    rank = np.cumsum(present, dtype=np.int32)
+    rank -= 1
+    # "clip" is the mode that checks least, and every value is in range.
+    ranks = [rank.take(column - low if low else column, mode="clip") for column in columns]
+    return to_arrow(np.flatnonzero(present) + low), ranks
+
+
+def _number_by_hash(columns: Sequence[pa.Array]) -> tuple[pa.Array, list[Indices]]:
+    filled = [column for column in columns if len(column)]
+    if not filled:
+        return columns[0], [np.empty(0, np.int32) for _ in columns]
+    chunks = pc.dictionary_encode(pa.chunked_array(filled)).chunks
+    distinct = chunks[-1].dictionary
+    order = pc.sort_indices(distinct)
+    rank = np.empty(len(distinct), np.int32)
+    rank[to_numpy(order)] = np.arange(len(distinct), dtype=np.int32)
+    ranks = (rank.take(to_numpy(chunk.indices), mode="clip") for chunk in chunks)
+    return distinct.take(order), [next(ranks) if len(c) else np.empty(0, np.int32) for c in columns]

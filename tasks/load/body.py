@@ -1,0 +1,150 @@
+"""Understand the files, load them in memory or by a shuffle, and say what was found."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphmill.configs import units
+from graphmill.configs.errors import InputError
+from graphmill.engines.threads import available_cores
+from graphmill.storage.readers.formats import open_edges
+from graphmill.storage.readers.input_file import InputFile
+from graphmill.storage.readers.listing import is_web
+from graphmill.storage.readers.model import EdgeFile
+from graphmill.storage.readers.nodes import read_nodes
+from graphmill.storage.renumbering import HostRenumberer
+from graphmill.storage.sources import Source, copy_into
+from graphmill.tasks.context import Context
+from graphmill.tasks.findings import Cell, Table
+from graphmill.tasks.load import companions_role, tables
+from graphmill.tasks.load.in_memory import load_in_memory
+from graphmill.tasks.load.job import Job, agree
+from graphmill.tasks.load.shuffle import Shuffle
+from graphmill.tasks.stage import Result
+
+_ALWAYS_FITS = 1 << 30
+
+
+def run(context: Context) -> Result:
+    files = _open_edges(context, lambda source: source)
+    fits = _fits(sum(file.memory for file in files), context.settings.cluster.memory_limit)
+    if not fits and not context.cluster.is_local:
+        files = _open_edges(context, context.for_workers)
+    job = _job(context, files)
+    renumberer, draft = HostRenumberer(), context.draft
+    if fits:
+        threads = context.settings.cluster.threads or available_cores()
+        with context.progress("Loading", sum(len(file.pieces) for file in files) + 1) as advance:
+            vertices, counts = load_in_memory(job, renumberer, draft, threads, advance)
+    else:
+        context.note("the edges may not fit in memory, so they are sorted through the store")
+        pool = context.cluster.pool()
+        vertices, counts = Shuffle(job, renumberer, draft, pool, context.progress).load()
+    if counts.conflicts and job.settings.duplicates is None:
+        context.warn(
+            f"{job.name}: {counts.conflicts:,} repeated edges differ in weight from the first, "
+            "which is kept; --duplicates sum, min or count combines them"
+        )
+    tables.write_vertices(draft, vertices)
+    features = job.nodes.features if job.nodes else None
+    if features is not None:
+        tables.write_features(draft, features, vertices)
+    described = next((file for file in files if file.pieces), files[0])
+    metrics = {
+        "vertices": len(vertices),
+        "edges": counts.edges,
+        "self_loops": counts.loops,
+        "duplicates": counts.duplicates,
+        "directed": counts.directed,
+        "weighted": job.has_weights or job.rule in ("sum", "count"),
+        "format": described.format,
+        "columns": described.columns,
+        "files": len(files),
+        "bipartite": job.bipartite,
+        "labelled": tables.write_labels(draft, job, vertices),
+        "features": 0 if features is None else features.shape[1],
+        "feature_columns": job.nodes.feature_columns if job.nodes else [],
+    }
+    return Result(metrics, [_summary(metrics, [len(side) for side in vertices.sides])])
+
+
+def _input_file(context: Context, source: Source) -> InputFile:
+    # A file is opened several times and sought in, which many web servers do not allow.
+    near = copy_into(context.store, source) if is_web(source.file.url) else source
+    return InputFile.at(source.url, near.file)
+
+
+def _open_edges(context: Context, placed: Callable[[Source], Source]) -> list[EdgeFile]:
+    return [
+        open_edges(
+            _input_file(context, placed(source)),
+            context.settings.load,
+            [_input_file(context, other) for other in context.sources.get(companions_role(at), ())],
+        )
+        for at, source in enumerate(context.sources["edges"])
+    ]
+
+
+def _job(context: Context, files: list[EdgeFile]) -> Job:
+    settings = context.settings.load
+    bipartite, directed = agree(files, settings)
+    nodes = None
+    if sources := context.sources.get("nodes"):
+        nodes = read_nodes(
+            [_input_file(context, source) for source in sources], settings, bipartite
+        )
+    elif settings.features not in (None, ["none"]) or (
+        (settings.id_column or settings.label_column)
+        and files[0].format not in ("graphml", "gml", "lg")
+    ):
+        raise InputError(
+            "--id-column, --label-column and --features need a node table: give --nodes"
+        )
+    warnings = [warning for file in files for warning in file.warnings]
+    for warning in warnings[:10] + (nodes.warnings if nodes else []):
+        context.warn(warning)
+    if warnings[10:]:
+        context.warn(f"{len(warnings) - 10:,} more warnings about the edge files are not shown")
+    return Job(files, nodes, settings, bipartite, directed, context.warn)
+
+
+def _fits(needed: int, limit: str | None) -> bool:
+    if limit is not None:
+        try:
+            allowed = units.size(limit, zero=True)
+        except ValueError as error:
+            raise InputError(f"cluster.memory_limit: {error}") from None
+        if allowed:
+            return needed <= allowed
+    if needed <= _ALWAYS_FITS:
+        return True
+    import psutil
+    from distributed.system import MEMORY_LIMIT  # It knows a container's limit.
+
+    return bool(needed <= 0.75 * min(MEMORY_LIMIT, psutil.virtual_memory().available))
+
+
+def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
+    kind = [
+        "bipartite"
+        if metrics["bipartite"]
+        else "directed"
+        if metrics["directed"]
+        else "undirected",
+        "weighted" if metrics["weighted"] else "unweighted",
+    ]
+    files = f", {metrics['files']:,} files" if metrics["files"] > 1 else ""
+    split = f" ({sides[0]:,} src, {sides[1]:,} dst)" if metrics["bipartite"] else ""
+    names = metrics["feature_columns"]
+    taken = ", ".join(names[:12]) + (", …" if names[12:] else "")
+    rows: dict[str, Cell] = {
+        "format": metrics["format"] + files,
+        "columns": ", ".join(f"{role} = {name}" for role, name in metrics["columns"].items()),
+        "kind": ", ".join(kind),
+        "vertices": f"{metrics['vertices']:,}{split}",
+        "edges": f"{metrics['edges']:,}",
+        "self-loops dropped": f"{metrics['self_loops']:,}",
+        "repeats merged": f"{metrics['duplicates']:,}",
+        "labelled vertices": f"{metrics['labelled']:,}" if metrics["labelled"] else "",
+        "features": f"{metrics['features']:,}, from {taken}" if names else "",
+    }
+    return Table("The graph as it was read", ["", "found"], [row for row in rows.items() if row[1]])

@@ -1,0 +1,84 @@
+"""Loading in this process, on threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from graphmill.storage.outputs import Draft
+from graphmill.storage.readers.model import in_order
+from graphmill.storage.renumbering import Indices, Renumberer, Simple, edge_keys, imbalance
+from graphmill.tasks.load.batches import Batches
+from graphmill.tasks.load.job import Counts, Job
+from graphmill.tasks.load.tables import edge_parts, write_edges
+from graphmill.tasks.load.vertices import Vertices, number_vertices
+
+
+@dataclass(frozen=True)
+class _Numbered:
+    src: list[Indices]
+    dst: list[Indices]
+    weights: list[NDArray[np.float64]]
+
+
+def load_in_memory(
+    job: Job, renumberer: Renumberer, draft: Draft, threads: int, advance: Callable[[int], None]
+) -> tuple[Vertices, Counts]:
+    vertices, edges = _read(job, renumberer, threads, advance)
+    pa.default_memory_pool().release_unused()
+    read = sum(map(len, edges.src))
+    directed = job.directed is not False
+    simple, proper = _simplify(job, edges, directed, renumberer, threads)
+    if job.directed is None and imbalance(simple.keys) == 0:
+        directed = False
+        del simple
+        simple, proper = _simplify(job, edges, directed, renumberer, threads)
+    del edges
+
+    def write(part: tuple[int | None, range]) -> None:
+        rows = slice(part[1].start, part[1].stop)
+        weights = None if simple.weights is None else simple.weights[rows]
+        write_edges(draft, part[0], simple.keys[rows], weights)
+
+    list(in_order(write, edge_parts(len(simple.keys)), threads))
+    return vertices, Counts(read, read - proper, len(simple.keys), simple.conflicts, directed)
+
+
+def _read(
+    job: Job, renumberer: Renumberer, threads: int, advance: Callable[[int], None]
+) -> tuple[Vertices, _Numbered]:
+    batches, held = Batches(), []
+    for file in job.files:
+        before = batches.entries
+        for piece in file.pieces:
+            for edges in piece(threads):
+                batches.add(edges)
+            advance(1)
+        held.append(batches.entries - before)
+    job.check_entries(held)
+    vertices, ranks = number_vertices(job, batches.by_side(job.sides), renumberer)
+    return vertices, _Numbered(*batches.by_end(ranks), batches.weights)
+
+
+def _simplify(
+    job: Job, edges: _Numbered, directed: bool, renumberer: Renumberer, threads: int
+) -> tuple[Simple, int]:
+    """The simple graph, and how many edges were no loops."""
+    keys = np.empty(sum(map(len, edges.src)), np.int64)
+    weights = np.empty(len(keys)) if job.has_weights else None
+    filled = 0
+    for some, their_weights in in_order(
+        lambda at: edge_keys(
+            edges.src[at], edges.dst[at], None if weights is None else edges.weights[at], directed
+        ),
+        range(len(edges.src)),
+        threads,
+    ):
+        keys[filled : filled + len(some)] = some
+        if weights is not None:
+            weights[filled : filled + len(some)] = their_weights
+        filled += len(some)
+    kept = None if weights is None else weights[:filled]
+    return renumberer.simplify(keys[:filled], kept, job.rule), filled

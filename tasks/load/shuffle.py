@@ -1,0 +1,235 @@
+"""Loading more edges than fit in a process: a sample sort, through files in the store.
+
+1. Workers read pieces, and spill chunks that are numbered by their own distinct ids.
+2. The driver merges those ids into the vertex table, which is all that it ever holds.
+3. Workers renumber each chunk into a sorted run.
+4. Workers merge the runs, a range of keys each, and drop the repeats.
+5. Workers cut the result into the same parts as loading in memory does.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.configs.load import Duplicates
+from graphmill.storage.outputs import Draft
+from graphmill.storage.readers.buffers import to_arrow
+from graphmill.storage.readers.model import Piece
+from graphmill.storage.renumbering import Keys, Renumberer, edge_keys, imbalance, sort_edges
+from graphmill.tasks.load.batches import Batches
+from graphmill.tasks.load.job import Counts, Job
+from graphmill.tasks.load.scratch import Scratch, Stretch
+from graphmill.tasks.load.tables import edge_parts, write_edges
+from graphmill.tasks.load.vertices import Vertices, number_vertices
+from graphmill.tasks.pool import Pool
+
+T = TypeVar("T")
+R = TypeVar("R")
+Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+
+CHUNK_BYTES = 96 << 20
+RANGE_EDGES = 1 << 22
+SAMPLE_STEP = 1 << 10
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What every step on a worker knows."""
+
+    scratch: Scratch
+    renumberer: Renumberer
+    sides: int
+    weighted: bool
+    rule: Duplicates
+    threads: int
+    chunk_bytes: int
+    sample_step: int
+
+
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    read: int
+    rows: int
+    sample: Keys
+
+
+@dataclass(frozen=True)
+class _Range:
+    name: str
+    rows: int
+    conflicts: int
+    imbalance: int
+    weighted: bool
+
+
+class Shuffle:
+    def __init__(
+        self, job: Job, renumberer: Renumberer, draft: Draft, pool: Pool, progress: Progress
+    ) -> None:
+        self.job, self.draft, self.pool, self.progress = job, draft, pool, progress
+        scratch = Scratch(draft.folder / "scratch")
+        self.shared = _Shared(
+            scratch,
+            renumberer,
+            job.sides,
+            job.has_weights,
+            job.rule,
+            pool.threads,
+            CHUNK_BYTES,
+            SAMPLE_STEP,
+        )
+
+    def load(self) -> tuple[Vertices, Counts]:
+        chunks = self._spill()
+        vertices = self._number(chunks)
+        directed = self.job.directed is not False
+        runs, ranges = self._sort(chunks, directed)
+        if self.job.directed is None and sum(each.imbalance for each in ranges) % 2**64 == 0:
+            directed = False
+            runs, ranges = self._sort(chunks, directed)
+        starts = [0, *accumulate(each.rows for each in ranges)]
+        parts = [(part, _stretches(ranges, starts, rows)) for part, rows in edge_parts(starts[-1])]
+        self._each("Writing edges", _write_part, parts, self.draft, ranges[0].weighted)
+        self.shared.scratch.folder.remove()
+        read = sum(run.read for run in runs)
+        loops = read - sum(run.rows for run in runs)
+        return vertices, Counts(read, loops, starts[-1], sum(r.conflicts for r in ranges), directed)
+
+    def _each(self, label: str, work: Callable[..., R], items: Sequence[T], *extra: Any) -> list[R]:
+        """`work(number, item, shared, *extra)` for every item, with the results in order."""
+        done: dict[int, R] = {}
+        with self.progress(label, len(items)) as advance:
+            for (at, _), result in self.pool.map(
+                _step, enumerate(items), work, self.shared, *extra
+            ):
+                done[at] = result
+                advance(1)
+        return [done[at] for at in range(len(items))]
+
+    def _spill(self) -> list[str]:
+        pieces = [piece for file in self.job.files for piece in file.pieces]
+        spilled = self._each("Reading edges", _spill_piece, pieces)
+        ends = [0, *accumulate(len(file.pieces) for file in self.job.files)]
+        self.job.check_entries([sum(n for _, n in spilled[a:b]) for a, b in pairwise(ends)])
+        return [chunk for chunks, _ in spilled for chunk in chunks]
+
+    def _number(self, chunks: list[str]) -> Vertices:
+        ends = [[self._distinct(chunks, side)] for side in range(self.job.sides)]
+        vertices, _ = number_vertices(self.job, ends, self.shared.renumberer)
+        for side, ids in enumerate(vertices.sides):
+            self.shared.scratch.put_ids(f"all.ids{side}", ids)
+        return vertices
+
+    def _distinct(self, chunks: list[str], side: int) -> pa.Array:
+        held = [to_arrow(np.empty(0, np.int64))]
+        for chunk in chunks:
+            held.append(self.shared.scratch.get_ids(f"{chunk}.ids{side}"))
+            # Merging only when as much again has come keeps the work linear.
+            if sum(ids.nbytes for ids in held[1:]) > max(held[0].nbytes, self.shared.chunk_bytes):
+                held = [self.shared.renumberer.number(held)[0]]
+        return self.shared.renumberer.number(held)[0]
+
+    def _sort(self, chunks: list[str], directed: bool) -> tuple[list[_Run], list[_Range]]:
+        runs = self._each("Renumbering", _sort_chunk, chunks, directed)
+        step = self.shared.sample_step
+        sample = np.sort(np.concatenate([np.empty(0, np.int64), *(run.sample for run in runs)]))
+        every = max(1, RANGE_EDGES // step)
+        bounds = [0, *np.unique(sample[every::every]).tolist(), 2**63 - 1]
+        shares = [
+            (low, high, [around for run in runs if (around := _around(run, low, high, step))])
+            for low, high in pairwise(bounds)
+        ]
+        return runs, self._each("Merging repeats", _merge_range, shares, self.job.directed is None)
+
+
+def _around(run: _Run, low: int, high: int, step: int) -> Stretch | None:
+    """The rows of a run that may hold keys in the range, as far as its sample tells."""
+    first, last = np.searchsorted(run.sample, [low, high]).tolist()
+    start, stop = max(0, first - 1) * step, min(run.rows, last * step)
+    return (run.name, start, stop) if start < stop else None
+
+
+def _stretches(ranges: list[_Range], starts: list[int], rows: range) -> list[Stretch]:
+    cuts = [
+        (each.name, max(rows.start - start, 0), min(rows.stop - start, each.rows))
+        for each, start in zip(ranges, starts, strict=False)
+    ]
+    return [cut for cut in cuts if cut[1] < cut[2]]
+
+
+def _step(item: tuple[int, Any], work: Callable[..., R], *shared: Any) -> R:
+    try:
+        return work(*item, *shared)
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
+def _spill_piece(number: int, piece: Piece, shared: _Shared) -> tuple[list[str], int]:
+    chunks: list[str] = []
+    batches, entries = Batches(), 0
+    for edges in piece(shared.threads):
+        batches.add(edges)
+        if batches.nbytes >= shared.chunk_bytes:
+            chunks.append(_spill_chunk(f"chunk-{number}-{len(chunks)}", batches, shared))
+            batches, entries = Batches(), entries + batches.entries
+    if batches.src:
+        chunks.append(_spill_chunk(f"chunk-{number}-{len(chunks)}", batches, shared))
+    return chunks, entries + batches.entries
+
+
+def _spill_chunk(name: str, batches: Batches, shared: _Shared) -> str:
+    ranks = []
+    for side, columns in enumerate(batches.by_side(shared.sides)):
+        ids, indices = shared.renumberer.number(columns)
+        shared.scratch.put_ids(f"{name}.ids{side}", ids)
+        ranks.append(indices)
+    for end, indices in zip(("src", "dst"), batches.by_end(ranks), strict=True):
+        shared.scratch.put(f"{name}.{end}", *indices)
+    if shared.weighted:
+        shared.scratch.put(f"{name}.weights", *batches.weights)
+    return name
+
+
+def _sort_chunk(number: int, chunk: str, shared: _Shared, directed: bool) -> _Run:
+    scratch, tables, first = shared.scratch, [], 0
+    for side in range(shared.sides):
+        ids = scratch.get_ids(f"all.ids{side}")
+        tables.append(first + shared.renumberer.rank(ids, scratch.get_ids(f"{chunk}.ids{side}")))
+        first += len(ids)
+    src = tables[0].take(scratch.get(f"{chunk}.src", np.int32), mode="clip")
+    dst = tables[-1].take(scratch.get(f"{chunk}.dst", np.int32), mode="clip")
+    weights = scratch.get(f"{chunk}.weights", np.float64) if shared.weighted else None
+    keys, weights = sort_edges(*edge_keys(src, dst, weights, directed))
+    scratch.put_edges(f"run-{number}", keys, weights)
+    return _Run(f"run-{number}", len(src), len(keys), keys[:: shared.sample_step].copy())
+
+
+def _merge_range(
+    number: int, share: tuple[int, int, list[Stretch]], shared: _Shared, weigh_balance: bool
+) -> _Range:
+    low, high, stretches = share
+    keys, weights = shared.scratch.get_edges(stretches, shared.weighted)
+    inside = (keys >= low) & (keys < high)
+    keys, weights = keys[inside], None if weights is None else weights[inside]
+    simple = shared.renumberer.simplify(keys, weights, shared.rule)
+    shared.scratch.put_edges(f"range-{number}", simple.keys, simple.weights)
+    tilt = imbalance(simple.keys) if weigh_balance else 0
+    return _Range(
+        f"range-{number}", len(simple.keys), simple.conflicts, tilt, simple.weights is not None
+    )
+
+
+def _write_part(
+    _number: int,
+    part: tuple[int | None, list[Stretch]],
+    shared: _Shared,
+    draft: Draft,
+    weighted: bool,
+) -> None:
+    write_edges(draft, part[0], *shared.scratch.get_edges(part[1], weighted))
