@@ -28,7 +28,7 @@ _WORKSPACE_BYTES_A_VERTEX = 20
 class CudaDependencies:
     """Like `Dependencies`, without weights. It takes `batch` sources to fill the device."""
 
-    def __init__(self, graph: Graph, sources: int, device: Device, plan: Plan) -> None:
+    def __init__(self, graph: Graph, sources: int, plan: Plan, device: Device) -> None:
         self._graph = graph = without_weights(graph)
         self._device = device
         room = (device.free_memory() - csr_bytes(graph)) // 2
@@ -41,8 +41,8 @@ class CudaDependencies:
             self.blocking, self.batch = "none", blocks
             self._method = _BlockPerSource(graph, blocks, device)
         else:
-            self.blocking, self.batch = choose_blocking(graph, sources, 64, device, plan), 1
-            self._method = _GridPerSource(graph, self.blocking, device, plan)
+            self.blocking, self.batch = choose_blocking(graph, sources, 64, plan, device), 1
+            self._method = _GridPerSource(graph, self.blocking, plan, device)
 
     def of(self, sources: NDArray[np.int64]) -> NDArray[np.float64]:
         for vertex in sources.tolist():
@@ -72,16 +72,16 @@ class _BlockPerSource:
 class _GridPerSource:
     """The method of `Sweeps`: a search, then a product a level going down and coming up."""
 
-    def __init__(self, graph: Graph, blocking: Blocking, device: Device, plan: Plan) -> None:
+    def __init__(self, graph: Graph, blocking: Blocking, plan: Plan, device: Device) -> None:
         self._module = device.compile(source("betweenness"))
-        self._search = CudaSearch(graph, device, replace(plan, blocking="none"))
+        self._search = CudaSearch(graph, replace(plan, blocking="none"), device)
         self._blocked_arcs = BLOCKED_LEVEL_SHARE * graph.arcs
         self._down: DeviceProduct | None = None
         self._up: DeviceProduct | None = None
         if blocking != "none":
-            self._down = self._up = build_product(graph, blocking, np.float64, device, plan)
+            self._down = self._up = build_product(graph, blocking, np.float64, plan, device)
             if graph.directed:
-                self._up = build_product(graph.transpose(), blocking, np.float64, device, plan)
+                self._up = build_product(graph.transpose(), blocking, np.float64, plan, device)
         self._paths, self._credits, self._sums = (
             device.empty(graph.vertices, np.float64) for _ in range(3)
         )

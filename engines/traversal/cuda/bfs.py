@@ -35,14 +35,14 @@ class CudaSearch:
     `auto` takes none: a pull level reads a bit a vertex, and that fits a GPU's cache.
     """
 
-    def __init__(self, graph: Graph, device: Device, plan: Plan) -> None:
+    def __init__(self, graph: Graph, plan: Plan, device: Device) -> None:
         self._graph = graph = without_weights(graph)
         self._device, self._module = device, device.compile(source("bfs"))
         self.blocking: Blocking = "none" if plan.blocking in ("auto", "none") else "tocab-pull"
         self.outward = self.inward = Rows.plain(graph, device)
         self._row_vertices: DeviceArray | None = None
         if self.blocking != "none":
-            layout = blocked_in_arcs(graph, 1, device, plan)
+            layout = blocked_in_arcs(graph, 1, plan, device)
             self.inward = Rows.blocked(layout, device)
             self._row_vertices = device.upload(layout.row_vertices())
         elif graph.directed:

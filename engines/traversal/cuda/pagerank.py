@@ -15,11 +15,11 @@ _BLOCKS_PER_MULTIPROCESSOR = 8
 class CudaStepper:
     """A `Stepper`, for `converge`."""
 
-    def __init__(self, walk: Walk, device: Device, plan: Plan) -> None:
+    def __init__(self, walk: Walk, plan: Plan, device: Device) -> None:
         graph, dtype = walk.graph, walk.divisors.dtype
         products = walk.expected_iterations
-        self.blocking = choose_blocking(graph, products, 8 * dtype.itemsize, device, plan)
-        self._product = build_product(graph, self.blocking, dtype, device, plan)
+        self.blocking = choose_blocking(graph, products, 8 * dtype.itemsize, plan, device)
+        self._product = build_product(graph, self.blocking, dtype, plan, device)
         self._device = device
         self._shares = device.upload(walk.first_shares)
         self._sums = device.empty(graph.vertices, np.float64)

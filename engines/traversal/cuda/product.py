@@ -27,7 +27,7 @@ class DeviceProduct(Protocol):
 
 
 def choose_blocking(
-    graph: Graph, products: int, value_bits: int, device: Device, plan: Plan
+    graph: Graph, products: int, value_bits: int, plan: Plan, device: Device
 ) -> Blocking:
     """`bins` has no CUDA form, and becomes TOCAB pull."""
     if plan.blocking == "auto":
@@ -36,28 +36,28 @@ def choose_blocking(
     return "tocab-pull" if plan.blocking == "bins" else plan.blocking
 
 
-def _block_vertices(value_bits: int, device: Device, plan: Plan) -> int:
+def _block_vertices(value_bits: int, plan: Plan, device: Device) -> int:
     return plan.block_vertices or int(8 * device.cache_bytes * CACHE_SHARE) // value_bits
 
 
-def blocked_in_arcs(graph: Graph, value_bits: int, device: Device, plan: Plan) -> Tocab:
+def blocked_in_arcs(graph: Graph, value_bits: int, plan: Plan, device: Device) -> Tocab:
     # With its offset, its vertex and its partial sum, the rows take no more than the CSR again.
     max_rows = None if plan.block_vertices else csr_bytes(graph) // (12 + value_bits // 8)
-    size = _block_vertices(value_bits, device, plan)
+    size = _block_vertices(value_bits, plan, device)
     return pull_layout(graph, size, range_vertices=RANGE, max_rows=max_rows, threads=plan.threads)
 
 
 def build_product(
-    graph: Graph, blocking: Blocking, dtype: DTypeLike, device: Device, plan: Plan
+    graph: Graph, blocking: Blocking, dtype: DTypeLike, plan: Plan, device: Device
 ) -> DeviceProduct:
     """For values of `dtype`. The graph's weights count, if it has any."""
     module = device.compile(source("product", dtype))
     if blocking == "none":
         return _PlainPull(graph, device, module)
     if blocking == "tocab-push":
-        layout = push_layout(graph, _block_vertices(64, device, plan), threads=plan.threads)
+        layout = push_layout(graph, _block_vertices(64, plan, device), threads=plan.threads)
         return _TocabPush(layout, device, module)
-    layout = blocked_in_arcs(graph, 8 * np.dtype(dtype).itemsize, device, plan)
+    layout = blocked_in_arcs(graph, 8 * np.dtype(dtype).itemsize, plan, device)
     return _TocabPull(layout, dtype, device, module)
 
 

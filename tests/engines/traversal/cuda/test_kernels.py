@@ -54,7 +54,7 @@ def small_blocks(blocking, block_vertices=256):
 
 def check_pagerank(device, graph, plan, **options):
     walk = Walk.on(graph, iterations=3, **options)
-    ours = converge(walk, CudaStepper(walk, device, plan))
+    ours = converge(walk, CudaStepper(walk, plan, device))
     expected = pagerank(walk, Plan("none"))
     tolerance = 20 * np.finfo(walk.divisors.dtype).eps
     np.testing.assert_allclose(ours.values, expected.values, rtol=max(tolerance, 1e-12))
@@ -63,7 +63,7 @@ def check_pagerank(device, graph, plan, **options):
 
 
 def check_search(device, graph, plan, sources=SOURCES):
-    search, pulled = CudaSearch(graph, device, plan), 0
+    search, pulled = CudaSearch(graph, plan, device), 0
     for vertex in sources.tolist():
         levels, expected = search.run(vertex), bfs(graph, vertex)
         np.testing.assert_array_equal(levels.depths, expected)
@@ -100,7 +100,7 @@ def test_pagerank(target, directed, blocking):
 def test_pagerank_converges_to_igraphs():
     graph = mixed_graph(True)
     walk = Walk.on(graph, weighted=True, tolerance=1e-8)
-    ranks = converge(walk, CudaStepper(walk, Emulator(), small_blocks("tocab-pull")))
+    ranks = converge(walk, CudaStepper(walk, small_blocks("tocab-pull"), Emulator()))
     expected = as_igraph(graph).pagerank(weights=graph.weights.tolist())
     assert ranks.converged
     assert np.abs(ranks.values - expected).sum() < 1e-8
@@ -122,7 +122,7 @@ def test_a_pull_finds_the_last_arc_of_a_long_row(target, arcs):
     src = np.r_[np.arange(1, arcs + 1), np.full(last - arcs, last), np.arange(arcs + 1, last)]
     dst = np.r_[np.zeros(arcs, int), np.arange(arcs, last), np.full(last - arcs - 1, last)]
     graph = Graph.from_edges(last + 1, src, dst, directed=True)
-    levels = CudaSearch(graph, open_target(target), Plan()).levels(last)
+    levels = CudaSearch(graph, Plan(), open_target(target)).levels(last)
     assert [(len(level.vertices), level.pulled) for level in levels[1:2]] == [(2 * arcs, True)]
     assert len(levels[2].vertices) == 1
 
@@ -132,7 +132,7 @@ def test_a_pull_finds_the_last_arc_of_a_long_row(target, arcs):
 @each_blocking
 def test_betweenness_with_the_grid_on_each_source(target, directed, blocking):
     graph = mixed_graph(directed)
-    dependencies = CudaDependencies(graph, 1, open_target(target), small_blocks(blocking))
+    dependencies = CudaDependencies(graph, 1, small_blocks(blocking), open_target(target))
     assert (dependencies.batch, dependencies.blocking) == (1, blocking)
     check_dependencies(dependencies, graph)
 
@@ -141,7 +141,7 @@ def test_betweenness_with_the_grid_on_each_source(target, directed, blocking):
 @each_direction
 def test_betweenness_with_a_block_to_each_source(target, directed):
     graph, device = mixed_graph(directed), open_target(target)
-    dependencies = CudaDependencies(graph, device.multiprocessors, device, Plan())
+    dependencies = CudaDependencies(graph, device.multiprocessors, Plan(), device)
     assert dependencies.batch > 1
     check_dependencies(dependencies, graph)
 
@@ -152,7 +152,7 @@ def test_path_counts_may_pass_the_largest_float(sources):
     layers = np.arange(8 * 352).reshape(-1, 8)
     src, dst = np.repeat(layers[:-1], 8, axis=1), np.tile(layers[1:], 8)
     graph = Graph.from_edges(layers.size, src.ravel(), dst.ravel(), directed=True)
-    total = CudaDependencies(graph, sources, Emulator(), Plan()).of(np.array([0]))
+    total = CudaDependencies(graph, sources, Plan(), Emulator()).of(np.array([0]))
     beyond = np.r_[0, np.arange(350, -1, -1)]
     np.testing.assert_allclose(total, np.repeat(beyond, 8))
 
@@ -160,8 +160,8 @@ def test_path_counts_may_pass_the_largest_float(sources):
 def test_little_memory_leaves_the_grid_on_each_source():
     graph = mixed_graph(False)
     roomy, tight = Emulator(), Emulator(memory=4 * graph.arcs + 80 * VERTICES)
-    assert CudaDependencies(graph, VERTICES, roomy, Plan()).batch > 1
-    dependencies = CudaDependencies(graph, VERTICES, tight, Plan())
+    assert CudaDependencies(graph, VERTICES, Plan(), roomy).batch > 1
+    dependencies = CudaDependencies(graph, VERTICES, Plan(), tight)
     assert dependencies.batch == 1
     check_dependencies(dependencies, graph, SOURCES[:2])
 
@@ -177,7 +177,7 @@ def test_little_memory_leaves_the_grid_on_each_source():
 )
 def test_the_blocking_used_is_reported(asked, cache_bytes, iterations, used):
     walk = Walk.on(mixed_graph(False), iterations=iterations)
-    assert CudaStepper(walk, Emulator(cache_bytes=cache_bytes), Plan(asked)).blocking == used
+    assert CudaStepper(walk, Plan(asked), Emulator(cache_bytes=cache_bytes)).blocking == used
 
 
 @each_blocking
@@ -186,15 +186,15 @@ def test_a_graph_without_edges(blocking, vertices):
     graph, device = Graph.from_edges(vertices, [], []), Emulator()
     check_pagerank(device, graph, Plan(blocking))
     check_search(device, graph, Plan(blocking), np.array([0]))
-    assert not CudaDependencies(graph, vertices, device, Plan(blocking)).of(np.array([0])).any()
+    assert not CudaDependencies(graph, vertices, Plan(blocking), device).of(np.array([0])).any()
 
 
 def test_an_unknown_source_is_refused():
     graph = mixed_graph(False)
     with pytest.raises(Refusal, match="source 2500"):
-        CudaSearch(graph, Emulator(), Plan()).run(VERTICES)
+        CudaSearch(graph, Plan(), Emulator()).run(VERTICES)
     with pytest.raises(Refusal, match="source -1"):
-        CudaDependencies(graph, 9, Emulator(), Plan()).of(np.array([0, -1]))
+        CudaDependencies(graph, 9, Plan(), Emulator()).of(np.array([0, -1]))
 
 
 def test_every_kernel_passes_the_sanitizer(monkeypatch):
@@ -204,8 +204,8 @@ def test_every_kernel_passes_the_sanitizer(monkeypatch):
         check_pagerank(device, graph, small_blocks(blocking), weighted=True, personalise=[5])
     for blocking in ("none", "tocab-pull"):
         assert check_search(device, graph, small_blocks(blocking), SOURCES[1:2]) > 0
-    check_dependencies(CudaDependencies(graph, 2, device, Plan()), graph)
-    check_dependencies(CudaDependencies(graph, 1, device, Plan()), graph, SOURCES[2:4])
+    check_dependencies(CudaDependencies(graph, 2, Plan(), device), graph)
+    check_dependencies(CudaDependencies(graph, 1, Plan(), device), graph, SOURCES[2:4])
 
 
 @pytest.mark.parametrize(
