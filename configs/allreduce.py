@@ -56,10 +56,14 @@ class AllreduceSettings(StageSection):
         "Fixed wiring: switch, aggregating-switch, ring, torus, torus:4x4x4, hypercube, "
         "twisted-hypercube, hybrid-cube-mesh, full-mesh, nodes, nodes:4, or a YAML file.",
         flag="--topology",
+        path="or-name",
         metavar="NAME",
     )
     platform: str | None = option(
-        None, "A server's own wiring: zion, big-basin, hgx-h100, or a YAML file.", metavar="NAME"
+        None,
+        "A server's own wiring: zion, big-basin, hgx-h100, or a YAML file.",
+        path="or-name",
+        metavar="NAME",
     )
     hosts: int | None = option(
         None, "Servers of that platform. Default: as many as the ranks need.", metavar="N", ge=1
@@ -70,11 +74,6 @@ class AllreduceSettings(StageSection):
         metavar="FILE",
         path=True,
     )
-
-    @field_validator("bytes", "topologies", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str | int | float) else value
 
     @field_validator("bytes")
     @classmethod

@@ -9,9 +9,13 @@ from graphmill.configs.base import StageSection, option
 class PlaceSettings(StageSection):
     """Find where a model's embedding tables belong on a platform."""
 
-    platform: str = option("zion", "zion, big-basin, hgx-h100, or a YAML file.", metavar="NAME")
+    platform: str = option(
+        "zion", "zion, big-basin, hgx-h100, or a YAML file.", path="or-name", metavar="NAME"
+    )
     hosts: int = option(1, "Servers of that platform.", metavar="N", ge=1, le=128)
-    run: str | None = option(None, "Take the sizes from this run's training.", metavar="RUN")
+    run: str | None = option(
+        None, "Take the sizes from this run's training.", metavar="RUN", hashed=False
+    )
     embedding_bytes: str | None = option(
         None, "Size of the embedding tables, such as 500GB.", metavar="SIZE"
     )
@@ -45,7 +49,10 @@ class PlaceSettings(StageSection):
         metavar="NAME",
     )
     accelerator: str | None = option(
-        None, "Fit the accelerator module of this other platform or YAML file.", metavar="NAME"
+        None,
+        "Fit the accelerator module of this other platform or YAML file.",
+        path="or-name",
+        metavar="NAME",
     )
 
     @field_validator("embedding_bytes", "dense_bytes", "read_bytes")

@@ -1,0 +1,143 @@
+"""The well-known collectives, as schedules."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.collectives.schedule import Builder, Ints, Schedule
+
+NONE = np.array(-1)
+
+
+def _even(blocks: int) -> NDArray[np.float64]:
+    return np.arange(blocks + 1) / blocks
+
+
+class _Rings:
+    """Rings side by side: a row of `members` each, with `width` blocks a member from `first` on."""
+
+    def __init__(self, builder: Builder, members: Ints, first: Ints, width: int) -> None:
+        self.builder, self.members, self.first, self.width = builder, members, first[:, None], width
+        self._sent = np.full(members.shape, -1)
+
+    def blocks(self, shift: int) -> Ints:
+        size = self.members.shape[1]
+        return self.first + (np.arange(size) + shift) % size * self.width
+
+    def lap(self, add: bool, ready: Sequence[Ints]) -> Ints:
+        """Reduce-scatter, leaving each member `blocks(1)`, or all-gather; gives last arrivals."""
+        after = np.roll(self.members, -1, axis=1)
+        for step in range(self.members.shape[1] - 1):
+            first = self.blocks((not add) - step)
+            sent = self.builder.send(self.members, after, first, self.width, add)
+            self.builder.needs(sent, *ready)
+            self.builder.follows(sent, self._sent)
+            self._sent, ready = sent, [np.roll(sent, 1, axis=1)]
+        return ready[0]
+
+    def allreduce(self, ready: Ints) -> Ints:
+        return self.lap(False, [self.lap(True, [ready])])
+
+
+def ring(orders: Ints) -> Schedule:
+    """A ring for each row of ranks, each with an equal share."""
+    builder, (rings, ranks) = Builder(), orders.shape
+    _Rings(builder, orders, np.arange(rings) * ranks, 1).allreduce(NONE)
+    return builder.schedule(_even(rings * ranks))
+
+
+def _butterfly(builder: Builder, members: Ints, first: Ints, ready: list[Ints]) -> list[Ints]:
+    """Halve, then double, within each row of a power of two of members, a block a member."""
+    size = members.shape[1]
+    place = np.arange(size)
+    # Neighbours exchange the largest halves, since they are the likeliest to be near.
+    strides = [1 << bit for bit in range(size.bit_length() - 1)]
+    held = np.zeros(size, np.int64)
+    for add, stride in [(True, s) for s in strides] + [(False, s) for s in strides[::-1]]:
+        width, partner = size // (2 * stride), place ^ stride
+        upper = (place & stride > 0) * width
+        start = held + width - upper if add else held
+        sent = builder.send(members, members[:, partner], first[:, None] + start, width, add)
+        builder.needs(sent, *ready)
+        held, ready = held + upper if add else held - upper, [sent[:, partner], sent]
+    return ready
+
+
+def halving_doubling(ranks: int) -> Schedule:
+    """Ranks beyond a power of two hand their buffer to a partner, and get the result back."""
+    builder, core = Builder(), 1 << (ranks.bit_length() - 1)
+    extra = np.arange(core, ranks)
+    folded = np.full(core, -1)
+    folded[: len(extra)] = builder.send(extra, extra - core, 0, core, add=True)
+    done = _butterfly(builder, np.arange(core)[None], np.zeros(1, np.int64), [folded])
+    back = builder.send(extra - core, extra, 0, core, add=False)
+    builder.needs(back, *(each[0, : len(extra)] for each in done))
+    return builder.schedule(_even(core))
+
+
+def hierarchical(local: Ints, hosts: int) -> Schedule:
+    """Reduce-scatter round the `local` rings of each host, allreduce across, and all-gather."""
+    builder, (rings, size) = Builder(), local.shape
+    members = local + size * np.arange(hosts)[:, None, None]
+    starts = np.tile(np.arange(rings) * size * hosts, hosts)
+    inside = _Rings(builder, members.reshape(-1, size), starts, hosts)
+    scattered = inside.lap(True, [NONE]).reshape(hosts, -1).T
+    peers, first = members.reshape(hosts, -1).T, inside.blocks(1)[:rings].ravel()
+    if hosts & (hosts - 1):
+        done = [_Rings(builder, peers, first, 1).allreduce(scattered)]
+    else:
+        done = _butterfly(builder, peers, first, [scattered])
+    inside.lap(False, [each.T.reshape(-1, size) for each in done])
+    return builder.schedule(_even(rings * size * hosts))
+
+
+def trees(parents: Sequence[Ints], shares: Sequence[float], chunks: int) -> Schedule:
+    """Reduce each tree's share up it and broadcast it down, in a pipeline of chunks.
+
+    A tree gives each node's parent, and a negative number for its root and for outsiders.
+    """
+    builder = Builder()
+    for number, parent in enumerate(parents):
+        children = np.flatnonzero(parent >= 0)
+        above, blocks = parent[children], number * chunks + np.arange(chunks)[:, None]
+        up = builder.send(children, above, blocks, 1, add=True)
+        down = builder.send(above, children, blocks, 1, add=False)
+        builder.follows(up[1:], up[:-1])
+        builder.follows(down[1:], down[:-1])
+        inner, top = parent[above] >= 0, np.flatnonzero(parent[above] < 0)
+        upper = np.searchsorted(children, above[inner])
+        builder.needs(up[:, upper], up[:, inner])
+        builder.needs(down[:, inner], down[:, upper])
+        # A transfer of nothing from the root to itself joins its children, without one wait a pair.
+        summed = builder.send(above[top[0]], above[top[0]], blocks, 0, add=True)
+        builder.needs(summed, up[:, top])
+        builder.needs(down[:, top], summed)
+    bounds = np.append(0, np.cumsum(np.repeat(shares, chunks)))
+    return builder.schedule(bounds / bounds[-1], paced=True)
+
+
+def double_binary_tree(ranks: int, chunks: int) -> Schedule:
+    """Two binary trees with half the message each; a rank inside one is a leaf of the other."""
+    first, second = np.full(ranks, -1), np.full(ranks, -1)
+    root = 1 << (ranks.bit_length() - 1)
+    for place in range(1, ranks + 1):
+        # Numbered in order from 1, a node's height is its lowest set bit.
+        parent = place
+        while place != root and (parent == place or parent > ranks):
+            bit = parent & -parent
+            parent = (parent ^ bit) | (bit << 1)
+        if place != root:
+            first[place - 1], second[place % ranks] = parent - 1, parent % ranks
+    return trees([first, second], [0.5, 0.5], chunks)
+
+
+def all_to_all(ranks: int, pairwise: bool) -> Schedule:
+    """Block j of rank i lands in block `ranks + i` of rank j: all at once, or a peer a round."""
+    builder, source = Builder(), np.arange(ranks)
+    target = (source + source[:, None]) % ranks
+    sent = builder.send(source, target, target, 1, add=False, into=ranks + source)
+    if pairwise:
+        received = np.take_along_axis(sent, (source - source[:, None]) % ranks, axis=1)
+        builder.needs(sent[1:], sent[:-1], received[:-1])
+    return builder.schedule(np.arange(2 * ranks + 1) / ranks)

@@ -1,0 +1,161 @@
+"""Where embedding tables belong: in accelerator memory, in host memory, or split by heat.
+
+Rows are spread evenly over the memories that hold them. A step reads rows, sends them to the
+accelerators that need them, computes, sends their gradients back, updates them, and allreduces the
+dense gradients, one thing after another. Hot and cold rows move at the same time, on shared links.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from graphmill.engines.collectives.fixed import FixedNetwork
+from graphmill.engines.collectives.server import Server, cluster
+
+# The dense weights, their gradients, and Adam's two moments.
+DENSE_COPIES = 4
+# A row is read, and later read and written to update it.
+ROW_TOUCHES = 3
+# Forward and backward, for each sample and each byte of float32 weights.
+FLOPS_A_DENSE_BYTE = 6 / 4
+# Beyond this a flat ring takes long to simulate, and never wins across hosts.
+MOST_RING_RANKS = 64
+
+
+@dataclass(frozen=True)
+class Model:
+    embedding_bytes: float
+    dense_bytes: float
+    read_bytes: float
+    """Rows read in a step, by all accelerators."""
+    batch: int
+    heat: Sequence[float]
+    """The share of reads that the hottest rows take, for evenly spaced shares of the rows."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    name: str
+    hot_share: float
+    """The share of the rows that is in accelerator memory."""
+    shortfall: str | None
+    """Why it does not fit, or None if it does."""
+    seconds: dict[str, float]
+    """The parts of a step, each named for what limits it; none if it does not fit."""
+    watts: float
+
+    @property
+    def step_seconds(self) -> float | None:
+        return None if self.shortfall else sum(self.seconds.values())
+
+    @property
+    def bottleneck(self) -> str:
+        return max(self.seconds, key=self.seconds.__getitem__, default="memory capacity")
+
+
+def power_law_heat(skew: float) -> list[float]:
+    """A heat curve in which the hottest fifth of the rows takes `skew` of the reads."""
+    return [(point / 1000) ** math.log(skew, 0.2) for point in range(1001)]
+
+
+def _free_bytes(server: Server, model: Model) -> tuple[float, float]:
+    """What one server has for tables, in accelerator and in host memory."""
+    each = server.accelerators.memory - DENSE_COPIES * model.dense_bytes
+    return server.accelerators.count * each, server.cpus.count * server.cpus.memory
+
+
+def hosts_needed(server: Server, model: Model) -> int | None:
+    """The fewest servers that hold the model; None if the dense part outgrows an accelerator."""
+    fast, slow = _free_bytes(server, model)
+    return max(1, math.ceil(model.embedding_bytes / (fast + slow))) if fast >= 0 else None
+
+
+class Placer:
+    def __init__(self, server: Server, hosts: int, model: Model) -> None:
+        self.server, self.hosts, self.model = server, hosts, model
+        self.network = FixedNetwork(cluster(server, hosts))
+        self._accelerators = hosts * server.accelerators.count
+        self._cpus = hosts * server.cpus.count
+        self._fast, self._slow = (hosts * free for free in _free_bytes(server, model))
+        cpus = self._accelerators + np.arange(self._cpus)
+        self._from_hosts = self.network.router.exchange(cpus, np.arange(self._accelerators))
+
+    @cached_property
+    def allreduce(self) -> tuple[float, str]:
+        """The time of the fastest allreduce of the dense gradients, and its name."""
+        size = self.model.dense_bytes
+        if not size:
+            return 0.0, "none"
+        names = list(self.network.schedules("allreduce", size))
+        if "hierarchical" in names and self._accelerators > MOST_RING_RANKS:
+            names = ["hierarchical", "halving-doubling"]
+        return min((self.network.seconds("allreduce", name, size), name) for name in names)
+
+    def _shortfall(self, hot_share: float) -> str | None:
+        model = self.model
+        if self._fast < 0:
+            return (
+                f"the dense model with its gradients and optimiser state needs "
+                f"{DENSE_COPIES * model.dense_bytes / 1e9:,.4g} GB on each accelerator, which has "
+                f"{self.server.accelerators.memory / 1e9:,.4g} GB"
+            )
+        tiers = (("accelerator", hot_share, self._fast), ("host", 1 - hot_share, self._slow))
+        for tier, share, free in tiers:
+            if (need := share * model.embedding_bytes) > free + 1:
+                return f"needs {need / 1e9:,.1f} GB of {tier} memory, of {free / 1e9:,.1f} GB free"
+        return None
+
+    def _step(self, hot_share: float) -> dict[str, float]:
+        model, server = self.model, self.server
+        work = FLOPS_A_DENSE_BYTE * model.dense_bytes * model.batch
+        parts = {
+            "dense compute": work / (self._accelerators * server.flops),
+            "allreduce": self.allreduce[0],
+        }
+        if not model.embedding_bytes or not model.read_bytes:
+            return parts
+        hits = float(np.interp(hot_share, np.linspace(0, 1, len(model.heat)), model.heat))
+        hot, cold = model.read_bytes * hits, model.read_bytes * max(0, 1 - hits)
+        lookup, memory = max(
+            (hot / (self._accelerators * server.accelerators.memory_bandwidth), "accelerator"),
+            (cold / (self._cpus * server.cpus.memory_bandwidth), "host"),
+        )
+        flows = [(hot, self.network.exchange), (cold, self._from_hosts)]
+        busy = np.sum([size / self._accelerators * flow.busy for size, flow in flows], axis=0)
+        latency = max(flow.latency for size, flow in flows if size)
+        return parts | {
+            f"{memory} memory bandwidth": ROW_TOUCHES * lookup,
+            f"all-to-all ({self.network.router.kinds[busy.argmax()]})": 2 * (busy.max() + latency),
+        }
+
+    def at(self, name: str, hot_share: float) -> Placement:
+        server, shortfall = self.server, self._shortfall(hot_share)
+        cpu_power = server.cpus.power if hot_share < 1 else server.cpu_idle_power
+        watts = self._accelerators * server.accelerators.power + self._cpus * cpu_power
+        return Placement(
+            name, hot_share, shortfall, {} if shortfall else self._step(hot_share), watts
+        )
+
+    def splits(self) -> list[Placement]:
+        """Every whole percentage that accelerator memory holds, and the most that it holds."""
+        most = min(0.99, max(0.0, self._fast) / self.model.embedding_bytes)
+        if self._shortfall(most) and self._fast < self.model.embedding_bytes:
+            most = max(0.0, self._fast) / self.model.embedding_bytes
+        shares = [percent / 100 for percent in range(1, 100) if percent / 100 < most]
+        return [self.at("split", share) for share in (*shares, most)]
+
+    def compare(self) -> list[Placement]:
+        """The three placements, or just the first if there are no tables."""
+        accelerator = self.at("accelerator", 1.0)
+        if not self.model.embedding_bytes:
+            return [accelerator]
+        splits = self.splits()
+        return [accelerator, self.at("host", 0.0), fastest(splits) or splits[-1]]
+
+
+def fastest(placements: Sequence[Placement]) -> Placement | None:
+    fitting = (placement for placement in placements if not placement.shortfall)
+    return min(fitting, key=lambda placement: sum(placement.seconds.values()), default=None)

@@ -1,0 +1,235 @@
+"""Choose the wiring and the trees of a direct-connect network.
+
+Each device count on a fixed ladder has one design, which depends on that count alone. The plan for
+m devices is the best design at or below m, so more devices never give a slower plan, whichever
+counts are asked for and in whatever order. Counts whose bound cannot win are never designed.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from graphmill.engines.collectives import packing, wiring
+from graphmill.engines.collectives.direct import DirectConnect
+from graphmill.engines.collectives.packing import Packing
+from graphmill.engines.collectives.wiring import Indices, Wiring
+from graphmill.engines.errors import Refusal
+
+if TYPE_CHECKING:
+    from graphmill.engines.collectives.search import Search
+
+# Up to this many worker ports, trees are weighed by linear program and more wirings are tried.
+MOST_EXACT_PORTS = 640
+RUNGS_A_TREE = {True: 16, False: 8}
+ROUNDS = 400
+# A search stops once it is this close to its bound.
+CLOSE = 1.003
+ROUNDING = 1 + 1e-9
+# The price of depth, for each least ratio of latency to transfer time.
+DEPTH_PRICES = ((0.5, 1.0), (0.05, 0.3), (0.001, 0.03), (0.0, 0.0))
+MOST_DEPTHS = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A wiring, with the trees to use on it at the size for which it was chosen."""
+
+    wiring: Wiring
+    packing: Packing
+    seconds: float
+
+
+@dataclass(eq=False)
+class _Design:
+    """A wiring, and every packing found on it."""
+
+    network: DirectConnect
+    wiring: Wiring
+    exact: bool
+    found: list[Packing] = field(default_factory=list)
+    searches: dict[float, Search] = field(default_factory=dict)
+
+    @cached_property
+    def _shallowest(self) -> tuple[Indices, Packing]:
+        return packing.shallowest(self.wiring)
+
+    @cached_property
+    def _evident(self) -> list[Packing]:
+        return [*packing.evident(self.wiring), self._shallowest[1]]
+
+    def _time(self, trees: Packing, size: float) -> float:
+        return self.network.seconds(size, trees.rate, trees.hops)
+
+    def best(self, size: float) -> Plan:
+        trees = min([*self._evident, *self.found], key=lambda each: self._time(each, size))
+        return Plan(self.wiring, trees, self._time(trees, size))
+
+    def bound(self, size: float) -> float:
+        return self.network.seconds(size, self.wiring.most_rate, self._shallowest[1].hops)
+
+    def _depth_price(self, size: float) -> float:
+        transfer = self.network.seconds(size, self.wiring.most_rate, 0)
+        ratio = self._shallowest[1].hops * self.network.latency / transfer
+        return next(price for least, price in DEPTH_PRICES if ratio >= least)
+
+    def _is_close(self, size: float) -> bool:
+        return self.best(size).seconds <= CLOSE * self.bound(size)
+
+    def search(self, size: float) -> None:
+        """Look for trees that suit a size, unless the evident ones can hardly be beaten."""
+        price = self._depth_price(size)
+        if price in self.searches or self._is_close(size):
+            return
+        # Imported here because Numba takes longer to start than most plans take to make.
+        from graphmill.engines.collectives.search import Search
+
+        search = self.searches[price] = Search(self.wiring, self._shallowest[0], price, self.exact)
+        search.explore(ROUNDS)
+        *shallower, deepest = search.depths()
+        self.found.append(widest := search.weigh(deepest))
+        for hops in shallower[:MOST_DEPTHS] if price else ():
+            if self.network.seconds(size, widest.rate, hops) < self.best(size).seconds:
+                self.found.append(search.weigh(hops))
+
+    def polish(self, size: float) -> None:
+        search = self.searches.get(self._depth_price(size))
+        if search and self.exact and not self._is_close(size):
+            hops = self.best(size).packing.hops if search.depth_price else self.wiring.nodes
+            self.found.append(search.improve(max(hops, search.depths()[0])))
+
+
+def _split(devices: int, clusters: int) -> tuple[int, ...]:
+    clusters = min(devices, max(1, clusters))
+    return tuple(devices // clusters + (i < devices % clusters) for i in range(clusters))
+
+
+class Planner:
+    """Plans for the largest of `sizes`, that lose to the conventional approach at none of them."""
+
+    def __init__(self, network: DirectConnect, sizes: Sequence[float]) -> None:
+        self.network, self.sizes, self.size = network, sorted(sizes), max(sizes)
+        self._exact = network.workers * network.ports <= MOST_EXACT_PORTS
+        self._floors: dict[int, float] = {}
+        self._winners: dict[int, tuple[_Design, Plan]] = {}
+        self._drafts: tuple[int, list[_Design]] = (-1, [])
+
+    def rungs(self) -> list[int]:
+        """The device counts that are designed: every one, unless a full tree is large."""
+        each = self.network.tree_devices
+        step = math.ceil(each / RUNGS_A_TREE[self._exact])
+        counts = {*(1 << bit for bit in range(step.bit_length())), each * self.network.ports}
+        for trees in range(self.network.ports):
+            counts.update(range(trees * each, (trees + 1) * each, step))
+        return sorted(count for count in counts if self.network.connects(count))
+
+    def _recipes(self, devices: int) -> Iterator[tuple[tuple[int, ...], bool]]:
+        """Cluster sizes worth trying, and whether to scatter their workers."""
+        network, each = self.network, self.network.tree_devices
+        trees = network.full_trees(devices)
+        # With this many clusters the devices' outer ports just match the workers' ports. Near the
+        # top that is vital, since one cable between two workers holds the rate to d − 1/2.
+        snug = (network.workers * network.ports - devices * (network.device_ports - 2)) // 2
+
+        def beside(full: int, clusters: int) -> tuple[int, ...]:
+            return (each,) * full + _split(devices - full * each, clusters)
+
+        yield beside(trees, 1), True
+        yield beside(0, 2 * trees + 2), True
+        if self._exact:
+            yield beside(0, snug), False
+            yield beside(0, snug), True
+            yield beside(trees, 2), False
+            for full in range(max(1, trees - 2), trees):
+                yield beside(full, snug - full), True
+
+    def _designs(self, devices: int) -> list[_Design]:
+        if self._drafts[0] != devices:
+            network = self.network
+            trees, extra = divmod(devices, network.tree_devices)
+            wirings = [] if extra else [wiring.conventional(network, trees)]
+            if devices < network.conventional_devices:
+                recipes = dict.fromkeys(self._recipes(devices))
+                wirings += filter(None, (wiring.clustered(network, *each) for each in recipes))
+            self._drafts = devices, [_Design(network, each, self._exact) for each in wirings]
+        return self._drafts[1]
+
+    def _loses(self, design: _Design, devices: int) -> bool:
+        """Whether the conventional approach with these devices is faster at some size."""
+        return any(
+            design.best(size).seconds > ROUNDING * self.network.conventional(size, devices)
+            for size in self.sizes
+        )
+
+    def _winner(self, devices: int) -> tuple[_Design, Plan]:
+        if devices not in self._winners:
+            floor, best, seconds = self._floor(devices), None, math.inf
+            for design in sorted(self._designs(devices), key=lambda d: d.best(self.size).seconds):
+                if best and (design.bound(self.size) >= seconds or seconds <= CLOSE * floor):
+                    continue
+                design.search(self.size)
+                if design.best(self.size).seconds < seconds and not self._loses(design, devices):
+                    best, seconds = design, design.best(self.size).seconds
+            best = best or self._designs(devices)[0]
+            best.polish(self.size)
+            self._winners[devices] = best, best.best(self.size)
+        return self._winners[devices]
+
+    def _floor(self, devices: int) -> float:
+        if devices not in self._floors:
+            self._floors[devices] = min(
+                (each.bound(self.size) for each in self._designs(devices)), default=math.inf
+            )
+        return self._floors[devices]
+
+    def _choose(self, devices: int) -> tuple[_Design, Plan]:
+        network = self.network
+        if not network.connects(devices):
+            raise Refusal(
+                f"{network.workers} workers with one port each cannot be connected with "
+                f"{devices or 'no'} aggregation device{'s' * (devices != 1)}: give them two ports, "
+                f"or at least {network.tree_devices} devices of {network.device_ports} ports"
+            )
+        best: tuple[_Design, Plan] | None = None
+        to_beat = math.inf
+        for rung in reversed([rung for rung in self.rungs() if rung <= devices]):
+            hops = network.fewest_hops(rung)
+            if network.seconds(self.size, network.most_rate(rung), hops) * ROUNDING >= to_beat:
+                break
+            if self._floor(rung) * ROUNDING < to_beat:
+                design, plan = self._winner(rung)
+                if plan.seconds < to_beat and not self._loses(design, devices):
+                    best, to_beat = (design, plan), plan.seconds
+                best = best or (design, plan)
+        assert best
+        return best
+
+    def plan(self, devices: int) -> Plan:
+        """The plan that uses at most this many devices."""
+        return self._choose(devices)[1]
+
+    def retimed(self, devices: int, sizes: Sequence[float]) -> list[Plan]:
+        """That plan's wiring at other sizes, each with the trees that suit it."""
+        design, plan = self._choose(devices)
+        # A copy, so that what is found here cannot sway later plans.
+        design = replace(design, found=[*design.found], searches={**design.searches})
+        for size in sizes:
+            design.search(size)
+        return [plan if size == self.size else design.best(size) for size in sizes]
+
+    def fewest_devices(self, target: float, counts: range) -> int | None:
+        """The first of `counts` whose plan meets a time."""
+        useful = [count for count in sorted({counts[0], *self.rungs()}) if count in counts]
+
+        def meets(count: int) -> bool:
+            if not self.network.connects(count):
+                return False
+            possible = self.network.lower_bound(self.size, count) <= target * ROUNDING
+            return possible and self.plan(count).seconds <= target * ROUNDING
+
+        first = bisect.bisect_left(useful, True, key=meets)
+        return useful[first] if first < len(useful) else None

@@ -1,0 +1,170 @@
+"""Search for a good packing of trees on a given wiring.
+
+Multiplicative weights find the trees: each round takes a cheap tree and makes its cables dearer.
+A linear program then weighs them, and its dual prices lead to more. All work is counted in rounds,
+and all chance is seeded, so the result does not depend on the machine's speed.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import Bounds, linprog, minimize
+from scipy.sparse import csc_array
+
+from graphmill.engines.collectives import pricing
+from graphmill.engines.collectives.packing import Packing, pack
+from graphmill.engines.collectives.wiring import Indices, Wiring
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+STEP = 0.06
+MOST_GROUPS = 24
+SHARPNESS = (150.0, 1500.0)
+BALANCE_STEPS = 60
+LP_ROUNDS = 2
+TREES_AN_LP_ROUND = 60
+
+
+def _groups(wiring: Wiring) -> Flags:
+    """Sets of devices to switch together: each with those below it, the largest sets first."""
+    below = np.zeros((wiring.devices, wiring.nodes), np.bool_)
+    below[:, wiring.workers :] = np.eye(wiring.devices, dtype=np.bool_)
+    inner = wiring.cables[wiring.cables.min(axis=1) >= wiring.workers] - wiring.workers
+    for parent, child in inner[::-1].tolist():
+        below[parent] |= below[child]
+    is_root = ~np.isin(np.arange(wiring.devices), inner[:, 1])
+    order = np.lexsort((-below.sum(axis=1), ~is_root))
+    return below[order[: max(MOST_GROUPS, int(is_root.sum()))]]
+
+
+class Search:
+    """The trees found so far on one wiring.
+
+    `depth_price` trades bandwidth for shallow trees, and `exact` weighs them by linear program.
+    """
+
+    def __init__(self, wiring: Wiring, roots: Indices, depth_price: float, exact: bool) -> None:
+        self.wiring, self.roots, self.depth_price, self.exact = wiring, roots, depth_price, exact
+        self.random = np.random.default_rng(0)
+        self.groups = _groups(wiring)
+        if not exact and wiring.degrees[: wiring.workers].min() >= len(wiring.full_trees) + 2:
+            # On a large wiring the rounds are best spent on what the full trees leave over.
+            taken = [wiring.cables[tree[0]].max() for tree in wiring.full_trees]
+            root_groups = self.groups[self.groups[:, taken].any(axis=1)]
+            self.groups = self.groups[~self.groups[:, root_groups.any(axis=0)].any(axis=1)]
+        self.pool: dict[bytes, tuple[Indices, int]] = {}
+        ends = wiring.cables.ravel()
+        self._incident = (np.argsort(ends, kind="stable") // 2).astype(np.int32)
+        self._starts = np.append(0, np.cumsum(np.bincount(ends, minlength=wiring.nodes)))
+        self._starts = self._starts.astype(np.int32)
+        self._scratch = np.empty((5, wiring.nodes), np.int32)
+        self._trial = np.empty(wiring.nodes, np.bool_)
+        self._key = np.empty(wiring.nodes)
+        self._chosen = np.zeros(len(wiring.cables), np.bool_)
+        self._prices = self._duals = np.ones(len(wiring.cables))
+        for tree in wiring.full_trees:
+            self._chosen[:] = False
+            self._chosen[tree] = True
+            self._keep()
+
+    def _keep(self) -> None:
+        name = np.packbits(self._chosen).tobytes()
+        if name not in self.pool:
+            hops = 2 * pricing.radius(self.wiring.cables, self._chosen, self._scratch)
+            self.pool[name] = np.flatnonzero(self._chosen).astype(np.int32), hops
+
+    def _price(self, prices: Floats) -> None:
+        """Find a cheap tree, leave it in `_chosen`, and keep it."""
+        wiring, work = self.wiring, (self._chosen, self._scratch)
+        order = np.argsort(prices, kind="stable").astype(np.int32)
+        turns = self.random.permutation(len(self.groups)).astype(np.int32)
+        on = np.arange(wiring.nodes) < wiring.workers
+        cheapest = (wiring.cables, prices, order, wiring.workers, self.groups)
+        if pricing.cheapest(*cheapest, turns[:MOST_GROUPS], on, *work, self._trial) == np.inf:
+            on[:] = True
+            pricing.cheapest(*cheapest, turns[:MOST_GROUPS], on, *work, self._trial)
+        if self.depth_price:
+            roots = self.roots[on[self.roots]]
+            if not len(roots):
+                devices = np.flatnonzero(on[wiring.workers :]) + wiring.workers
+                roots = devices[:1] if len(devices) else np.arange(wiring.workers)
+            root = int(roots[self.random.integers(len(roots))])
+            toll = self.depth_price * float(prices[self._chosen].mean())
+            around = (self._starts, self._incident, wiring.workers)
+            pricing.grow(wiring.cables, prices, *around, on, root, toll, *work, self._key)
+        self._keep()
+
+    def _walk(self, prices: Floats, rounds: int) -> None:
+        for _ in range(rounds):
+            self._price(prices)
+            prices[self._chosen] *= 1 + STEP
+
+    def explore(self, rounds: int) -> None:
+        # At the bound a worker's port is worth 1, and a device's (p − 2)/p.
+        worth = 1 - 2 / self.wiring.degrees.clip(3)
+        worth[: self.wiring.workers] = 1
+        prices = worth[self.wiring.cables].sum(axis=1)
+        prices *= self.random.uniform(1, 1 + STEP, len(prices))
+        self._walk(prices, rounds)
+        self._prices = prices / prices.sum()
+
+    def depths(self) -> list[int]:
+        """The hops of the trees found, each once, fewest first."""
+        return sorted({hops for _, hops in self.pool.values()})
+
+    def weigh(self, most_hops: int) -> Packing:
+        """The best weights for the trees found within a depth."""
+        trees, hops = zip(*(e for e in self.pool.values() if e[1] <= most_hops), strict=True)
+        starts = np.append(0, np.cumsum([len(tree) for tree in trees]))
+        shape = (len(self.wiring.cables), len(trees))
+        uses = csc_array((np.ones(starts[-1]), np.concatenate(trees), starts), shape)
+        if self.exact:
+            weights, self._duals = _program(uses)
+        else:
+            weights = _balance(uses, min(len(self.wiring.full_trees), len(trees)))
+        kept = np.flatnonzero(weights > 1e-7 * weights.max())
+        return pack([trees[i] for i in kept], weights[kept].tolist(), max(hops[i] for i in kept))
+
+    def improve(self, most_hops: int) -> Packing:
+        """Column generation: look for trees that are cheap at the program's dual prices."""
+        packing = self.weigh(most_hops)
+        for _ in range(LP_ROUNDS):
+            # The duals alone swing wildly, so they are averaged with the settled prices.
+            self._walk(self._duals / self._duals.sum() + self._prices, TREES_AN_LP_ROUND)
+            packing = self.weigh(most_hops)
+        return packing
+
+
+def _program(uses: csc_array) -> tuple[Floats, Floats]:
+    """The largest total weight with at most 1 on any cable, and the cables' dual prices."""
+    cables, trees = uses.shape
+    result = linprog(-np.ones(trees), uses, np.ones(cables), options={"presolve": False})
+    if result.x is None:
+        raise RuntimeError(f"the tree packing program failed: {result.message}")
+    return result.x, np.abs(result.ineqlin.marginals)
+
+
+def _balance(uses: csc_array, full_trees: int) -> Floats:
+    """Near-best weights for a program too large to solve: minimise a soft maximum of the loads."""
+
+    def soft_maximum(weights: Floats, sharpness: float) -> tuple[float, Floats]:
+        total = weights.sum()
+        loads = uses @ weights / total
+        pressure = np.exp(sharpness * (loads - loads.max()))
+        prices = pressure / pressure.sum()
+        value = loads.max() + np.log(pressure.sum()) / sharpness
+        return value, (prices @ uses - prices @ loads) / total
+
+    # Full trees come first in the pool. Each can fill its cables alone, so it starts heavy.
+    weights = np.ones(uses.shape[1])
+    weights[:full_trees] = max(1, uses[:, full_trees:].sum(axis=1).max())
+    for sharpness in SHARPNESS:
+        weights = minimize(
+            soft_maximum,
+            weights,
+            (sharpness,),
+            "L-BFGS-B",
+            jac=True,
+            bounds=Bounds(1e-12, np.inf),
+            options={"maxfun": BALANCE_STEPS, "gtol": 0},
+        ).x
+    return weights

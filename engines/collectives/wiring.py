@@ -1,0 +1,217 @@
+"""Ways to cable a direct-connect network.
+
+Nodes are numbered workers first, then devices. Devices are joined into clusters: trees of devices
+whose other ports go to workers. A cluster that reaches every worker is a full tree.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from graphmill.engines.collectives.direct import DirectConnect
+
+Indices = NDArray[np.int32]
+Cable = tuple[int, int]
+ATTEMPTS = 8
+PARTNERS_TRIED = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    workers: int
+    devices: int
+    cables: Indices
+    """A row for each cable: its two ends."""
+    full_trees: tuple[Indices, ...] = ()
+    """The cables of each tree that joins all the workers through devices alone."""
+    rings: tuple[Indices, ...] = ()
+    """The cables of each cycle through all the workers, in order."""
+    ring_rates: tuple[float, ...] = ()
+    """The part of its cables' bandwidth that each ring has."""
+
+    @property
+    def nodes(self) -> int:
+        return self.workers + self.devices
+
+    @cached_property
+    def adjacency(self) -> csr_array:
+        return adjacency(self.nodes, self.cables)
+
+    @cached_property
+    def degrees(self) -> NDArray[np.int64]:
+        return np.bincount(self.cables.ravel(), minlength=self.nodes)
+
+    @cached_property
+    def most_rate(self) -> float:
+        """The network's bound for the ports in use, or less where two workers share a cable."""
+        workers, devices = self.degrees[: self.workers], self.degrees[self.workers :]
+        rate = min(
+            workers.min(), (workers.sum() + (devices - 2).clip(0).sum()) / (2 * len(workers) - 2)
+        )
+        pairs = self.cables[self.cables.max(axis=1) < self.workers]
+        if len(pairs) and self.workers > 2:
+            # A tree that uses the pair's cable has three ends there, and any other has two.
+            rate = min(rate, (workers[pairs].sum(axis=1).min() - 1) / 2)
+        return float(rate)
+
+    def name(self, node: int) -> str:
+        return f"w{node}" if node < self.workers else f"a{node - self.workers}"
+
+
+def adjacency(nodes: int, cables: Indices) -> csr_array:
+    both = np.concatenate([cables, cables[:, ::-1]])
+    return coo_array((np.ones(len(both)), (both[:, 0], both[:, 1])), (nodes, nodes)).tocsr()
+
+
+class _Bench:
+    """A wiring in the making."""
+
+    def __init__(self, network: DirectConnect, seed: int) -> None:
+        self.network = network
+        self.random = np.random.default_rng(seed)
+        self.free = np.full(network.workers, network.ports)
+        self.cables: list[Cable] = []
+        self.devices = 0
+        self.full_trees: list[Indices] = []
+        self.rings: list[Indices] = []
+        self.ring_rates: list[float] = []
+
+    def lay(self, cables: list[Cable]) -> Indices:
+        start = len(self.cables)
+        self.cables += cables
+        for end in itertools.chain.from_iterable(cables):
+            if end < self.network.workers:
+                self.free[end] -= 1
+        return np.arange(start, len(self.cables), dtype=np.int32)
+
+    def cluster(self, size: int, order: NDArray[np.int64], spare_ports: bool) -> None:
+        """Add a shallow tree of devices, and hang on it the workers with most ports left."""
+        workers, ports = self.network.workers, self.network.device_ports
+        first = workers + self.devices
+        self.devices += size
+        sockets = [first] * ports + [first + i for i in range(1, size) for _ in range(ports - 1)]
+        inner = [(sockets[i - 1], first + i) for i in range(1, size)]
+        sockets = sockets[size - 1 :]
+        ranked = order[np.argsort(-self.free[order], kind="stable")]
+        hung = [(int(w), s) for w, s in zip(ranked, sockets, strict=False) if self.free[w]]
+        laid = self.lay(inner + hung)
+        if len(hung) == workers:
+            self.full_trees.append(laid)
+        if spare_ports and size > 1:
+            ranked = order[np.argsort(-self.free[order], kind="stable")]
+            for worker, socket in zip(itertools.cycle(ranked.tolist()), sockets[workers:]):
+                if self.free[worker]:
+                    self.lay([(worker, socket)])
+
+    def add_rings(self, ports: int) -> None:
+        """Fill `ports` of every worker with cycles, each in its own order to keep paths short."""
+        workers = self.network.workers
+        if workers == 2:
+            self.full_trees += [self.lay([(0, 1)]) for _ in range(ports)]
+            return
+        if ports % 2:
+            self._add_three_rings()
+            ports -= 3
+        for count in range(ports // 2):
+            order = (self.random.permutation(workers) if count else np.arange(workers)).tolist()
+            self.rings.append(self.lay(list(zip(order, order[1:] + order[:1], strict=True))))
+            self.ring_rates.append(1.0)
+
+    def _add_three_rings(self) -> None:
+        """Three matchings of which any two form a cycle, so that three ports carry three rings."""
+        mates = [[1, 0], [1, 0], [1, 0]]
+        # Swelling a worker into a triangle keeps that property.
+        for worker in range(self.network.workers // 2 - 1):
+            corners = (worker, len(mates[0]), len(mates[0]) + 1)
+            for colour, mate in enumerate(mates):
+                outside = mate[worker]
+                mate += [0, 0]
+                near, left, right = (corners[(colour + turn) % 3] for turn in range(3))
+                mate[near], mate[outside], mate[left], mate[right] = outside, near, right, left
+        cable_at: list[dict[int, int]] = []
+        for mate in mates:
+            pairs = [(a, b) for a, b in enumerate(mate) if a < b]
+            laid = zip(pairs, self.lay(pairs).tolist(), strict=True)
+            cable_at.append({end: cable for pair, cable in laid for end in pair})
+        for colours in itertools.combinations(range(3), 2):
+            ring, at = [], 0
+            for colour in colours * (self.network.workers // 2):
+                ring.append(cable_at[colour][at])
+                at = mates[colour][at]
+            self.rings.append(np.array(ring, np.int32))
+            self.ring_rates.append(0.5)
+
+    def pair_leftovers(self) -> None:
+        """Join free ports at random, avoiding neighbours: random graphs have no narrow cut."""
+        near: list[set[int]] = [{worker} for worker in range(self.network.workers)]
+        for a, b in self.cables:
+            if b < self.network.workers > a:
+                near[a].add(b)
+                near[b].add(a)
+        hubs: list[set[int]] = [set() for _ in near]
+        for a, b in self.cables:
+            if a < self.network.workers <= b:
+                hubs[a].add(b)
+        ends = self.random.permutation(np.repeat(np.arange(len(near)), self.free)).tolist()
+        # The busiest go first, or they would be left to pair with themselves.
+        ends.sort(key=lambda worker: self.free[worker])
+        while len(ends) > 1:
+            a = ends.pop()
+            offers = self.random.permutation(len(ends))[:PARTNERS_TRIED].tolist()
+            best = min(
+                offers,
+                key=lambda i: (ends[i] == a, ends[i] in near[a], len(hubs[a] & hubs[ends[i]])),
+            )
+            if ends[best] != a:
+                b = ends.pop(best)
+                near[a].add(b)
+                near[b].add(a)
+                self.lay([(min(a, b), max(a, b))])
+
+    def wiring(self) -> Wiring:
+        return Wiring(
+            self.network.workers,
+            self.devices,
+            np.array(self.cables, np.int32).reshape(-1, 2),
+            tuple(self.full_trees),
+            tuple(self.rings),
+            tuple(self.ring_rates),
+        )
+
+
+def conventional(network: DirectConnect, trees: int) -> Wiring:
+    """Full trees, and rings on the ports that they leave."""
+    bench = _Bench(network, seed=0)
+    for _ in range(trees):
+        bench.cluster(network.tree_devices, np.arange(network.workers), spare_ports=False)
+    bench.add_rings(network.ring_ports(network.ports - trees))
+    bench.pair_leftovers()
+    return bench.wiring()
+
+
+def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> Wiring | None:
+    """Clusters of these sizes, and leftover ports paired; None if that does not connect.
+
+    Clusters take consecutive workers, so that most pairs of them share none and can serve in one
+    tree. With `scatter` they take workers at random, which makes for shorter paths.
+    """
+    best = None
+    for seed in range(ATTEMPTS):
+        bench = _Bench(network, seed)
+        for size in sizes:
+            order = bench.random.permutation(network.workers)
+            # A retry shifts the runs of workers, which may have lined up and left the rest out.
+            run = np.roll(np.arange(network.workers), order[0] if seed > 1 else 0)
+            bench.cluster(size, order if scatter else run, spare_ports=True)
+        bench.pair_leftovers()
+        wiring = bench.wiring()
+        if connected_components(wiring.adjacency, return_labels=False) == 1:
+            if bench.free.sum() < 2:
+                return wiring
+            best = best or wiring
+    return best

@@ -1,0 +1,67 @@
+"""The part of the stage that replays training's recorded traffic."""
+
+from collections import defaultdict
+
+import pyarrow as pa
+
+from graphmill.configs import units
+from graphmill.engines.collectives.forecast import Call, Forecast, Step, forecast
+from graphmill.storage.outputs import Output
+from graphmill.tasks.allreduce.direct import NAME, network_of
+from graphmill.tasks.allreduce.study import Study, series
+from graphmill.tasks.findings import Cell, Chart, Table
+
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+FORECAST = pa.schema({name: _TYPES[kind] for name, kind in Forecast.__annotations__.items()})
+ASSUMED = (
+    "Compute time and traffic are measured; the rest is simulated. Compute is assumed to divide "
+    "evenly, with no overlap with communication."
+)
+
+
+def recorded_step(trained: Output) -> Step:
+    rows = trained.read("traffic").to_pylist()
+    calls = [Call(row["collective"], round(row["bytes"]), row["calls_per_step"]) for row in rows]
+    sent = [call for call in calls if call.size and call.calls_per_step]
+    return Step(trained.metrics["ranks"], trained.metrics["compute_seconds"], sent)
+
+
+def replay(study: Study, recorded: Step) -> None:
+    """A step's time with each algorithm on each network that was timed at training's sizes."""
+    seconds: dict[tuple[str, int, str], dict[str, dict[float, float]]] = defaultdict(dict)
+    for time in study.times:
+        chosen = time.network != NAME or time.aggregators == study.metrics["aggregators"]
+        if chosen and time.algorithm != "lower-bound":
+            algorithms = seconds[time.network, time.ranks or study.ranks, time.collective]
+            algorithms.setdefault(time.algorithm, {})[time.bytes] = time.seconds
+    rows: list[list[Cell]] = []
+    for (network, ranks, collective), algorithms in seconds.items():
+        step = recorded.on(ranks)
+        exchanges = seconds.get((network, ranks, "all-to-all"), {}).values()
+        swap = min((step.cost("all-to-all", each.__getitem__) for each in exchanges), default=None)
+        for algorithm, by_size in algorithms.items() if collective == "allreduce" else ():
+            reduce = step.cost("allreduce", by_size.__getitem__)
+            total = step.compute_seconds + reduce + (swap or 0)
+            shown = [each and units.show_duration(each) for each in (reduce, swap, total)]
+            rows.append([network, ranks, algorithm, *shown, step.compute_seconds / total])
+    columns = ["network", "ranks", "algorithm", "allreduce", "all-to-all", "step", "efficiency"]
+    if rows:
+        study.findings.append(Table("A training step (simulated)", columns, rows, ASSUMED))
+
+
+def scale(study: Study, recorded: Step) -> None:
+    rows = list(forecast(recorded, network_of(study)))
+    study.write("forecast", FORECAST, rows)
+    study.metrics["forecast"] = {
+        algorithm: {row.ranks: row.step_seconds for row in rows if row.algorithm == algorithm}
+        for algorithm in dict.fromkeys(row.algorithm for row in rows)
+    }
+    steps = series((row.algorithm, row.ranks, row.step_seconds) for row in rows)
+    shares = series((row.algorithm, row.ranks, row.efficiency) for row in rows)
+    note = (
+        f"{ASSUMED} Aggregation trees have a full tree on every port; halving-doubling, a switch."
+    )
+    study.findings += [
+        Chart("Step time (simulated)", "ranks", "seconds", steps, note, log_x=True, log_y=True),
+        Chart("Scaling efficiency (simulated)", "ranks", "efficiency", shares, note, log_x=True),
+    ]
