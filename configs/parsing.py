@@ -56,7 +56,7 @@ def assignments(texts: Iterable[str]) -> Values:
             raise InputError(f"--set {text}: expected NAME=VALUE, such as train.epochs=50")
         value: Any = None if given.strip() in _NULLS else given
         if given.lstrip().startswith(("[", "{")):
-            value = _parse_yaml(given, f"--set {name}", {})
+            value = parse_yaml(given, f"--set {name}", {})
         values = merged(values, nested(name.strip(), value))
     return values
 
@@ -155,13 +155,13 @@ def _read_yaml(path: Path, lines: dict[str, str]) -> Values:
         text = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    values = _parse_yaml(text, str(path), lines)
+    values = parse_yaml(text, str(path), lines)
     if not isinstance(values, dict | None):
         raise InputError(f"{path}: expected sections such as `load:` and `train:`")
     return values or {}
 
 
-def _parse_yaml(text: str | bytes, place: str, lines: dict[str, str]) -> Any:
+def parse_yaml(text: str | bytes, place: str, lines: dict[str, str]) -> Any:
     """Scalars stay text until their field reads them, so the id `007` does not become 7."""
 
     def build(node: yaml.Node, prefix: str, depth: int) -> Any:

@@ -14,7 +14,7 @@ from prefect.settings import get_current_settings
 from prefect.states import Completed, Failed, State
 
 from graphmill.configs.errors import InputError, RunFailed
-from graphmill.configs.parsing import read_settings
+from graphmill.configs.parsing import assignments, read_settings
 from graphmill.configs.settings import Settings
 from graphmill.flows import artifacts, crashes, faults, form
 from graphmill.flows.notify import notify, resume_command
@@ -47,12 +47,14 @@ class Caller:
 CALLER: ContextVar[Caller | None] = ContextVar("graphmill_caller", default=None)
 
 
-def settings_of(model: type[S], parameters: Mapping[str, Any]) -> S:
+def settings_of(model: type[S], parameters: Mapping[str, Any], changes: Iterable[str] | None) -> S:
+    """A flow run's settings, from its parameters and its deployment's."""
     defaults: dict[str, Any] = {}
     if CALLER.get() is None and (deployment := runtime.deployment.id):
         with get_client(sync_client=True) as client:
             defaults = client.read_deployment(UUID(deployment)).parameters
-    settings = read_settings(None, form.from_parameters(model, parameters, defaults), model=model)
+    values = form.from_parameters(model, parameters, defaults)
+    settings = read_settings(None, values, assignments(filter(None, changes or ())), model=model)
     if settings.load.graph is None:
         raise InputError("load.graph: no graph is given")
     return settings

@@ -8,12 +8,38 @@ from pydantic import Field, WithJsonSchema
 
 from graphmill.configs.base import Section
 from graphmill.configs.parsing import Values, merged, section_of
+from graphmill.tasks import stages
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _KEPT = ("type", "title", "description", "default", "enum", "items", "minimum", "maximum")
+# The form cannot fold a section away, and every setting would make it a dozen screens long. It
+# shows these, and all of any other section; `Changes` reaches the rest.
+_SHOWN = {
+    "load": ("graph", "nodes", "directed"),
+    "mine": ("enabled", "patterns", "per_vertex"),
+    "traverse": ("enabled", "algorithms", "source"),
+    "partition": ("parts", "method"),
+    "approximate": ("approximation",),
+    "train": ("enabled", "model", "epochs", "structural"),
+    "allreduce": ("enabled", "ranks", "aggregators"),
+    "place": ("enabled", "platform"),
+    "report": ("title",),
+    "cluster": ("device", "workers"),
+}
 # A checkbox could not say "let the file decide".
 _ANSWERS = {True: "yes", False: "no"}
+
+Changes = Annotated[
+    list[str] | None,
+    WithJsonSchema({"type": "array", "items": {"type": "string"}}),
+    Field(description="Any other setting, as NAME=VALUE. For example: train.dropout=0.2"),
+]
+Recompute = Annotated[
+    list[str] | None,
+    WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(stages.NAMES)}}),
+    Field(description="Stages to run even if the store has their output."),
+]
 
 
 def takes_settings(model: type[Section]) -> Callable[[F], F]:
@@ -23,9 +49,8 @@ def takes_settings(model: type[Section]) -> Callable[[F], F]:
         own = inspect.signature(function).parameters.values()
         parameters = []
         for name, schema in _schemas(model).items():
-            default = schema.pop("default", None)
-            label = Field(title=schema.pop("title"), description=schema.pop("description"))
-            kind = Annotated[Any, WithJsonSchema(schema), label]
+            default = schema.get("default")
+            kind = Annotated[Any, WithJsonSchema(schema), Field(description=schema["description"])]
             parameters.append(
                 inspect.Parameter(
                     name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
@@ -84,9 +109,8 @@ def _schemas(model: type[Section]) -> dict[str, Values]:
         schema = dict(declared[name])
         if section := section_of(field):
             inner = _schemas(section)
-            ordered = {
-                key: {**each, "position": at} for at, (key, each) in enumerate(inner.items())
-            }
+            shown = enumerate(_SHOWN.get(name, inner))
+            ordered = {key: {**inner[key], "position": at} for at, key in shown}
             words = {"title": field.title, "description": field.description}
             schemas[name] = {"type": "object", "properties": ordered, **words}
             continue

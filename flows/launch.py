@@ -46,7 +46,7 @@ def launch(
         token = CALLER.set(caller)
         try:
             parameters = form.to_parameters(settings)
-            state = flow_named(flow)(**parameters, force=list(force), return_state=True)
+            state = flow_named(flow)(**parameters, recompute=list(force), return_state=True)
         finally:
             CALLER.reset(token)
         if caller.result is None:
