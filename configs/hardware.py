@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from graphmill.configs import units
 from graphmill.configs.base import Section
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import _parse_yaml, dotted
+from graphmill.configs.parsing import parse_yaml, dotted
 
 S = TypeVar("S", bound=Section)
 PLATFORMS = Path(__file__).parent / "platforms"
@@ -185,7 +185,7 @@ class TopologyFile(Section):
 def read_hardware(model: type[S], content: bytes, place: str) -> tuple[S, list[str]]:
     """The description, and the names of its figures that are not marked as published."""
     lines: dict[str, str] = {}
-    values: Any = _parse_yaml(content, place, lines)
+    values: Any = parse_yaml(content, place, lines)
     if not isinstance(values, dict):
         raise InputError(f"{place}: expected `name: value` pairs")
     try:
