@@ -47,6 +47,8 @@ class Dependencies:
             if idle or plan.blocking not in ("auto", "none"):
                 self._sweeps = Sweeps(self._graph, sources, plan)
         self.blocking: Blocking = self._sweeps.blocking if self._sweeps else "none"
+        # It takes this many sources to keep the threads busy.
+        self.batch = 1 if self._sweeps else self._threads
 
     def of(self, sources: NDArray[np.int64]) -> NDArray[np.float64]:
         """For each vertex, the shares of shortest paths from these sources that pass through it."""
@@ -78,14 +80,14 @@ def pick_sources(vertices: int, samples: int | None = None, seed: int = 0) -> ND
     return np.sort(np.random.default_rng(seed).choice(vertices, samples, replace=False))
 
 
-def scale(graph: Graph, total: NDArray[np.float64], sources: int) -> NDArray[np.float64]:
+def scale(total: NDArray[np.float64], sources: int, *, directed: bool) -> NDArray[np.float64]:
     """Betweenness from summed dependencies. For a sample it is an unbiased estimate."""
     if not np.isfinite(total).all():
         raise Refusal(
             "betweenness overflowed: two vertices have more than 1e590 shortest paths between them"
         )
     # An undirected path is met from both of its ends.
-    return total * (graph.vertices / max(sources, 1) / (1 if graph.directed else 2))
+    return total * (len(total) / max(sources, 1) / (1 if directed else 2))
 
 
 def betweenness(
@@ -98,4 +100,4 @@ def betweenness(
 ) -> NDArray[np.float64]:
     sources = pick_sources(graph.vertices, samples, seed)
     total = Dependencies(graph, len(sources), plan, weighted=weighted).of(sources)
-    return scale(graph, total, len(sources))
+    return scale(total, len(sources), directed=graph.directed)

@@ -10,7 +10,7 @@ from graphmill.engines.traversal.instructions import U
 
 
 def cores(graph: Graph) -> NDArray[np.int32]:
-    """For each vertex, the largest k for which it lies in a subgraph with every degree at least k."""
+    """For each vertex, the largest k such that it lies in a subgraph of minimum degree k."""
     graph = graph.undirected()
     degrees = graph.degrees.astype(np.int32)
     waiting = np.arange(graph.vertices, dtype=np.uint32)

@@ -31,10 +31,10 @@ class Heap(NamedTuple):
         return cls(np.full(vertices + 4, np.inf), members, places)
 
 
-def sssp(graph: Graph, source: int, plan: Plan | None = None) -> NDArray[np.float64]:
-    """The distance from the source to each vertex, or infinity. Without weights an arc is 1 long."""
+def sssp(graph: Graph, source: int, threads: int = 1) -> NDArray[np.float64]:
+    """Each vertex's distance from the source, or infinity. Without weights an arc is 1 long."""
     if graph.weights is None:
-        depths = bfs(graph, source, plan)
+        depths = bfs(graph, source, Plan(threads=threads))
         return np.where(depths == UNREACHED, np.inf, depths)
     weights = checked_weights(graph, "sssp")
     check_distances(graph, weights)
@@ -94,7 +94,7 @@ def settle(
                 distances[target] = key
                 if paths is not None:
                     paths[target] = paths[vertex]
-                place = size if known == np.inf else np.int64(places[target])
+                place = size if known == np.inf else places[target]
                 size += known == np.inf
                 while place and keys[U((place - 1) >> 2)] > key:
                     parent = (place - 1) >> 2

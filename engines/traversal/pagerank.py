@@ -61,8 +61,8 @@ class Walk:
         """Dangling rank goes where the walk restarts: evenly to `personalise`, or else to all."""
         if not 0 < damping < 1:
             raise Refusal(f"damping must lie strictly between 0 and 1, not {damping:g}")
-        if not tolerance > 0:
-            raise Refusal(f"tolerance must be above 0, not {tolerance:g}")
+        if not 0 < tolerance < 1:
+            raise Refusal(f"tolerance must lie strictly between 0 and 1, not {tolerance:g}")
         if weighted:
             graph, divisors = _scaled_weights(graph)
         else:
@@ -130,22 +130,26 @@ class CpuStepper:
         return self._shares
 
 
-def converge(walk: Walk, stepper: Stepper, on_step: Callable[[], object] | None = None) -> Ranks:
+def converge(walk: Walk, stepper: Stepper, advance: Callable[[float], None] | None = None) -> Ranks:
     """Step until the ranks are within the tolerance of the exact ones, or as often as was asked.
 
     Each step shrinks the error by the damping at least, which bounds it twice: by the last change,
     and by the last bound. The second still falls when rounding keeps the change from doing so.
+    `advance` is told what share of the way each step went.
     """
     damping, exact = walk.damping, walk.iterations is not None
     limit = walk.max_iterations if walk.iterations is None else walk.iterations
     spread = 1 if len(walk.restart) else max(walk.graph.vertices, 1)
-    dangling, error, done = walk.first_dangling, 2.0, 0
+    dangling, error, done, shown = walk.first_dangling, 2.0, 0, 0.0
     while done < limit and (exact or error > walk.tolerance / 2):
         change, dangling = stepper.step((1 - damping + damping * dangling) / spread)
         error = damping * min(error, change / (1 - damping))
         done += 1
-        if on_step:
-            on_step()
+        if advance:
+            digits = math.log(max(error, walk.tolerance / 2) / 2) / math.log(walk.tolerance / 4)
+            share = max(done / limit, 0.0 if exact else digits)
+            advance(share - shown)
+            shown = share
     values = np.multiply(stepper.shares(), np.abs(walk.divisors), dtype=np.float64)
     values /= values.sum()
     return Ranks(values, done, error, exact or error <= walk.tolerance, stepper.blocking)

@@ -69,7 +69,7 @@ class Sweeps:
         own: NDArray[np.float64],
         values: NDArray[np.float64],
     ) -> NDArray[np.float64]:
-        """Level by level, set a vertex's value to `own` plus the sum over its row. Gives the sums."""
+        """Level by level, set each value to `own` plus the sum over its row. Gives the sums."""
         bounds = np.r_[0, np.cumsum(sizes)]
         arcs = np.add.reduceat(rows.degrees[order], bounds[:-1])
         blocked = (arcs >= BLOCKED_LEVEL_SHARE * rows.arcs) & (product is not None)

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
-from graphmill.engines.jit import fetch_add, kernel
+from graphmill.engines.jit import fetch_add, kernel, prefetch
 from graphmill.engines.traversal.dealing import Tickets, deal, useful_threads
 from graphmill.engines.traversal.instructions import U
 
 # Small blocks are widened to keep to this many, since the tile tables grow with their number.
 MAX_BLOCKS = 1 << 10
+_WRITE_AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ def _count(
         for row in range(first, min(first + (1 << range_shift), len(offsets) - 1)):
             previous = -1
             for arc in range(offsets[U(row)], offsets[U(row + 1)]):
-                block = targets[U(arc)] >> block_shift
+                block = np.int64(targets[U(arc)]) >> block_shift
                 tally[U(block), 0] += 1
                 tally[U(block), 1] += block != previous
                 previous = block
@@ -132,12 +133,15 @@ def _fill(
         for row in range(first, min(first + (1 << range_shift), len(offsets) - 1)):
             previous = -1
             for arc in range(offsets[U(row)], offsets[U(row + 1)]):
-                target = targets[U(arc)]
+                target = np.int64(targets[U(arc)])
                 block = target >> block_shift
                 opens = np.int64(block != previous)
                 previous = block
                 place, row_place = cursors[U(block), 0], cursors[U(block), 1] + opens
                 cursors[U(block), 0], cursors[U(block), 1] = place + 1, row_place
+                # There are too many streams for the processor's own prefetcher to follow.
+                prefetch(columns, place + _WRITE_AHEAD)
+                prefetch(rows, row_place + _WRITE_AHEAD)
                 columns[U(place)] = (target & local) | (opens << mark_bit)
                 rows[U(row_place)] = row - first
                 if weights is not None and tile_weights is not None:

@@ -9,7 +9,7 @@ from graphmill.engines.traversal.instructions import U, multiply_add, weigh
 from graphmill.engines.traversal.layouts import LOCAL_MASK, MARK_BIT, Tocab
 from graphmill.engines.traversal.product import Blocking, RankUpdate, Values, deliver
 
-PREFETCH_ARCS = 48
+PREFETCH_ARCS = 32
 
 # What the running sum is multiplied by, by the arc's mark: a new row starts again from zero.
 _CARRY = np.array([1.0, 0.0])
@@ -56,6 +56,26 @@ class TocabPush:
 
 
 @kernel
+def _add_arc(
+    state: tuple[int, float],
+    arc: int,
+    ahead: int,
+    window: Values,
+    columns: NDArray[np.uint32],
+    weights: NDArray[np.float64] | None,
+    partials: Values,
+) -> tuple[int, float]:
+    """Advance a row and its sum. The sum is stored after every arc, and the last store stays."""
+    prefetch(window, columns[U(arc + ahead)] & LOCAL_MASK)
+    column = columns[U(arc)]
+    opens = column >> MARK_BIT
+    term = weigh(window[U(column & LOCAL_MASK)], weights, arc)
+    row, total = state[0] + opens, multiply_add(state[1], _CARRY[U(opens)], term)
+    partials[U(row)] = total
+    return row, total
+
+
+@kernel
 def _sum_rows(
     tickets: Tickets,
     ranges: int,
@@ -67,22 +87,28 @@ def _sum_rows(
     weights: NDArray[np.float64] | None,
     values: Values,
 ) -> None:
-    """The running sum is stored after every arc, so a row's last store is the one that stays."""
+    """Each addition waits for the one before it, so two tiles are walked side by side."""
+    tiles = len(tile_arcs) - 1
     while True:
-        tile = fetch_add(tickets, 0, 1)
-        if tile >= len(tile_arcs) - 1:
+        one = fetch_add(tickets, 0, 2)
+        if one >= tiles:
             break
-        window = values[tile // ranges * block_vertices :]
-        ahead = min(PREFETCH_ARCS, len(columns) - tile_arcs[tile + 1])
-        row, total = tile_rows[tile] - 1, 0.0
-        for arc in range(tile_arcs[tile], tile_arcs[tile + 1]):
-            prefetch(window, columns[U(arc + ahead)] & LOCAL_MASK)
-            column = columns[U(arc)]
-            opens = column >> MARK_BIT
-            term = weigh(window[U(column & LOCAL_MASK)], weights, arc)
-            total = multiply_add(total, _CARRY[U(opens)], term)
-            row += opens
-            partials[U(row)] = total
+        two, after = one + 1, min(one + 2, tiles)
+        near, far = (
+            values[one // ranges * block_vertices :],
+            values[two // ranges * block_vertices :],
+        )
+        start, middle, end = tile_arcs[one], tile_arcs[two], tile_arcs[after]
+        ahead = min(PREFETCH_ARCS, len(columns) - end)
+        both = min(middle - start, end - middle)
+        first, second = (tile_rows[one] - 1, 0.0), (tile_rows[two] - 1, 0.0)
+        for k in range(both):
+            first = _add_arc(first, start + k, ahead, near, columns, weights, partials)
+            second = _add_arc(second, middle + k, ahead, far, columns, weights, partials)
+        for arc in range(start + both, middle):
+            first = _add_arc(first, arc, ahead, near, columns, weights, partials)
+        for arc in range(middle + both, end):
+            second = _add_arc(second, arc, ahead, far, columns, weights, partials)
 
 
 @kernel

@@ -56,7 +56,7 @@ def test_sampling_is_unbiased(directed):
     graph = random_graph(1, vertices=9, edges=16, directed=directed)
     dependencies = Dependencies(graph, 2)
     pairs = itertools.combinations(range(9), 2)
-    estimates = [scale(graph, dependencies.of(np.array(pair)), 2) for pair in pairs]
+    estimates = [scale(dependencies.of(np.array(pair)), 2, directed=directed) for pair in pairs]
     assert np.mean(estimates, axis=0) == expected(graph)
     assert betweenness(graph, samples=100) == expected(graph)
 
@@ -74,7 +74,7 @@ def test_path_counts_may_pass_the_largest_float(blocking):
     assert through[3::3] == pytest.approx(graph.vertices - 1 - np.arange(3, graph.vertices, 3))
     graph = diamonds(2100)
     with pytest.raises(Refusal, match="overflowed"):
-        scale(graph, Dependencies(graph, 1, Plan(blocking)).of(np.array([0])), 1)
+        scale(Dependencies(graph, 1, Plan(blocking)).of(np.array([0])), 1, directed=False)
 
 
 @pytest.mark.parametrize(("weight", "cause"), [(0, "a zero weight"), (-1, "a negative weight")])

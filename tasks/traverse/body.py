@@ -1,0 +1,110 @@
+"""Run the chosen traversals, and store a column for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from graphmill.tasks.context import Context
+from graphmill.tasks.progress import Listener
+from graphmill.tasks.stage import Result
+from graphmill.tasks.tables import with_ids
+from graphmill.tasks.traverse import algorithms, batches, findings, placement
+from graphmill.tasks.traverse.job import Answer, Job, drop_graph
+from graphmill.tasks.traverse.lookup import find_vertex
+
+
+def run(context: Context) -> Result:
+    job = _job(context)
+    _warn_of_unused(context, job)
+    try:
+        answers = _solve(context, job)
+    finally:
+        _release()
+    _warn_of_limit(context, job, answers)
+    _say_where(context, job, answers)
+    for answer in answers.values():
+        for phase, seconds in answer.seconds.items():
+            context.seconds[phase] = context.seconds.get(phase, 0.0) + seconds
+    context.seconds.setdefault("prepare", 0.0)
+    columns = {name: pa.array(a.values, mask=a.unreached) for name, a in answers.items()}
+    context.draft.write("values", with_ids(job.loaded, columns))
+    device = "gpu" if any(answer.device == "gpu" for answer in answers.values()) else "cpu"
+    return Result(_metrics(answers), findings.describe(job, answers), device)
+
+
+def _job(context: Context) -> Job:
+    loaded, settings = context.inputs["load"], context.settings.traverse
+    chosen = set(settings.algorithms)
+
+    def find(name: str, flag: str) -> int:
+        return find_vertex(loaded, name, settings.side, flag, context.warn)
+
+    source = -1
+    if settings.source is not None and chosen & {"bfs", "sssp"}:
+        source = find(settings.source, "--source")
+    restarts = settings.personalise if "pagerank" in chosen else []
+    personalise = tuple(find(name, "--personalise") for name in restarts)
+    return Job(loaded, settings, source, personalise, gpu=context.cluster.device == "gpu")
+
+
+def _solve(context: Context, job: Job) -> dict[str, Answer]:
+    # One process does each of these whole, so starting workers would gain nothing.
+    pool = context.cluster.pool(small=True)
+    if job.settings.weighted or "sssp" in job.settings.algorithms:
+        list(pool.map(algorithms.check_weights, [job]))
+    whole: list[str] = [name for name in job.settings.algorithms if name != "betweenness"]
+    listener = Listener() if pool.client else context.listener
+    answers = dict(pool.map(algorithms.solve, whole, job, pool.threads, listener))
+    if "betweenness" in job.settings.algorithms:
+        answers["betweenness"], pool = batches.solve(context, job)
+    pool.on_each(_release)
+    return {name: answers[name] for name in job.settings.algorithms}
+
+
+def _release() -> None:
+    """Workers outlive the stage, and the next one needs their memory."""
+    batches.drop_layouts()
+    drop_graph()
+
+
+def _warn_of_unused(context: Context, job: Job) -> None:
+    chosen = set(job.settings.algorithms)
+    if "sssp" in chosen and not job.loaded.metrics["weighted"]:
+        context.warn("the graph has no weights, so sssp counts every edge as 1")
+    if job.settings.weighted and not chosen & {"pagerank", "betweenness", "sssp"}:
+        context.warn("--weighted changes only pagerank and betweenness; for distances use sssp")
+
+
+def _warn_of_limit(context: Context, job: Job, answers: Mapping[str, Answer]) -> None:
+    if "pagerank" in answers and not (facts := answers["pagerank"].metrics)["converged"]:
+        context.warn(
+            f"PageRank reached its limit of {facts['iterations']:,} iterations and did not "
+            f"converge: the ranks are within {facts['error_bound']:.2g} of exact in L1, not "
+            f"{job.settings.tolerance:g}; raise --max-iterations"
+        )
+
+
+def _say_where(context: Context, job: Job, answers: Mapping[str, Answer]) -> None:
+    for name, answer in answers.items():
+        if job.gpu and answer.device == "cpu":
+            if placement.has_kernel(name, job.settings):
+                context.warn(f"{name} ran on the CPU: the graph does not fit the GPU's memory")
+            else:
+                context.note(f"{name} ran on the CPU: it has no CUDA kernel")
+
+
+def _metrics(answers: Mapping[str, Answer]) -> dict[str, Any]:
+    """`blocking` is that of the first algorithm that can be blocked, PageRank before the others."""
+    blockable = (name for name in ("pagerank", "betweenness", "bfs") if name in answers)
+    metrics: dict[str, Any] = {
+        "blocking": next((answers[name].blocking for name in blockable), "none"),
+        "iterations": 0,
+    }
+    for answer in answers.values():
+        metrics |= answer.metrics
+    metrics["algorithms"] = {
+        name: {"blocking": answer.blocking, "device": answer.device, "seconds": answer.seconds}
+        for name, answer in answers.items()
+    }
+    return metrics

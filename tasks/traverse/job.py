@@ -1,0 +1,64 @@
+"""What a worker is told about a traversal, and what it keeps between pieces of work."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from graphmill.configs.traverse import TraverseSettings
+from graphmill.engines.graph import Graph
+from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.checks import without_weights
+from graphmill.storage.outputs import Output
+from graphmill.tasks.tables import read_graph
+
+
+@dataclass(frozen=True)
+class Job:
+    loaded: Output
+    settings: TraverseSettings
+    # Vertices, where the settings have ids.
+    source: int
+    personalise: tuple[int, ...]
+    gpu: bool
+
+    def graph(self, *, weights: bool = False) -> Graph:
+        held = _held(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
+        return held.graph if weights else held.unweighted
+
+    def plan(self, threads: int) -> Plan:
+        """Call this in the worker, whose caches are the ones that count."""
+        return Plan(self.settings.blocking, threads, self.settings.block_vertices)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One algorithm's value for each vertex."""
+
+    values: NDArray[Any]
+    seconds: dict[str, float]
+    metrics: dict[str, Any] = field(default_factory=dict)
+    # True where the value is null.
+    unreached: NDArray[Any] | None = None
+    blocking: str = "none"
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class _Held:
+    graph: Graph
+
+    @cached_property
+    def unweighted(self) -> Graph:
+        """Kept, so that algorithms share its transpose."""
+        return without_weights(self.graph)
+
+
+@lru_cache(maxsize=1)
+def _held(loaded: Output, weights: bool) -> _Held:
+    return _Held(read_graph(loaded, weights=weights))
+
+
+def drop_graph() -> None:
+    _held.cache_clear()
