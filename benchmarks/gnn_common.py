@@ -15,8 +15,9 @@ from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels
 from graphmill.engines.gnn.ops import CpuOps, Ops, Precision
 from graphmill.engines.gnn.parts import Floats, Part
-from graphmill.engines.gnn.training import Epoch, Plan, Trainer
-from graphmill.engines.gnn.wire import PeerLost, Wire, connect
+from graphmill.engines.gnn.records import Epoch, PeerLost
+from graphmill.engines.gnn.training import Plan, Trainer
+from graphmill.engines.gnn.wire import Wire, connect
 from graphmill.engines.graph import Graph
 
 T = TypeVar("T")
@@ -56,7 +57,9 @@ def read_dataset(folder: Path) -> Dataset:
     graph = Graph.from_edges(len(nodes), edges["src"].to_numpy(), edges["dst"].to_numpy())
     features = nodes["features"].combine_chunks().flatten().to_numpy().reshape(len(nodes), -1)
     roles = [SPLITS.index(name) if name else UNUSED for name in nodes["split"].to_pylist()]
-    labels = Labels(nodes["label"].to_numpy().astype(np.int32), np.array(roles, np.int8))
+    labels = Labels(
+        nodes["label"].fill_null(-1).to_numpy().astype(np.int32), np.array(roles, np.int8)
+    )
     return Dataset(graph, features.astype(np.float32), labels)
 
 

@@ -1,6 +1,6 @@
 """What each part keeps of the graph around it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from graphmill.configs.base import StageSection, option
 
@@ -25,3 +25,6 @@ class ApproximateSettings(StageSection):
     @property
     def uses_overlap(self) -> bool:
         return self.approximation in ("sample", "summary")
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() if self.uses_overlap else {"approximation": self.approximation}

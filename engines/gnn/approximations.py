@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.aggregation import adjacency_rows, normalise, streamed_product
 from graphmill.engines.gnn.parts import (
     Floats,
@@ -59,14 +58,6 @@ class Surroundings:
     homes: Indices
 
 
-def check_embeddings(approximation: str) -> None:
-    if approximation == "summary":
-        raise Refusal(
-            "the summary approximation cannot train embeddings: it clusters rows once, before "
-            "training, and embeddings change every step; use ghost or halo"
-        )
-
-
 class Builder:
     """Builds one part of an undirected graph."""
 
@@ -104,7 +95,7 @@ class Builder:
     def _stand_ins(
         self, cut: Matrix, neighbours: Indices, others: RowSource
     ) -> tuple[Matrix, Matrix]:
-        """Factor the cut edges into links to extra rows, and each extra row's mean of neighbours."""
+        """Factor the cut edges into links to extra rows, and those rows' means of neighbours."""
         if self.recipe.approximation == "halo" or not cut.nnz:
             return cut, selection(np.arange(len(neighbours)), len(neighbours))
         if self.recipe.approximation == "ghost":

@@ -22,8 +22,9 @@ from graphmill.engines.gnn import kernels
 from graphmill.engines.gnn.lookup import Layout, Lookup, Round
 from graphmill.engines.gnn.ops import Ops, random_key
 from graphmill.engines.gnn.parts import Floats
+from graphmill.engines.gnn.records import TierCounts
 from graphmill.engines.gnn.shard import Shard
-from graphmill.engines.gnn.tiers import Slots, TierCounts, TieredRows
+from graphmill.engines.gnn.tiers import Slots, TieredRows
 from graphmill.engines.gnn.wire import Wire
 
 # Near zero, so that a row which training never reaches adds no noise.
@@ -40,7 +41,7 @@ class TableOptions:
 
 
 class Table:
-    """One rank's share of the embeddings, trained by row-wise Adagrad. All calls are collectives."""
+    """One rank's share of the embeddings, trained by row-wise Adagrad."""
 
     def __init__(
         self,
@@ -172,14 +173,3 @@ class Spread:
 def _summed(rows: Tensor, places: Slots, count: int) -> Tensor:
     index = torch.from_numpy(places).to(rows.device)
     return rows.new_zeros(count, rows.shape[1]).index_add_(0, index, rows)
-
-
-def heat_curve(histogram: NDArray[np.integer]) -> list[float]:
-    """The share of reads that the hottest 0%, 1% … 100% of rows take.
-
-    `histogram[k]` counts the rows that are read k times a step.
-    """
-    rows = np.r_[0, np.cumsum(histogram[::-1])]
-    reads = np.r_[0, np.cumsum((histogram * np.arange(len(histogram)))[::-1])]
-    percents = np.linspace(0, rows[-1], 101)
-    return [float(share) for share in np.interp(percents, rows, reads / max(reads[-1], 1))]

@@ -3,7 +3,6 @@
 import mmap
 import os
 import tempfile
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,16 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from graphmill.engines.errors import Refusal
+from graphmill.engines.gnn.records import TierCounts
 
 Slots = NDArray[np.int64]
-
-
-@dataclass
-class TierCounts:
-    hits: int = 0
-    misses: int = 0
-    slow_bytes: int = 0
-    """Read from the slow tier, or written to it."""
 
 
 class TieredRows:

@@ -3,9 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,9 +15,9 @@ from graphmill.engines.gnn.labels import Labels
 from graphmill.engines.gnn.network import Architecture, Network
 from graphmill.engines.gnn.ops import Ops
 from graphmill.engines.gnn.parts import Floats, Part
+from graphmill.engines.gnn.records import Epoch, Flow, Progress, TierCounts
 from graphmill.engines.gnn.step import Workload
-from graphmill.engines.gnn.tiers import TierCounts
-from graphmill.engines.gnn.wire import Flow, Wire
+from graphmill.engines.gnn.wire import Wire
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 
@@ -36,26 +35,6 @@ class Plan:
     class_weights: Floats | None = None
     table: TableOptions | None = None
     seed: int = 0
-
-
-@dataclass
-class Epoch:
-    """The loss before a step, and the validation scores after it if the ranks then agreed."""
-
-    epoch: int
-    loss: float
-    seconds: float
-    communication_seconds: float
-    val_loss: float | None = None
-    val_accuracy: float | None = None
-
-
-@dataclass
-class Progress:
-    history: list[Epoch] = field(default_factory=list)
-    best_epoch: int = 0
-    lowest_loss: float = math.inf
-    improved_at: int = 0
 
 
 class Trainer:
@@ -218,10 +197,3 @@ class Trainer:
 
 def _merit(epoch: Epoch) -> tuple[float, float]:
     return epoch.val_accuracy or 0.0, -(epoch.val_loss or 0.0)
-
-
-def median_seconds(history: list[Epoch]) -> tuple[float, float]:
-    """The median step, with and without its communication."""
-    whole = np.array([epoch.seconds for epoch in history])
-    waiting = np.array([epoch.communication_seconds for epoch in history])
-    return float(np.median(whole)), float(np.median(whole - waiting))

@@ -3,32 +3,15 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from graphmill.engines.gnn.ops import DTYPES, Precision
-
-Collective = Literal["allreduce", "all-to-all"]
-
-
-class PeerLost(RuntimeError):
-    """A collective failed. The cause lies with another rank, or the network."""
-
-
-@dataclass
-class Flow:
-    """All calls of one kind, on one rank."""
-
-    collective: Collective
-    calls: int = 0
-    buffer_bytes: int = 0
-    sent_bytes: int = 0
-    """What left the rank: for allreduce, by the ring's count."""
+from graphmill.engines.gnn.records import Collective, Flow, PeerLost
 
 
 def connect(

@@ -1,0 +1,126 @@
+"""Train on a gang of workers, or in this process when there is one rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.labels import TEST, TRAIN, VAL, balanced_weights
+from graphmill.storage.outputs import read_parquet
+from graphmill.tasks import devices, findings
+from graphmill.tasks.context import Context
+from graphmill.tasks.stage import Result
+from graphmill.tasks.train import count_ranks
+from graphmill.tasks.train.job import Job, Report, as_member, torch_has_gpu
+from graphmill.tasks.train.labels import Labelling, read_labels
+from graphmill.tasks.train.model_file import write_model
+from graphmill.tasks.train.results import write_results
+from graphmill.tasks.train.traffic import cost_metrics, traffic_table
+
+
+def run(context: Context) -> Result:
+    parts = context.inputs["approximate"].metrics
+    labelling = read_labels(context.inputs["load"], context.settings.seed)
+    labelling.check()
+    _warn_of_gaps(context, labelling)
+    jobs = _jobs(context, labelling)
+    with context.timed("kernel"):
+        reports, restarts = _train(context, jobs)
+    for name in (name for report in reports for name in report.damaged_checkpoints):
+        context.listener.warn(f"the checkpoint {name} was damaged, and was not used")
+
+    metrics, shown = write_results(context, reports, labelling)
+    traffic = traffic_table(reports)
+    context.draft.write("traffic", traffic)
+    metrics |= cost_metrics(reports, parts["vertices"], context.settings.train.embedding_dim)
+    metrics |= {
+        "parts": parts["parts"],
+        "rows": parts["rows"],
+        "rows_ratio": parts["rows_ratio"],
+        "restarts": restarts,
+        "resumed_from_epoch": reports[0].resumed_from,
+        "model_file": write_model(context, reports[0].weights, labelling),
+    }
+    calls = findings.Table(
+        "Collectives in one step",
+        ["collective", "carries", "bytes in a rank's buffer", "calls a step", "ranks"],
+        [list(row.values()) for row in traffic.to_pylist()],
+        "With one rank nothing is sent: these are the buffers that would be." * (len(jobs) == 1),
+        headline=False,
+    )
+    return Result(metrics, [*shown, calls], "gpu" if jobs[0].gpu else "cpu")
+
+
+def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
+    labels = labelling.labels
+    if not (labels.roles == VAL).any():
+        context.warn("no labelled vertex is in the val split, so the last epoch's model is kept")
+    if not (labels.roles == TEST).any():
+        context.warn("no labelled vertex is in the test split, so there is no test accuracy")
+    taught = np.bincount(labels.classes[labels.roles == TRAIN], minlength=len(labelling.classes))
+    if len(untaught := np.flatnonzero(taught == 0)):
+        context.warn(
+            f"classes with no training vertex cannot be learnt: {len(untaught):,} of "
+            f"{len(taught):,}, such as {labelling.names[untaught[0]]!r}"
+        )
+
+
+def _jobs(context: Context, labelling: Labelling) -> list[Job]:
+    settings, parts, ranks = context.settings, context.inputs["approximate"], count_ranks(context)
+    labels, classes = labelling.labels, len(labelling.classes)
+    owned = [read_parquet(file, ["index"])["index"].to_numpy() for file in parts.parts("rows")]
+    balanced = settings.train.class_weights == "balanced"
+    pool = context.cluster.pool(small=ranks == 1)
+    gpu = context.cluster.device == "gpu" and not devices.emulated()
+    if gpu and not all(pool.on_each(torch_has_gpu)):
+        if settings.cluster.device == "gpu":
+            raise InputError("--device gpu: this PyTorch cannot use the GPU; install a CUDA build")
+        context.listener.warn("this PyTorch cannot use the GPU, so training runs on the CPU")
+        gpu = False
+    return [
+        Job(
+            settings.train,
+            settings.seed,
+            context.inputs["load"],
+            parts,
+            {part: labels[owned[part]] for part in range(rank, len(owned), ranks)},
+            classes,
+            balanced_weights(labels, classes) if balanced else None,
+            gpu,
+            pool.threads,
+            context.draft,
+            context.checkpoints.folder,
+        )
+        for rank in range(ranks)
+    ]
+
+
+def _train(context: Context, jobs: Sequence[Job]) -> tuple[list[Report], int]:
+    """Every rank's report, and how often they had to be restarted."""
+    settings, cluster = context.settings.train, context.cluster
+    reached, restarts = 0.0, 0
+
+    def on_epoch(epoch: float) -> None:
+        nonlocal reached
+        advance(epoch - reached)
+        reached = epoch
+
+    def on_restart(cause: str) -> None:
+        nonlocal restarts
+        restarts += 1
+        context.listener.warn(f"{cause}; training goes on from the last checkpoint")
+
+    with context.progress("Training", settings.epochs) as advance:
+        if len(jobs) == 1 and cluster.is_local:
+            from graphmill.tasks.train.rank import run_rank
+
+            reports = [run_rank(jobs[0], on_epoch)]
+        else:
+            from graphmill.tasks.train.gang import Gang
+
+            limits = settings.rank_timeout, settings.restarts
+            gang = Gang(cluster.client(), as_member, jobs, *limits, on_epoch, on_restart)
+            with cluster.exclusive():
+                reports = gang.run()
+        on_epoch(settings.epochs)
+    return reports, restarts

@@ -1,0 +1,66 @@
+"""What the driver gives a rank, and what comes back. Neither needs torch."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.configs.train import TrainSettings
+from graphmill.engines.gnn.labels import Labels
+from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.engines.gnn.records import Flow, Progress, TierCounts
+from graphmill.storage.files import Location
+from graphmill.storage.outputs import Draft, Output
+
+if TYPE_CHECKING:
+    from graphmill.tasks.train.rendezvous import Member
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: TrainSettings
+    seed: int
+    loaded: Output
+    parts: Output
+    labels: dict[int, Labels]
+    """For the owned vertices of each of this rank's parts."""
+    classes: int
+    class_weights: Floats | None
+    gpu: bool
+    threads: int
+    draft: Draft
+    checkpoints: Location
+
+
+@dataclass(frozen=True)
+class TableReport:
+    heat: NDArray[np.intp]
+    """How many of the rank's rows are read 0, 1, 2 … times a step."""
+    counts: TierCounts
+    fast_bytes: int
+
+
+@dataclass(frozen=True)
+class Report:
+    progress: Progress
+    flows: dict[str, Flow]
+    weights: dict[str, Floats]
+    probabilities: list[tuple[Indices, Floats]]
+    data_bytes: int
+    resumed_from: int
+    damaged_checkpoints: list[str]
+    table: TableReport | None
+
+
+def as_member(member: "Member", job: Job) -> Any:
+    """A gang's work. Only the worker imports the rank's module, and so torch."""
+    from graphmill.tasks.train.rank import run_rank
+
+    return run_rank(job, member.tell, member if member.ranks > 1 else None)
+
+
+def torch_has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,98 @@
+"""How well the model did: predictions, scores by class, and the learning curves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, accuracy, class_scores
+from graphmill.engines.gnn.records import Epoch, Progress
+from graphmill.tasks import findings
+from graphmill.tasks.context import Context
+from graphmill.tasks.tables import with_ids
+from graphmill.tasks.train.job import Report
+from graphmill.tasks.train.labels import Labelling
+
+_CONVERGED_WITHIN = 0.01
+_SHOWN_CLASSES = 40
+_CHART_POINTS = 500
+_HISTORY = pa.schema(
+    [("epoch", pa.int32())]
+    + [(name, pa.float64()) for name in ("loss", "val_loss", "val_accuracy", "seconds")]
+)
+
+
+def write_results(
+    context: Context, reports: Sequence[Report], labelling: Labelling
+) -> tuple[dict[str, Any], list[findings.Finding]]:
+    labels, progress, names = labelling.labels, reports[0].progress, labelling.names
+    by_class = np.empty((len(names), len(labels.classes)), np.float32)
+    for report in reports:
+        for vertices, probabilities in report.probabilities:
+            by_class[:, vertices] = probabilities.T
+    predicted = by_class.argmax(axis=0)
+    columns = {
+        "predicted": labelling.classes.take(predicted),
+        **{f"probability_{name}": row for name, row in zip(names, by_class, strict=True)},
+        "label": labelling.given,
+        "split": labelling.split,
+    }
+    context.draft.write("predictions", with_ids(context.inputs["load"], columns))
+    history = [asdict(epoch) for epoch in progress.history]
+    context.draft.write("history", pa.Table.from_pylist(history, _HISTORY))
+
+    # Classes are scored on the split that is furthest from training.
+    role = max(r for r in (TRAIN, VAL, TEST) if (labels.roles == r).any())
+    chosen = labels.roles == role
+    scores = class_scores(labels.classes[chosen], predicted[chosen], len(names))
+    table = pa.table(
+        {"class": labelling.classes}
+        | {name: pa.array(values, mask=np.isnan(values)) for name, values in scores.items()}
+    )
+    context.draft.write("classes", table)
+    metrics = {
+        **{f"{SPLITS[r]}_accuracy": accuracy(labels, predicted, r) for r in (TEST, VAL, TRAIN)},
+        "test_macro_f1": np.nanmean(scores["f1"]) if role == TEST else None,
+        "classes": len(names),
+        "epochs": len(history),
+        "best_epoch": progress.best_epoch,
+        "epochs_to_converge": _converged(progress),
+    }
+    largest = table.sort_by([("support", "descending")]) if len(table) > _SHOWN_CLASSES else table
+    rows = [list(row.values()) for row in largest.slice(0, _SHOWN_CLASSES).to_pylist()]
+    shown = findings.Table(
+        f"Classes on the {SPLITS[role]} split",
+        ["class", "precision", "recall", "F1", "vertices"],
+        [[str(label), *rest] for label, *rest in rows],
+        f"Accuracy {metrics[f'{SPLITS[role]}_accuracy']:.1%}, with the weights of epoch "
+        f"{progress.best_epoch} of {len(history)}. Always guessing the largest class would give "
+        f"{scores['support'].max() / chosen.sum():.1%}."
+        + (f" The {len(rows)} largest of {len(table):,}." if len(rows) < len(table) else ""),
+    )
+    return metrics, [shown, *_curves(progress.history)]
+
+
+def _converged(progress: Progress) -> int | None:
+    """The first epoch whose validation accuracy is within a point of the best."""
+    best = progress.history[progress.best_epoch - 1].val_accuracy
+    if best is None:
+        return None
+    judged = ((e.epoch, e.val_accuracy) for e in progress.history if e.val_accuracy is not None)
+    return next(epoch for epoch, score in judged if score >= best - _CONVERGED_WITHIN)
+
+
+def _curves(history: Sequence[Epoch]) -> Iterator[findings.Chart]:
+    def series(**fields: str) -> dict[str, tuple[list[float], list[float]]]:
+        lines = {}
+        for name, field in fields.items():
+            known = [epoch for epoch in history if getattr(epoch, field) is not None]
+            if known := known[:: len(known) // _CHART_POINTS + 1]:
+                lines[name] = [float(e.epoch) for e in known], [getattr(e, field) for e in known]
+        return lines
+
+    losses = series(training="loss", validation="val_loss")
+    yield findings.Chart("Loss", "epoch", "cross-entropy", losses)
+    if scores := series(validation="val_accuracy"):
+        yield findings.Chart("Validation accuracy", "epoch", "accuracy", scores)
