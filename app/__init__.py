@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from graphmill.api import (
         allreduce,
         approximate,
+        compare,
         demo,
         load,
         mine,
@@ -30,6 +31,7 @@ __all__ = [
     "StageResult",
     "allreduce",
     "approximate",
+    "compare",
     "demo",
     "load",
     "mine",

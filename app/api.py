@@ -9,7 +9,13 @@ from collections.abc import Collection
 from typing import Any
 
 from graphmill.configs.parsing import Values
-from graphmill.requests import demo_settings, flow_settings, keyword_values, stage_settings
+from graphmill.requests import (
+    GRAPH_STAGES,
+    demo_settings,
+    flow_settings,
+    keyword_values,
+    stage_settings,
+)
 from graphmill.storage.store import Store
 from graphmill.tasks.outcome import RunResult, StageResult
 from graphmill.tasks.progress import Listener
@@ -65,6 +71,11 @@ def run(source: object, *, force: Collection[str] = (), **options: Any) -> RunRe
     return _flow("pipeline", source, force, options)
 
 
+def compare(source: object, *, force: Collection[str] = (), **options: Any) -> RunResult:
+    """Train under each approximation, beside one part: `compare(graph, parts=8).comparison`."""
+    return _flow("compare", source, force, options)
+
+
 def demo(*, quiet: bool = False, **options: Any) -> RunResult:
     """Run the pipeline on a generated labelled graph."""
     from graphmill.flows.launch import launch
@@ -90,14 +101,14 @@ def _flow(flow: str, source: object, force: Collection[str], options: Values) ->
     from graphmill.flows.launch import launch
 
     listener = _listener(options.pop("quiet", False))
-    settings = flow_settings(flow, source, _run_values(options))
+    settings = flow_settings(source, _run_values(options, flow))
     return _completed(
         launch(flow, settings, listener, [force] if isinstance(force, str) else force)
     )
 
 
-def _run_values(options: Values) -> Values:
-    return keyword_values(options, ["load", "cluster"])
+def _run_values(options: Values, flow: str = "pipeline") -> Values:
+    return keyword_values(options, [*(["compare"] if flow == "compare" else []), *GRAPH_STAGES])
 
 
 def _listener(quiet: bool) -> Listener:

@@ -29,11 +29,10 @@ _set = click.option(
     metavar="NAME=VALUE",
     help="Change any setting, such as train.epochs=50.  [repeatable]",
 )
-_GRAPH_STAGES = ("load", "mine", "traverse", "partition", "approximate", "train")
-_MORE_FLAGS = f"The flags of {', '.join(_GRAPH_STAGES)} work here too."
+_MORE_FLAGS = f"The flags of {', '.join(requests.GRAPH_STAGES)} work here too."
 
 
-def _flow_command(name: str, *shown: str, model: type[Settings] = Settings) -> Callable[..., Any]:
+def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
     """Declare a command that runs a flow."""
     decorators: list[Callable[..., Any]] = [
         _json,
@@ -47,7 +46,7 @@ def _flow_command(name: str, *shown: str, model: type[Settings] = Settings) -> C
         ),
         click.option("--force", is_flag=True, help="Recompute every stage."),
         click.command(name, epilog=_MORE_FLAGS),
-        flags.setting_flags(*shown, *requests.COMMON, hidden=_GRAPH_STAGES, model=model),
+        flags.setting_flags(*shown, *requests.COMMON, hidden=requests.GRAPH_STAGES),
     ]
 
     def declare(function: Any) -> Any:
@@ -83,14 +82,27 @@ def stage_command(name: str) -> click.Command:
 @_flow_command("demo")
 def demo(**options: Any) -> None:
     """Run the whole pipeline on a generated labelled graph."""
-    _launch("pipeline", requests.demo_settings(*_given(options)), options)
+    settings = requests.demo_settings(*_given(options))
+    result = _launch("pipeline", settings, options)
+    if "train" in result.stages and not options["as_json"]:
+        from graphmill.tasks.demo import against_no_approximation
+
+        print()
+        terminal.print_tables([against_no_approximation(settings, result.stages["train"])])
 
 
 @_flow_command("run", "load")
 @click.argument("source", metavar="CONFIG.yaml|GRAPH")
 def run(source: str, **options: Any) -> None:
     """Run the whole pipeline, as a Prefect flow."""
-    _launch("pipeline", requests.flow_settings("pipeline", source, *_given(options)), options)
+    _launch("pipeline", requests.flow_settings(source, *_given(options)), options)
+
+
+@_flow_command("compare", "compare", "partition")
+@click.argument("source", metavar="CONFIG.yaml|GRAPH")
+def compare(source: str, **options: Any) -> None:
+    """Train under each approximation and overlap, beside one part, and tabulate the outcome."""
+    _launch("compare", requests.flow_settings(source, *_given(options)), options)
 
 
 @_flow_command("resume")
@@ -186,10 +198,12 @@ def _forced(options: Values) -> Sequence[str]:
     return stages.NAMES if options["force"] else list(options["redo"])
 
 
-def _launch(flow: str, settings: Settings, options: Values) -> None:
+def _launch(flow: str, settings: Settings, options: Values) -> RunResult:
     from graphmill.flows.launch import launch
 
-    _show(launch(flow, settings, terminal.Terminal(), _forced(options)), options["as_json"])
+    result = launch(flow, settings, terminal.Terminal(), _forced(options))
+    _show(result, options["as_json"])
+    return result
 
 
 def _show(result: RunResult, as_json: bool) -> None:
@@ -201,7 +215,7 @@ def _show(result: RunResult, as_json: bool) -> None:
             # The first table is a stage's main finding; the report has the rest.
             tables = [found for found in findings_of(stage.output) if isinstance(found, Table)]
             terminal.print_tables(tables[:1])
-        terminal.print_tables(result.findings)
+        terminal.print_tables(result.comparison.findings() if result.comparison else [])
         paths = {"run": result.run, "report": result.report, "vertices": result.vertices}
         terminal.print_paths({name: path for name, path in paths.items() if path})
     if result.failure:

@@ -6,9 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from graphmill.configs.base import Section, mark
+from graphmill.configs.base import mark
 from graphmill.configs.parsing import Values, fields, merged, nested, takes_list
-from graphmill.configs.settings import Settings
 
 
 class SettingFlag(click.Option):
@@ -33,14 +32,14 @@ class SettingFlag(click.Option):
 
 
 def setting_flags(
-    *names: str, hidden: Iterable[str] = (), model: type[Section] = Settings
+    *names: str, hidden: Iterable[str] = ()
 ) -> Callable[[click.Command], click.Command]:
     """Give a command flags for whole sections (`train`) and single settings (`train.model`)."""
 
     def add(command: click.Command) -> click.Command:
         flags: dict[str, SettingFlag] = {}
         for name in [*names, *hidden]:
-            for setting, field in fields(model, name):
+            for setting, field in fields(name):
                 if mark(field, "flag") != "":
                     flag = SettingFlag(setting, field, hidden=name not in names)
                     flags.setdefault(flag.opts[0], flag)

@@ -8,26 +8,27 @@ from typing import Any
 from graphmill.configs.base import Section
 from graphmill.configs.errors import InputError
 from graphmill.configs.parsing import Values, fields, is_config, merged, nested, read_settings
-from graphmill.configs.settings import FLOW_SETTINGS, Settings
+from graphmill.configs.settings import Settings
 from graphmill.storage.store import Store
 from graphmill.tasks import stages
 
 # What every command and function takes.
 COMMON = ("cluster", "store", "output", "seed")
+# The stages whose options a whole run takes too.
+GRAPH_STAGES = ("load", "mine", "traverse", "partition", "approximate", "train")
 
 
 def keyword_values(options: Mapping[str, Any], reach: Sequence[str]) -> Values:
     """Keywords as nested settings. One that is no section is looked up in those within `reach`."""
     known: dict[str, str] = {}
     for name in [*reach, *COMMON]:
-        for setting, _ in fields(Settings, name):
+        for setting, _ in fields(name):
             known.setdefault(setting.rpartition(".")[2], setting)
-    sections = {name for model in FLOW_SETTINGS.values() for name in model.model_fields}
     values: Values = {}
     for name, value in options.items():
         if isinstance(value, Section):
             value = value.model_dump(exclude_unset=True)
-        if name in sections and isinstance(value, Mapping):
+        if name in Settings.model_fields and isinstance(value, Mapping):
             values = merged(values, {name: value})
         elif name in known:
             values = merged(values, nested(known[name], value))
@@ -41,19 +42,16 @@ def keyword_values(options: Mapping[str, Any], reach: Sequence[str]) -> Values:
 
 def stage_settings(name: str, graph: object, options: Mapping[str, Any]) -> Settings:
     values = keyword_values(options, [name, *stages.stage(name).flags])
-    return _with_graph(Settings, None, graph, values, {})
+    return _with_graph(None, graph, values, {})
 
 
-def flow_settings(
-    flow: str, source: object, values: Values, flags: Mapping[str, str] = {}
-) -> Settings:
+def flow_settings(source: object, values: Values, flags: Mapping[str, str] = {}) -> Settings:
     """`source` is a config file, a graph, or settings."""
-    model = FLOW_SETTINGS[flow]
     if isinstance(source, Settings):
-        return _with_graph(model, None, None, merged(source.model_dump(), values), flags)
+        return _with_graph(None, None, merged(source.model_dump(), values), flags)
     if isinstance(source, str | os.PathLike) and is_config(source):
-        return _with_graph(model, source, None, values, flags)
-    return _with_graph(model, None, source, values, flags)
+        return _with_graph(source, None, values, flags)
+    return _with_graph(None, source, values, flags)
 
 
 def demo_settings(values: Values, flags: Mapping[str, str] = {}) -> Settings:
@@ -68,9 +66,7 @@ def demo_settings(values: Values, flags: Mapping[str, str] = {}) -> Settings:
     return settings.changed("load", graph=folder.url)
 
 
-def _with_graph(
-    model: type[Settings], config: Any, graph: object, values: Values, flags: Mapping[str, str]
-) -> Settings:
+def _with_graph(config: Any, graph: object, values: Values, flags: Mapping[str, str]) -> Settings:
     load = dict(values.get("load") or {})
     nodes = load.get("nodes")
     if _is_path(graph) and _is_path(nodes):
@@ -78,11 +74,11 @@ def _with_graph(
     else:
         from graphmill.storage.objects import stage_objects
 
-        rest = read_settings(config, {**values, "load": {}}, flags=flags, model=model)
+        rest = read_settings(config, {**values, "load": {}}, flags=flags)
         load.pop("nodes", None)
         given = rest.load.graph if graph is None else graph
         load = stage_objects(given, nodes, Store.open(rest.store)) | load
-    return read_settings(config, {**values, "load": load}, flags=flags, model=model)
+    return read_settings(config, {**values, "load": load}, flags=flags)
 
 
 def _is_path(value: object) -> bool:

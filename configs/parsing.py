@@ -29,8 +29,7 @@ def read_settings(
     config: str | os.PathLike[str] | None = None,
     *overrides: Mapping[str, Any],
     flags: Mapping[str, str] = {},
-    model: type[S] = Settings,  # type: ignore[assignment]
-) -> S:
+) -> Settings:
     """The config file's settings, if there is one, under each of the overrides in turn.
 
     `flags` gives, by dotted name, the flag that an error should blame.
@@ -38,13 +37,13 @@ def read_settings(
     values: Values = {}
     lines: dict[str, str] = {}
     if config is not None:
-        values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent, model)
+        values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent, Settings)
     for override in overrides:
-        values = merged(values, anchored(override, Path.cwd(), model))
+        values = merged(values, anchored(override, Path.cwd(), Settings))
         for name in dotted(override):
             lines.pop(name, None)
     values.setdefault("store", str(Path.cwd() / Settings.model_fields["store"].default))
-    return validated(model, values, {**lines, **flags})
+    return validated(Settings, values, {**lines, **flags})
 
 
 def assignments(texts: Iterable[str]) -> Values:
@@ -116,10 +115,10 @@ def validated(model: type[S], values: Mapping[str, Any], lines: Mapping[str, str
         raise InputError(_explain(model, error.errors()[0], lines)) from None
 
 
-def fields(model: type[Section], name: str) -> Iterator[tuple[str, FieldInfo]]:
+def fields(name: str) -> Iterator[tuple[str, FieldInfo]]:
     """The settings, by dotted name, of a section (`train`) or of one setting (`train.model`)."""
     first, _, second = name.partition(".")
-    field = model.model_fields[first]
+    field = Settings.model_fields[first]
     if (section := section_of(field)) is None:
         yield name, field
         return

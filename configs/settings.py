@@ -8,6 +8,7 @@ from graphmill.configs.allreduce import AllreduceSettings
 from graphmill.configs.approximate import ApproximateSettings
 from graphmill.configs.base import Section, StageSection, option
 from graphmill.configs.cluster import ClusterSettings
+from graphmill.configs.compare import CompareSettings
 from graphmill.configs.load import LoadSettings
 from graphmill.configs.mine import MineSettings
 from graphmill.configs.notify import NotifySettings
@@ -43,6 +44,9 @@ class Settings(Section):
     )
     place: PlaceSettings = _section(PlaceSettings, "Place", "Where embedding tables should live.")
     report: ReportSettings = _section(ReportSettings, "Report", "The HTML report.")
+    compare: CompareSettings = _section(
+        CompareSettings, "Compare", "The variants that `graphmill compare` trains."
+    )
     cluster: ClusterSettings = _section(ClusterSettings, "Cluster", "Where the work runs.")
     notify: NotifySettings = _section(NotifySettings, "Notify", "Who hears of a failed run.")
 
@@ -62,7 +66,3 @@ class Settings(Section):
         old: Section = getattr(self, section)
         new = type(old).model_validate(old.model_dump(exclude_unset=True) | values)
         return self.model_copy(update={section: new})
-
-
-# Each flow, and what it takes.
-FLOW_SETTINGS: dict[str, type[Settings]] = {"pipeline": Settings}

@@ -1,11 +1,11 @@
 """One attempt at a run, inside a flow: a Prefect task a stage, and the record that resume needs."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from prefect import Task, get_client, get_run_logger, runtime
@@ -24,13 +24,11 @@ from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store, now
 from graphmill.tasks import stages
 from graphmill.tasks.cluster import Cluster
+from graphmill.tasks.compare import Comparison
 from graphmill.tasks.export import export
-from graphmill.tasks.findings import Finding
 from graphmill.tasks.outcome import Outcome, RunResult, Skipped, StageResult
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.runner import Runner
-
-S = TypeVar("S", bound=Settings)
 
 
 @dataclass
@@ -47,14 +45,14 @@ class Caller:
 CALLER: ContextVar[Caller | None] = ContextVar("graphmill_caller", default=None)
 
 
-def settings_of(model: type[S], parameters: Mapping[str, Any], changes: Iterable[str] | None) -> S:
+def settings_of(parameters: Mapping[str, Any], changes: Iterable[str] | None) -> Settings:
     """A flow run's settings, from its parameters and its deployment's."""
     defaults: dict[str, Any] = {}
     if CALLER.get() is None and (deployment := runtime.deployment.id):
         with get_client(sync_client=True) as client:
             defaults = client.read_deployment(UUID(deployment)).parameters
-    values = form.from_parameters(model, parameters, defaults)
-    settings = read_settings(None, values, assignments(filter(None, changes or ())), model=model)
+    values = form.from_parameters(Settings, parameters, defaults)
+    settings = read_settings(None, values, assignments(filter(None, changes or ())))
     if settings.load.graph is None:
         raise InputError("load.graph: no graph is given")
     return settings
@@ -98,7 +96,7 @@ class Execution:
             try:
                 yield self
             except Exception as error:
-                self._fail("run", error)
+                self.fail("run", error)
                 self._end("failed")
                 raise
             except BaseException:
@@ -121,7 +119,7 @@ class Execution:
                 if name not in branch.states:
                     self._submit(branch, name)
 
-    def finish(self, findings: Sequence[Finding] = ()) -> State[Any]:
+    def finish(self, comparison: Comparison | None = None) -> State[Any]:
         """Export the results, record the end, and give the flow's final state."""
         settings, outcomes = self.main.runner.settings, self.main.runner.outcomes
         results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
@@ -129,13 +127,13 @@ class Execution:
             try:
                 export(results.values(), Location.of(settings.output))
             except (InputError, OSError) as error:
-                self._fail("output", error)
+                self.fail("output", error)
         self._end("failed" if self._errors else "completed")
         skipped = {
             name: each.reason for name, each in outcomes.items() if isinstance(each, Skipped)
         }
         result = self._caller.result = RunResult(
-            self.run.id, results, skipped, findings, self._failure()
+            self.run.id, results, skipped, comparison, self._failure()
         )
         if result.failure:
             return Failed(message=str(result.failure))
@@ -197,12 +195,12 @@ class Execution:
         except InputError as error:
             # Mending the input may mean adding or removing a file, so resume lists them again.
             self.run.files.pop(name, None)
-            self._fail(title, error)
+            self.fail(title, error)
             get_run_logger().error("%s", error)
             return Failed(message=str(error))
         except Exception as error:
             runner.outcomes.pop(name, None)
-            self._fail(title, error)
+            self.fail(title, error)
             raise
         if isinstance(outcome, Skipped):
             listener.note(f"{title}: skipped, because {outcome.reason}")
@@ -231,7 +229,8 @@ class Execution:
             }
         self._runs.save(self.run)
 
-    def _fail(self, title: str, error: Exception) -> None:
+    def fail(self, title: str, error: Exception) -> None:
+        """Note a failure, which `finish` will report."""
         self._errors[title] = error
         self.run.stages.setdefault(title, {}).update(state="failed", cause=faults.cause(error))
 

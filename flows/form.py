@@ -1,13 +1,15 @@
 """The settings as a flow's parameters, and as the form that Prefect's UI draws from them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
+from prefect import Flow
 from pydantic import Field, WithJsonSchema
 
 from graphmill.configs.base import Section
 from graphmill.configs.parsing import Values, merged, section_of
+from graphmill.configs.settings import Settings
 from graphmill.tasks import stages
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,13 +44,15 @@ Recompute = Annotated[
 ]
 
 
-def takes_settings(model: type[Section]) -> Callable[[F], F]:
+def takes_settings(*, but: Collection[str]) -> Callable[[F], F]:
     """Spell a function's `**parameters` out as one parameter a section, for Prefect to read."""
 
     def declare(function: F) -> F:
         own = inspect.signature(function).parameters.values()
         parameters = []
-        for name, schema in _schemas(model).items():
+        for name, schema in _schemas(Settings).items():
+            if name in but:
+                continue
             default = schema.get("default")
             kind = Annotated[Any, WithJsonSchema(schema), Field(description=schema["description"])]
             parameters.append(
@@ -63,13 +67,18 @@ def takes_settings(model: type[Section]) -> Callable[[F], F]:
     return declare
 
 
-def to_parameters(settings: Section) -> Values:
-    """What the form shows for these settings."""
+def to_parameters(settings: Settings, flow: Flow[..., Any]) -> Values:
+    """What the flow's form shows for these settings."""
+    taken = flow.parameters.properties
+    return {name: value for name, value in _values(settings).items() if name in taken}
+
+
+def _values(settings: Section) -> Values:
     values: Values = {}
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         if isinstance(value, Section):
-            values[name] = to_parameters(value)
+            values[name] = _values(value)
         elif isinstance(value, bool) and field.default is None:
             values[name] = _ANSWERS[value]
         elif value is not None or field.default is not None:

@@ -3,31 +3,29 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import Any
 
 import httpx
 from prefect import Flow, get_client
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogHandler, PrefectConsoleHandler
+from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.parsing import read_settings
-from graphmill.configs.settings import FLOW_SETTINGS, Settings
+from graphmill.configs.settings import Settings
 from graphmill.flows import form
+from graphmill.flows.compare import compare
 from graphmill.flows.execution import CALLER, Caller
+from graphmill.flows.pipeline import pipeline
 from graphmill.flows.server import embedded_server
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.outcome import RunResult
 from graphmill.tasks.progress import Listener
 
-
-def flow_named(name: str) -> Flow[..., Any]:
-    found: Flow[..., Any] = getattr(import_module(f"graphmill.flows.{name}"), name)
-    return found
+FLOWS: dict[str, Flow[..., Any]] = {"pipeline": pipeline, "compare": compare}
 
 
 def launch(
@@ -45,8 +43,8 @@ def launch(
         caller = Caller(listener, resumed, embedded)
         token = CALLER.set(caller)
         try:
-            parameters = form.to_parameters(settings)
-            state = flow_named(flow)(**parameters, recompute=list(force), return_state=True)
+            parameters = form.to_parameters(settings, FLOWS[flow])
+            state = FLOWS[flow](**parameters, recompute=list(force), return_state=True)
         finally:
             CALLER.reset(token)
         if caller.result is None:
@@ -75,8 +73,7 @@ def resume(
     if runs.state(run) == "running":
         raise InputError(f"run {run.id} is still running")
     here = {"store": store.root.url}
-    model = FLOW_SETTINGS[run.flow]
-    settings = read_settings(None, run.settings, changes, here, flags=flags, model=model)
+    settings = read_settings(None, run.settings, changes, here, flags=flags)
     listener.note(f"resuming run {run.id}")
     return launch(run.flow, settings, listener, force, run)
 
@@ -101,7 +98,7 @@ def prefect_server(port: int = 0, *, full: bool = False) -> Iterator[bool]:
 
 def _flush() -> None:
     """Task states and logs travel in the background, and must arrive before the server stops."""
-    APILogHandler.flush()
+    APILogWorker.drain_all(timeout=30)
     EventsWorker.drain_all(timeout=30)
 
 

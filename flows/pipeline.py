@@ -5,19 +5,18 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from graphmill.configs.settings import Settings
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings
 from graphmill.tasks import stages
 
 
 @flow(name="graphmill-pipeline", validate_parameters=False, persist_result=False)
-@takes_settings(Settings)
+@takes_settings(but=["compare"])
 def pipeline(
     *, changes: Changes = None, recompute: Recompute = None, **parameters: Any
 ) -> State[Any]:
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
-    settings = settings_of(Settings, parameters, changes)
+    settings = settings_of(parameters, changes)
     with Execution("pipeline", settings, recompute or ()).attempt() as run:
         run.reach(run.main, stages.NAMES)
         return run.finish()

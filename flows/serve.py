@@ -12,9 +12,9 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import FLOW_SETTINGS, Settings
+from graphmill.configs.settings import Settings
 from graphmill.flows import crashes, form
-from graphmill.flows.launch import flow_named, prefect_server
+from graphmill.flows.launch import FLOWS, prefect_server
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.progress import Listener
@@ -41,7 +41,7 @@ def serve(
     with prefect_server(port, full=True) as embedded:
         api = get_current_settings().api.url or ""
         runner = Runner(f"graphmill-{name}", query_seconds=_POLL_SECONDS, limit=None)
-        for flow in FLOW_SETTINGS:
+        for flow in FLOWS:
             deployment = _deployment(flow, name, settings, schedule if flow == "pipeline" else None)
             runner.add_deployment(deployment)
             listener.note(f"serving {deployment.full_name}")
@@ -68,14 +68,11 @@ async def _run(runner: Runner, runs: Runs) -> None:
 def _deployment(
     flow: str, name: str, settings: Settings, schedule: Schedule | None
 ) -> RunnerDeployment:
-    given = settings.model_dump()
-    model = FLOW_SETTINGS[flow]
-    own = model.model_validate({key: given[key] for key in model.model_fields if key in given})
     return RunnerDeployment.from_flow(
-        flow_named(flow),
+        FLOWS[flow],
         name,
         schedules=[schedule] if schedule else [],
-        parameters=form.to_parameters(own),
+        parameters=form.to_parameters(settings, FLOWS[flow]),
         concurrency_limit=_ONE_AT_A_TIME,
         entrypoint_type=EntrypointType.MODULE_PATH,
     )

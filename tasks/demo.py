@@ -13,7 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from graphmill.configs.settings import Settings
 from graphmill.storage.files import Location
+from graphmill.tasks.findings import Table
+from graphmill.tasks.outcome import StageResult
+from graphmill.tasks.progress import Listener
+from graphmill.tasks.runner import run_stage
 
 _HOBBIES = ("chess", "climbing", "cooking", "gardening", "music", "sailing")
 _PEOPLE = 4000
@@ -50,6 +55,24 @@ def write_demo(folder: Location, seed: int) -> None:
         content = io.BytesIO()
         pq.write_table(pa.table(columns), content)
         (folder / f"{name}.parquet").replace(content.getvalue())
+
+
+def against_no_approximation(settings: Settings, trained: StageResult) -> Table:
+    """Train once more, with the cut edges dropped, to show what the approximation is worth."""
+    bare = settings.changed("approximate", approximation="none").changed("cluster", workers=1)
+    results = {
+        "none": run_stage("train", bare.model_copy(update={"output": None}), Listener()),
+        settings.approximate.approximation: trained,
+    }
+    return Table(
+        "What the approximation is worth",
+        ["approximation", "test accuracy", "rows a vertex"],
+        [
+            [name, r.metrics["test_accuracy"], r.metrics["rows_ratio"]]
+            for name, r in results.items()
+        ],
+        "`graphmill compare` does this for every approximation, on your own graph.",
+    )
 
 
 def _neighbours(random: np.random.Generator) -> NDArray[np.int64]:

@@ -13,6 +13,8 @@ from graphmill.tasks.findings import Finding, decode
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from graphmill.tasks.compare import Comparison
+
 FINDINGS_FILE = "findings.json"
 
 
@@ -91,8 +93,8 @@ class RunResult:
     stages: dict[str, StageResult]
     # Why each stage that had nothing to do was left out.
     skipped: dict[str, str]
-    # What the run adds to its stages' own findings.
-    findings: Sequence[Finding] = ()
+    # The compare flow's table.
+    comparison: Comparison | None = None
     failure: RunFailed | None = None
 
     @property
@@ -119,4 +121,6 @@ class RunResult:
             "stages": {name: result.summary() for name, result in self.stages.items()},
             "skipped": self.skipped,
         }
+        if self.comparison:
+            summary["comparison"] = self.comparison.rows
         return summary | ({"message": str(self.failure)} if self.failure else {})

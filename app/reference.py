@@ -1,0 +1,51 @@
+"""The settings reference: `python -m graphmill.reference > docs/settings.md`."""
+
+from collections.abc import Iterable
+
+from pydantic.fields import FieldInfo
+
+from graphmill.configs.base import mark
+from graphmill.configs.parsing import fields, section_of
+from graphmill.configs.settings import Settings
+from graphmill.flags import SettingFlag
+
+_OPENING = """# Settings
+
+Generated from the models in `configs/` by `python -m graphmill.reference`. A setting has the same
+name in a config file, in `--set SECTION.NAME=VALUE` and as a keyword of the Python API.
+"""
+
+
+def page() -> str:
+    declared = Settings.model_fields.items()
+    blocks = [_OPENING, _table((name, field) for name, field in declared if not section_of(field))]
+    for name, field in declared:
+        if section_of(field):
+            blocks += [f"## {name}\n\n{field.description}\n", _table(fields(name))]
+    return "\n".join(blocks)
+
+
+def _table(settings: Iterable[tuple[str, FieldInfo]]) -> str:
+    lines = ["| setting | flag | default | meaning |", "|---|---|---|---|"]
+    for name, field in settings:
+        flag = SettingFlag(name, field, hidden=False)
+        usage = " / ".join([*flag.opts, *flag.secondary_opts])
+        usage += "" if flag.is_flag else f" {flag.metavar}"
+        cells = [
+            f"`{name.rpartition('.')[2]}`",
+            "" if mark(field, "flag") == "" else f"`{usage}`",
+            _default(field.default),
+            field.description or "",
+        ]
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def _default(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
