@@ -17,19 +17,16 @@ __all__ = [
     "Emulator",
     "KernelFault",
     "Module",
-    "emulated",
     "open_device",
 ]
 
 
-def emulated() -> bool:
-    """Whether GRAPHMILL_CUDA asks for the emulator in place of a GPU."""
+def open_device() -> Device:
+    """This process's GPU, or the emulator if GRAPHMILL_CUDA asks for it.
+
+    Call it in the worker, never in a parent that has yet to start them.
+    """
     choice = os.environ.get("GRAPHMILL_CUDA", "")
     if choice not in ("", "emulator"):
         raise Refusal(f"GRAPHMILL_CUDA is {choice!r}: set it to 'emulator', or leave it unset")
-    return bool(choice)
-
-
-def open_device() -> Device:
-    """This process's GPU. Call it in the worker, never in a parent that has yet to start them."""
-    return Emulator() if emulated() else Gpu()
+    return Emulator() if choice else Gpu()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from graphmill.engines.cuda.device import DeviceArray, Module, Shape
-from graphmill.engines.cuda.emulator.build import Toolchain
+from graphmill.engines.cuda.emulator.build import Check, Toolchain
 from graphmill.engines.cuda.emulator.memory import EmulatedArray
 from graphmill.engines.cuda.emulator.module import EmulatedModule
 
@@ -21,8 +21,8 @@ LANE_ORDERS: tuple[LaneOrder, ...] = ("forward", "reverse")
 class Emulator:
     """`lane_order` orders lanes, warps and blocks alike: a missing barrier may show in only one.
 
-    `sanitize` runs each launch under AddressSanitizer. `portable` switches fibers with ucontext, as
-    happens anyway on processors other than x86-64.
+    `check` runs each launch under AddressSanitizer, or looks for races. `portable` switches fibers
+    with ucontext, as happens anyway on processors other than x86-64.
     """
 
     name = "emulator"
@@ -31,7 +31,7 @@ class Emulator:
         self,
         lane_order: LaneOrder = "forward",
         *,
-        sanitize: bool = False,
+        check: Check | None = None,
         portable: bool = False,
         memory: int = 1 << 30,
         multiprocessors: int = 2,
@@ -42,7 +42,7 @@ class Emulator:
         self.multiprocessors = multiprocessors
         self.cache_bytes = cache_bytes
         self._reverse = lane_order == "reverse"
-        self._toolchain = Toolchain(sanitize, portable)
+        self._toolchain = Toolchain(check, portable)
         self._memory = memory
         self._allocations = weakref.WeakValueDictionary[int, NDArray[np.uint8]]()
 

@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from graphmill.engines.cuda.device import CompileError
 from graphmill.engines.cuda.signature import MAX_BLOCK, Signature, Signatures, without_comments
@@ -17,31 +18,41 @@ from graphmill.engines.errors import Refusal
 
 _HERE = Path(__file__).parent
 _FLAGS = ("-std=c++17", "-fPIC", "-fno-strict-aliasing", "-fno-exceptions", "-fcf-protection=none")
-_SANITIZERS = ("-g1", "-fsanitize=address,alignment,bounds", "-fno-sanitize-recover=all")
 _DYNAMIC_SHARED = re.compile(
     r"\bextern\s+__shared__\s+(?:__align__\(\w+\)\s*)?(?P<type>[\w\s]+?)\s+(?P<name>\w+)\s*\[\s*\]"
 )
 _STATIC_SHARED = re.compile(r"(?:\bstatic\s+)?\b__shared__\b(?P<declaration>[^;]*);")
 
 
+Check = Literal["addresses", "races"]
+_CHECK_FLAGS: dict[Check | None, str] = {
+    None: "",
+    "addresses": "-g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all",
+    # Only the instrumentation: the scheduler stands in for ThreadSanitizer's library.
+    "races": "-gdwarf-4 -g1 -fsanitize=thread --param=tsan-distinguish-volatile=1 "
+    "--param=tsan-instrument-func-entry-exit=0 -nodefaultlibs",
+}
+
+
 @dataclass(frozen=True)
 class Toolchain:
-    sanitize: bool
+    check: Check | None
     portable: bool
 
     def runtime(self) -> Path:
         """The scheduler, shared by all kernels."""
         flags = ["-O2", "-shared"]
-        flags += ["-DEMU_SANITIZE"] * self.sanitize + ["-DEMU_PORTABLE"] * self.portable
+        flags += ["-DEMU_SANITIZE"] * (self.check == "addresses")
+        flags += ["-DEMU_PORTABLE"] * self.portable
         return _build("runtime", '#include "runtime.cpp"\n', flags)
 
     def library(self, source: str, signatures: Signatures) -> Path:
-        flags = ["-O1", "-shared", "-fno-threadsafe-statics", "-Werror=return-type"]
-        flags += _SANITIZERS if self.sanitize else ()
+        flags = ["-O1", "-shared", "-Werror=return-type"]
+        flags += _CHECK_FLAGS[self.check].split()
         return _build("kernel", _translate(source, signatures), [*flags, str(self.runtime())])
 
     def sanitized_host(self) -> Path:
-        flags = [*_SANITIZERS, str(self.runtime()), "-ldl"]
+        flags = [*_CHECK_FLAGS["addresses"].split(), str(self.runtime()), "-ldl"]
         return _build("sanitized", '#include "sanitized.cpp"\n', flags)
 
 
@@ -63,7 +74,7 @@ def _static_shared(found: re.Match[str]) -> str:
     """Blocks run one at a time, so they can share a static variable."""
     declarators = re.sub(r"\[[^\]]*\]", "", found["declaration"]).split(",")
     names = [re.findall(r"\w+", declarator)[-1] for declarator in declarators]
-    notes = "".join(f" static emu::Shared emu_{name}(&{name}, sizeof {name});" for name in names)
+    notes = "".join(f" emu::Shared emu_{name}(&{name}, sizeof {name});" for name in names)
     return f"static{found['declaration']};{notes}"
 
 

@@ -108,13 +108,18 @@ EMU_REDUCE(min, min, int) EMU_REDUCE(min, min, unsigned)
 EMU_REDUCE(max, max, int) EMU_REDUCE(max, max, unsigned)
 EMU_REDUCE(and, bit_and, unsigned) EMU_REDUCE(or, bit_or, unsigned) EMU_REDUCE(xor, bit_xor, unsigned)
 
+#ifdef __SANITIZE_THREAD__
+#define EMU_INDIVISIBLE __attribute__((no_sanitize_thread, noipa)) inline
+#define EMU_NOTE(at) emu::access(at, emu::Use::atomic, __builtin_return_address(0))
+#else
+#define EMU_INDIVISIBLE inline
+#define EMU_NOTE(at)
+#endif
+
 // No fiber is ever interrupted, so a plain update is atomic.
-#define EMU_ATOMIC(name, T, updated)      \
-  inline T atomic##name(T* at, T value) { \
-    T old = *at;                          \
-    *at = (updated);                      \
-    return old;                           \
-  }
+#define EMU_UPDATE(T, updated) { EMU_NOTE(at); T old = *at; *at = (updated); return old; }
+#define EMU_ATOMIC(name, T, updated) \
+  EMU_INDIVISIBLE T atomic##name(T* at, T value) EMU_UPDATE(T, updated)
 #define EMU_INTEGER_ATOMICS(T)                  \
   EMU_ATOMIC(Add, T, old + value)               \
   EMU_ATOMIC(Exch, T, value)                    \
@@ -123,7 +128,8 @@ EMU_REDUCE(and, bit_and, unsigned) EMU_REDUCE(or, bit_or, unsigned) EMU_REDUCE(x
   EMU_ATOMIC(And, T, old & value)               \
   EMU_ATOMIC(Or, T, old | value)                \
   EMU_ATOMIC(Xor, T, old ^ value)               \
-  inline T atomicCAS(T* at, T expected, T value) { return atomicExch(at, *at == expected ? value : *at); }
+  EMU_INDIVISIBLE T atomicCAS(T* at, T expected, T value) \
+      EMU_UPDATE(T, old == expected ? value : old)
 EMU_INTEGER_ATOMICS(int) EMU_INTEGER_ATOMICS(unsigned) EMU_INTEGER_ATOMICS(unsigned long long)
 EMU_ATOMIC(Sub, int, old - value) EMU_ATOMIC(Sub, unsigned, old - value)
 EMU_ATOMIC(Add, float, old + value) EMU_ATOMIC(Add, double, old + value)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import subprocess
 import threading
@@ -23,8 +24,8 @@ class EmulatedModule:
     def __init__(self, source: str, toolchain: Toolchain, reverse: bool) -> None:
         self._signatures = Signatures(source)
         self._path = toolchain.library(source, self._signatures)
-        self._reverse = reverse
-        self._host = toolchain.sanitized_host() if toolchain.sanitize else None
+        self._modes = reverse, toolchain.check == "races"
+        self._host = toolchain.sanitized_host() if toolchain.check == "addresses" else None
         if self._host is None:
             self._library = ctypes.CDLL(str(self._path))
             self._run = ctypes.CDLL(str(toolchain.runtime())).emu_launch
@@ -36,7 +37,7 @@ class EmulatedModule:
         values = self._signatures.bind(name, grid, block, args, shared_bytes, EmulatedArray)
         if not grid:
             return
-        shape = _words(grid, block, shared_bytes, self._reverse)
+        shape = _words(grid, block, shared_bytes, *self._modes)
         run = self._launch_here if self._host is None else self._launch_sanitized
         if fault := run(symbol(name), shape, values):
             raise KernelFault(f"{name}: {fault}")
@@ -44,7 +45,13 @@ class EmulatedModule:
     def _launch_here(self, entry: str, shape: bytes, values: tuple[Any, ...]) -> str:
         with _ONE_AT_A_TIME:
             fault = self._run(self._library[entry], shape, _words(*map(_word, values)))
-        return str(fault.decode()) if fault else ""
+        return re.sub(r"@([0-9a-f]+)", self._line_at, fault.decode()) if fault else ""
+
+    def _line_at(self, offset: re.Match[str]) -> str:
+        command = ["addr2line", "--inlines", "--exe", str(self._path), offset[1]]
+        places = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        line = re.search(r"kernel\.cu:(\d+)", places)
+        return f"line {line[1]}" if line else "an unknown line"
 
     def _launch_sanitized(self, entry: str, shape: bytes, values: tuple[Any, ...]) -> str:
         # Views of one allocation must still overlap in the other process.

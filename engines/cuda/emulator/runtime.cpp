@@ -5,6 +5,7 @@
 
 #include "runtime.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "fiber.h"
+#include "races.h"
 
 #ifdef EMU_SANITIZE
 #include <sanitizer/asan_interface.h>
@@ -54,12 +56,17 @@ struct Warp {
 struct Region {
   void* address;
   u64 bytes;
+
+  bool holds(const void* place) const { return u64(place) - u64(address) < bytes; }
 };
 
 Thread threads[MAX_THREADS];
 Warp warps[MAX_THREADS / 32];
 Fiber scheduler;
-std::vector<Region> static_shared;
+// The __shared__ variables declared outside any function, and all that this block has met.
+std::vector<Region> file_shared, block_shared;
+Races races;
+bool find_races;
 const Kernel* kernel;
 u64* arguments;
 int barrier_votes, barrier_result;
@@ -145,6 +152,7 @@ bool release_barrier(u32 warp_count) {
     return report(waiting, threads[waiting].line, cause), false;
   }
   for (u32 w = 0; w < warp_count; w++) warps[w] = {warps[w].at_barrier, 0, 0};
+  races.barrier();
   barrier_result = barrier_votes;
   barrier_votes = 0;
   return true;
@@ -171,6 +179,11 @@ void run_block(bool reverse) {
       }
     }
   } while (release_barrier(warp_count));
+}
+
+bool is_shared(const void* address) {
+  return std::any_of(block_shared.begin(), block_shared.end(),
+                     [=](Region region) { return region.holds(address); });
 }
 
 bool allocate_stacks(u32 count) {
@@ -217,6 +230,7 @@ u64 warp_collective(Op op, u32 mask, u64 value, int source, int line) {
               lanes[lane].line);
     }
     exchange(lanes, op, mask);
+    if (op == Op::sync && find_races) races.sync_warp(mask);
     warp.at_collective &= ~mask;
     warp.ready |= mask;
   }
@@ -233,8 +247,51 @@ int block_barrier(bool predicate, int line) {
 }
 
 Shared::Shared(const volatile void* address, u64 bytes) {
-  static_shared.push_back({const_cast<void*>(address), bytes});
-  std::memset(const_cast<void*>(address), RUBBISH, bytes);
+  Region region = {const_cast<void*>(address), bytes};
+  if (!kernel) {
+    file_shared.push_back(region);
+    return;
+  }
+  if (is_shared(region.address)) return;
+  block_shared.push_back(region);
+  std::memset(region.address, RUBBISH, bytes);
+}
+
+void access(const void* address, Use use, const void* code) {
+  if (!kernel || Region{threads[threadIdx.x].stack, STACK}.holds(address)) return;
+  bool shared = is_shared(address);
+  const Access* earlier = races.note(address, shared, use, code);
+  if (!earlier) return;
+  Dl_info library;
+  dladdr(code, &library);
+  // One before the return address is still in the call.
+  auto offset = [&](const void* place) { return u64(place) - u64(library.dli_fbase) - 1; };
+  const char* uses[] = {"read", "write", "atomic"};
+  std::snprintf(message, sizeof message,
+                "race on %s memory: %s at @%llx by block %u, thread %u; %s at @%llx by block %u, "
+                "thread %u",
+                shared ? "shared" : "global", uses[int(earlier->use)], offset(earlier->code),
+                earlier->block, earlier->thread, uses[int(use)], offset(code), blockIdx.x,
+                threadIdx.x);
+  suspend();
+}
+
+// The calls that g++ puts before every access under -fsanitize=thread.
+#define CALLER __builtin_return_address(0)
+#define HOOKS(bytes)                                                                           \
+  void __tsan_read##bytes(void* at) { access(at, Use::read, CALLER); }                         \
+  void __tsan_write##bytes(void* at) { access(at, Use::write, CALLER); }                       \
+  void __tsan_volatile_read##bytes(void*) {}                                                   \
+  void __tsan_volatile_write##bytes(void* at) { access(at, Use::atomic, CALLER); }
+extern "C" {
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+void __tsan_init() {}
+void __tsan_read_range(char* at, u64 bytes) {
+  for (u64 i = 0; i < bytes; i++) access(at + i, Use::read, CALLER);
+}
+void __tsan_write_range(char* at, u64 bytes) {
+  for (u64 i = 0; i < bytes; i++) access(at + i, Use::write, CALLER);
+}
 }
 
 extern "C" const char* emu_launch(const Kernel* to_run, const Launch* launch, u64* values) {
@@ -245,16 +302,20 @@ extern "C" const char* emu_launch(const Kernel* to_run, const Launch* launch, u6
   gridDim = {u32(launch->grid), 1, 1};
   blockDim = {u32(launch->block), 1, 1};
   *message = 0;
+  find_races = launch->find_races;
 
   unsigned char* fence = dynamic_shared + launch->shared_bytes;
   std::memset(fence, RUBBISH, FENCE);
   FORBID(fence, sizeof dynamic_shared - launch->shared_bytes);
   for (u32 turn = 0; turn < gridDim.x && !*message; turn++) {
     blockIdx.x = launch->reverse ? gridDim.x - 1 - turn : turn;
-    std::memset(dynamic_shared, RUBBISH, launch->shared_bytes);
-    for (Region region : static_shared) std::memset(region.address, RUBBISH, region.bytes);
+    block_shared = file_shared;
+    block_shared.push_back({dynamic_shared, launch->shared_bytes});
+    for (Region region : block_shared) std::memset(region.address, RUBBISH, region.bytes);
     run_block(launch->reverse);
   }
+  kernel = nullptr;
+  races.forget();
   ALLOW(dynamic_shared, sizeof dynamic_shared);
   if (*message) return message;
   if (std::count(fence, fence + FENCE, RUBBISH) != FENCE)

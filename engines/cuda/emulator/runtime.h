@@ -16,7 +16,7 @@ struct Kernel {
 };
 
 struct Launch {
-  u64 grid, block, shared_bytes, reverse;
+  u64 grid, block, shared_bytes, reverse, find_races;
 };
 
 enum class Op { sync, shuffle, ballot, match, add, min, max, bit_and, bit_or, bit_xor };
@@ -26,6 +26,11 @@ u64 warp_collective(Op op, u32 mask, u64 value, int source, int line);
 
 // Waits for the whole block, and counts the threads whose predicate holds.
 int block_barrier(bool predicate, int line);
+
+enum class Use { read, write, atomic };
+
+// Looks for a race between this access, made at `code`, and the earlier ones.
+void access(const void* address, Use use, const void* code);
 
 // Ends the launch.
 void fault(int line, const char* format, ...);

@@ -8,15 +8,16 @@ from graphmill.engines.cuda.gpu import Gpu
 from graphmill.engines.cuda.signature import Signatures
 from graphmill.engines.errors import Refusal
 
+CHECKS = {"sanitized": "addresses", "races": "races"}
 each_device = pytest.mark.parametrize(
     "target", [*LANE_ORDERS, pytest.param("gpu", marks=pytest.mark.gpu)]
 )
 
 
 def open_target(target, **emulator_options):
-    """The device that `each_device` names, or "sanitized". Skips where the GPU is missing."""
-    if target == "sanitized":
-        return Emulator(sanitize=True, **emulator_options)
+    """The device that `each_device` names, "sanitized" or "races". Skips without the GPU."""
+    if target in CHECKS:
+        return Emulator(check=CHECKS[target], **emulator_options)
     if target != "gpu":
         return Emulator(target, **emulator_options)
     try:

@@ -121,9 +121,11 @@ def test_atomics(target):
     assert (wide[0], real[0]) == (192 << 40, VALUES.sum() / 4)
 
 
-@pytest.mark.parametrize("mode", ["portable", "sanitize"])
+@pytest.mark.parametrize(
+    "mode", [{"portable": True}, {"check": "addresses"}, {"check": "races"}], ids=str
+)
 def test_other_modes_give_the_same_answers(mode):
-    device = Emulator(**{mode: True})
+    device = Emulator(**mode)
     check_collectives(device)
     check_shared_memory(device)
 

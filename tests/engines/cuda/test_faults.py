@@ -33,6 +33,23 @@ WRONG_ANSWERS = {
     "no_syncwarp": "__shared__ int s[2]; if (t % 32 == 31) s[t / 32] = 5; out[t] = s[t / 32];",
     "stale_shared": "__shared__ int s; if (!t && !blockIdx.x) s = 5; __syncthreads(); out[t] = s;",
 }
+RACES = {
+    "no_atomic": ("*out += 1;", "global memory: .* by block 0, thread 0; .* thread 1"),
+    "two_blocks": ("out[t] = 1;", "write at .* by block 0, thread 0; write at .* by block 1"),
+    "read_of_atomic": ("if (!t) atomicAdd(out, 1); else out[t] = *out;", "atomic at .*; read at"),
+    "shuffle_as_fence": (
+        "__shared__ int s[64]; s[t] = t; __shfl_sync(~0u, t, 0); atomicAdd(out, s[t ^ 1]);",
+        "shared memory",
+    ),
+    "other_warp": (
+        "extern __shared__ int s[]; s[t] = t; __syncwarp(); atomicAdd(out, s[t ^ 32]);",
+        "shared memory",
+    ),
+}
+NO_RACE = (
+    "__shared__ int s[64]; s[t] = 1; __syncwarp(); int a = s[t ^ 1]; __syncthreads();"
+    "s[t ^ 32] = 2; if (*(volatile int*)out >= 0) atomicAdd(out, a);"
+)
 
 
 def source(bodies):
@@ -43,7 +60,9 @@ def source(bodies):
 
 
 SOURCE = source(
-    {name: body for name, (body, _) in (DEADLOCKS | WILD_ACCESSES).items()} | WRONG_ANSWERS
+    {name: body for name, (body, _) in (DEADLOCKS | WILD_ACCESSES | RACES).items()}
+    | WRONG_ANSWERS
+    | {"no_race": NO_RACE}
 )
 
 
@@ -81,13 +100,32 @@ def test_shared_memory_does_not_outlive_its_block():
 @pytest.mark.parametrize("name", WILD_ACCESSES)
 def test_the_sanitizer_finds_wild_accesses(name):
     with pytest.raises(KernelFault, match=WILD_ACCESSES[name][1]) as fault:
-        run(Emulator(sanitize=True), name)
+        run(Emulator(check="addresses"), name)
     assert "kernel.cu:" in str(fault.value)
 
 
 def test_the_sanitizer_still_reports_deadlocks():
     with pytest.raises(KernelFault, match="has returned"):
-        run(Emulator(sanitize=True), "half_ballot")
+        run(Emulator(check="addresses"), "half_ballot")
+
+
+@pytest.mark.parametrize("name", RACES)
+def test_a_race_is_found(name):
+    line = 1 + SOURCE[: SOURCE.index(name)].count("\n")
+    with pytest.raises(KernelFault, match=f"race on .*{RACES[name][1]}") as fault:
+        run(Emulator(check="races"), name, grid=2)
+    assert str(fault.value).count(f"at line {line} ") == 2
+
+
+def test_ordered_accesses_are_no_race():
+    assert run(Emulator(check="races"), "no_race", grid=2)[0] == 128
+
+
+def test_shared_memory_may_be_declared_outside_a_function():
+    device, body = Emulator(), "if (!blockIdx.x) s = 5; out[blockIdx.x] = s;"
+    out = device.zeros(2, np.int32)
+    device.compile("__shared__ int s;" + source({"k": body})).launch("k", 2, 1, out)
+    assert list(device.download(out)) == [5, -1]
 
 
 def test_a_compile_error_names_its_line():

@@ -197,9 +197,10 @@ def test_an_unknown_source_is_refused():
         CudaDependencies(graph, 9, Plan(), Emulator()).of(np.array([0, -1]))
 
 
-def test_every_kernel_passes_the_sanitizer(monkeypatch):
+@pytest.mark.parametrize("target", ["sanitized", "races"])
+def test_every_kernel_passes_the_checks(target, monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_ARCS", 2048)
-    device, graph = open_target("sanitized"), mixed_graph(True)
+    device, graph = open_target(target), mixed_graph(True)
     for blocking in ("none", "tocab-pull", "tocab-push"):
         check_pagerank(device, graph, small_blocks(blocking), weighted=True, personalise=[5])
     for blocking in ("none", "tocab-pull"):
