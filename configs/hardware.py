@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from graphmill.configs import units
 from graphmill.configs.base import Section
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import parse_yaml, dotted
+from graphmill.configs.parsing import dotted, parse_yaml
 
 S = TypeVar("S", bound=Section)
 PLATFORMS = Path(__file__).parent / "platforms"

@@ -27,17 +27,18 @@ class _Rings:
 
     def lap(self, add: bool, ready: Sequence[Ints]) -> Ints:
         """Reduce-scatter, leaving each member `blocks(1)`, or all-gather; gives last arrivals."""
-        after = np.roll(self.members, -1, axis=1)
+        after, arrived = np.roll(self.members, -1, axis=1), NONE
         for step in range(self.members.shape[1] - 1):
             first = self.blocks((not add) - step)
             sent = self.builder.send(self.members, after, first, self.width, add)
-            self.builder.needs(sent, *ready)
+            # Every partial sum holds the sender's own part, while a result is only passed on.
+            self.builder.needs(sent, arrived, *(ready if add or not step else ()))
             self.builder.follows(sent, self._sent)
-            self._sent, ready = sent, [np.roll(sent, 1, axis=1)]
-        return ready[0]
+            self._sent, arrived = sent, np.roll(sent, 1, axis=1)
+        return arrived
 
     def allreduce(self, ready: Ints) -> Ints:
-        return self.lap(False, [self.lap(True, [ready])])
+        return self.lap(False, [self.lap(True, [ready]), ready])
 
 
 def ring(orders: Ints) -> Schedule:

@@ -5,102 +5,20 @@ m devices is the best design at or below m, so more devices never give a slower 
 counts are asked for and in whatever order. Counts whose bound cannot win are never designed.
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from graphmill.engines.collectives import packing, wiring
+from graphmill.engines.collectives import wiring
+from graphmill.engines.collectives.design import CLOSE, SHALLOW, Design, Plan
 from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.packing import Packing
-from graphmill.engines.collectives.wiring import Indices, Wiring
 from graphmill.engines.errors import Refusal
-
-if TYPE_CHECKING:
-    from graphmill.engines.collectives.search import Search
 
 # Up to this many worker ports, trees are weighed by linear program and more wirings are tried.
 MOST_EXACT_PORTS = 640
 RUNGS_A_TREE = {True: 16, False: 8}
-ROUNDS = 400
-# A search stops once it is this close to its bound.
-CLOSE = 1.003
 ROUNDING = 1 + 1e-9
-# The price of depth, for each least ratio of latency to transfer time.
-DEPTH_PRICES = ((0.5, 1.0), (0.05, 0.3), (0.001, 0.03), (0.0, 0.0))
-MOST_DEPTHS = 4
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A wiring, with the trees to use on it at the size for which it was chosen."""
-
-    wiring: Wiring
-    packing: Packing
-    seconds: float
-
-
-@dataclass(eq=False)
-class _Design:
-    """A wiring, and every packing found on it."""
-
-    network: DirectConnect
-    wiring: Wiring
-    exact: bool
-    found: list[Packing] = field(default_factory=list)
-    searches: dict[float, Search] = field(default_factory=dict)
-
-    @cached_property
-    def _shallowest(self) -> tuple[Indices, Packing]:
-        return packing.shallowest(self.wiring)
-
-    @cached_property
-    def _evident(self) -> list[Packing]:
-        return [*packing.evident(self.wiring), self._shallowest[1]]
-
-    def _time(self, trees: Packing, size: float) -> float:
-        return self.network.seconds(size, trees.rate, trees.hops)
-
-    def best(self, size: float) -> Plan:
-        trees = min([*self._evident, *self.found], key=lambda each: self._time(each, size))
-        return Plan(self.wiring, trees, self._time(trees, size))
-
-    def bound(self, size: float) -> float:
-        return self.network.seconds(size, self.wiring.most_rate, self._shallowest[1].hops)
-
-    def _depth_price(self, size: float) -> float:
-        transfer = self.network.seconds(size, self.wiring.most_rate, 0)
-        ratio = self._shallowest[1].hops * self.network.latency / transfer
-        return next(price for least, price in DEPTH_PRICES if ratio >= least)
-
-    def _is_close(self, size: float) -> bool:
-        return self.best(size).seconds <= CLOSE * self.bound(size)
-
-    def search(self, size: float) -> None:
-        """Look for trees that suit a size, unless the evident ones can hardly be beaten."""
-        price = self._depth_price(size)
-        if price in self.searches or self._is_close(size):
-            return
-        # Imported here because Numba takes longer to start than most plans take to make.
-        from graphmill.engines.collectives.search import Search
-
-        search = self.searches[price] = Search(self.wiring, self._shallowest[0], price, self.exact)
-        search.explore(ROUNDS)
-        *shallower, deepest = search.depths()
-        self.found.append(widest := search.weigh(deepest))
-        for hops in shallower[:MOST_DEPTHS] if price else ():
-            if self.network.seconds(size, widest.rate, hops) < self.best(size).seconds:
-                self.found.append(search.weigh(hops))
-
-    def polish(self, size: float) -> None:
-        search = self.searches.get(self._depth_price(size))
-        if search and self.exact and not self._is_close(size):
-            hops = self.best(size).packing.hops if search.depth_price else self.wiring.nodes
-            self.found.append(search.improve(max(hops, search.depths()[0])))
 
 
 def _split(devices: int, clusters: int) -> tuple[int, ...]:
@@ -115,8 +33,8 @@ class Planner:
         self.network, self.sizes, self.size = network, sorted(sizes), max(sizes)
         self._exact = network.workers * network.ports <= MOST_EXACT_PORTS
         self._floors: dict[int, float] = {}
-        self._winners: dict[int, tuple[_Design, Plan]] = {}
-        self._drafts: tuple[int, list[_Design]] = (-1, [])
+        self._winners: dict[int, tuple[Design, Plan]] = {}
+        self._drafts: tuple[int, list[Design]] = (-1, [])
 
     def rungs(self) -> list[int]:
         """The device counts that are designed: every one, unless a full tree is large."""
@@ -140,14 +58,17 @@ class Planner:
 
         yield beside(trees, 1), True
         yield beside(0, 2 * trees + 2), True
-        if self._exact:
+        if not self._exact:
+            return
+        yield beside(0, snug), True
+        # Where latency counts the bound rules out fewer counts, so each must cost less.
+        if network.tree_hops * network.latency < SHALLOW * network.lower_bound(self.size, devices):
             yield beside(0, snug), False
-            yield beside(0, snug), True
             yield beside(trees, 2), False
             for full in range(max(1, trees - 2), trees):
                 yield beside(full, snug - full), True
 
-    def _designs(self, devices: int) -> list[_Design]:
+    def _designs(self, devices: int) -> list[Design]:
         if self._drafts[0] != devices:
             network = self.network
             trees, extra = divmod(devices, network.tree_devices)
@@ -155,17 +76,17 @@ class Planner:
             if devices < network.conventional_devices:
                 recipes = dict.fromkeys(self._recipes(devices))
                 wirings += filter(None, (wiring.clustered(network, *each) for each in recipes))
-            self._drafts = devices, [_Design(network, each, self._exact) for each in wirings]
+            self._drafts = devices, [Design(network, each, self._exact) for each in wirings]
         return self._drafts[1]
 
-    def _loses(self, design: _Design, devices: int) -> bool:
+    def _loses(self, design: Design, devices: int) -> bool:
         """Whether the conventional approach with these devices is faster at some size."""
         return any(
             design.best(size).seconds > ROUNDING * self.network.conventional(size, devices)
             for size in self.sizes
         )
 
-    def _winner(self, devices: int) -> tuple[_Design, Plan]:
+    def _winner(self, devices: int) -> tuple[Design, Plan]:
         if devices not in self._winners:
             floor, best, seconds = self._floor(devices), None, math.inf
             for design in sorted(self._designs(devices), key=lambda d: d.best(self.size).seconds):
@@ -186,7 +107,7 @@ class Planner:
             )
         return self._floors[devices]
 
-    def _choose(self, devices: int) -> tuple[_Design, Plan]:
+    def _choose(self, devices: int) -> tuple[Design, Plan]:
         network = self.network
         if not network.connects(devices):
             raise Refusal(
@@ -194,7 +115,7 @@ class Planner:
                 f"{devices or 'no'} aggregation device{'s' * (devices != 1)}: give them two ports, "
                 f"or at least {network.tree_devices} devices of {network.device_ports} ports"
             )
-        best: tuple[_Design, Plan] | None = None
+        best: tuple[Design, Plan] | None = None
         to_beat = math.inf
         for rung in reversed([rung for rung in self.rungs() if rung <= devices]):
             hops = network.fewest_hops(rung)

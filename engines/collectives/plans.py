@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from graphmill.engines.collectives import algorithms, verify
+from graphmill.engines.collectives.design import Plan
 from graphmill.engines.collectives.direct import DirectConnect
 from graphmill.engines.collectives.packing import centre
-from graphmill.engines.collectives.planner import Plan
 from graphmill.engines.collectives.schedule import Schedule
 from graphmill.engines.collectives.topology import Link, Topology
 from graphmill.engines.collectives.wiring import Wiring, adjacency

@@ -16,7 +16,7 @@ from graphmill.engines.collectives.wiring import Indices, Wiring
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-STEP = 0.06
+STEP = 0.08
 MOST_GROUPS = 24
 SHARPNESS = (150.0, 1500.0)
 BALANCE_STEPS = 60
@@ -124,13 +124,15 @@ class Search:
         kept = np.flatnonzero(weights > 1e-7 * weights.max())
         return pack([trees[i] for i in kept], weights[kept].tolist(), max(hops[i] for i in kept))
 
-    def improve(self, most_hops: int) -> Packing:
+    def improve(self) -> Packing:
         """Column generation: look for trees that are cheap at the program's dual prices."""
-        packing = self.weigh(most_hops)
+        self._walk(self._prices, 2 * TREES_AN_LP_ROUND)
+        self._prices /= self._prices.sum()
+        packing = self.weigh(self.wiring.nodes)
         for _ in range(LP_ROUNDS):
             # The duals alone swing wildly, so they are averaged with the settled prices.
             self._walk(self._duals / self._duals.sum() + self._prices, TREES_AN_LP_ROUND)
-            packing = self.weigh(most_hops)
+            packing = self.weigh(self.wiring.nodes)
         return packing
 
 

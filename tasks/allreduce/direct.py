@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.engines.collectives import plans
+from graphmill.engines.collectives.design import Plan
 from graphmill.engines.collectives.direct import DirectConnect
 from graphmill.engines.collectives.forecast import exchange
-from graphmill.engines.collectives.planner import Plan, Planner
+from graphmill.engines.collectives.planner import Planner
 from graphmill.engines.collectives.wiring import Wiring
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.allreduce.fixed import diagram
