@@ -71,8 +71,7 @@ class HostRenumberer:
         return ranks
 
     def simplify(self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates) -> Simple:
-        if not (keys[1:] >= keys[:-1]).all():
-            keys, weights = sort_edges(keys, weights)
+        keys, weights = sort_edges(keys, weights)
         first = np.ones(len(keys), np.bool_)
         np.not_equal(keys[1:], keys[:-1], out=first[1:])
         if rule == "count" or (rule == "sum" and weights is None):
@@ -96,6 +95,8 @@ def sort_edges(
     keys: Keys, weights: NDArray[np.float64] | None
 ) -> tuple[Keys, NDArray[np.float64] | None]:
     """Sort by key. Equal keys keep their order, and `keys` may be overwritten."""
+    if (keys[1:] >= keys[:-1]).all():
+        return keys, weights
     if weights is None:
         keys.sort()
         return keys, None

@@ -32,7 +32,7 @@ class _Converter:
     dialect: Dialect
     columns: names.EdgeColumns
     header: list[str] | None
-    mark: Mark | None
+    mark: Mark
 
     def __call__(self, block: Block) -> Edges:
         at = self.columns
@@ -77,7 +77,7 @@ def read_edgelist(text: TextFile, settings: LoadSettings) -> EdgeFile:
                 directed = stated[1].lower() == "directed"
                 file = replace(file, directed="unless symmetric" if directed else False)
         elif size := re.match(r"#\s*Nodes:\s*\d+\s+Edges:\s*([0-9]{1,18})\b", line):
-            promise = Promise(int(size[1]), text.place(at), binding=False, or_half=True)
+            promise = Promise(int(size[1]), text.place(at), comment=True, or_half=True)
             file = replace(file, promise=promise)
     return file
 
@@ -93,9 +93,7 @@ def read_konect(text: TextFile, settings: LoadSettings) -> EdgeFile:
         entries, rows, columns = map(int, size.groups())
         declared = (rows, columns) if bipartite or settings.bipartite else (max(rows, columns),)
         check_declared(sum(declared), entries, text.place(1))
-        file = replace(
-            file, declared=declared, promise=Promise(entries, text.place(1), or_half=True)
-        )
+        file = replace(file, declared=declared, promise=Promise(entries, text.place(1)))
     return file
 
 
@@ -141,6 +139,12 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
             f"column: {show(text.head.lines[row.line])}"
         )
     warnings = layout.warnings()
+    top = None if settings.header else layout.header
+    if top and not is_header(top.cells) and not any(map(names.sounds_like_column, top.cells)):
+        warnings.append(
+            f"{text.place(top.line)}: took {show(text.head.lines[top.line])} as the columns' "
+            "names; if it is an edge, give --no-header"
+        )
     commented = (
         None if layout.header or settings.header is False else _commented_header(layout, is_header)
     )
@@ -156,8 +160,6 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
     mark = settings.decimal or layout.decimal_mark(
         [] if columns.weight is None else [columns.weight]
     )
-    if mark is None and layout.dialect.delimiter != ";" and columns.weight is not None:
-        mark = None if any("," in cell for cell in layout.column(columns.weight)) else "point"
     start = layout.first_line
     if layout.header is None and (commented or layout.dialect.ids == "integers"):
         start = layout.rows[0].line

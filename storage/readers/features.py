@@ -13,7 +13,7 @@ from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_numpy, whole
 from graphmill.storage.readers.node_files import NodeCells
 from graphmill.storage.readers.parquet import is_numeric
-from graphmill.storage.readers.values import NUMBER, Mark, Place, decimal_mark, matches, numbers
+from graphmill.storage.readers.values import NUMBER, Mark, Place, matches, numbers
 
 _MISSING = r"(?i)|na|n/a|#n/a|nan|null|none|-|\?"
 _ZERO = "; --missing-features zero takes it as 0"
@@ -27,7 +27,7 @@ def read_features(
     chosen = _choose(cells, settings, taken)
     if not chosen:
         return None, []
-    mark = settings.decimal or _decimal_mark(cells, chosen)
+    mark = settings.decimal or (cells.layout.decimal_mark(chosen) if cells.layout else "point")
     blocks = [_values(cells, at, mark) for at in chosen]
     matrix = np.hstack(blocks)
     if matrix.shape[1] == 0:
@@ -91,17 +91,7 @@ def _is_numeric(cells: NodeCells, at: int) -> bool:
     return bool(2 * np.count_nonzero(matches(strings, f"{NUMBER}|(?i:true|false)")) > given)
 
 
-def _decimal_mark(cells: NodeCells, chosen: list[int]) -> Mark | None:
-    if cells.layout is None:
-        return "point"
-    columns = [whole(cells.table.column(at)) for at in chosen if not _is_list(cells, at)]
-    commas = (pc.any(pc.match_substring(column, ",")).as_py() for column in columns)
-    if cells.layout.dialect.delimiter != ";" and not any(commas):
-        return "point"
-    return next(filter(None, map(decimal_mark, columns)), None)
-
-
-def _values(cells: NodeCells, at: int, mark: Mark | None) -> NDArray[np.float32]:
+def _values(cells: NodeCells, at: int, mark: Mark) -> NDArray[np.float32]:
     """One column as rows of numbers, with NaN for what is missing."""
     column, what = whole(cells.table.column(at)), f"the feature {cells.table.column_names[at]!r}"
     if not _is_list(cells, at):
@@ -128,7 +118,7 @@ def _values(cells: NodeCells, at: int, mark: Mark | None) -> NDArray[np.float32]
 
 
 def _scalars(
-    column: pa.Array, what: str, place: Place, mark: Mark | None, is_text: bool
+    column: pa.Array, what: str, place: Place, mark: Mark, is_text: bool
 ) -> NDArray[np.float32]:
     if not is_text:
         if not is_numeric(column.type):

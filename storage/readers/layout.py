@@ -50,18 +50,21 @@ class Layout:
     def column(self, at: int) -> list[str]:
         return [row.cells[at] for row in self.rows if at < len(row.cells) and row.cells[at]]
 
-    def decimal_mark(self, columns: list[int]) -> Mark | None:
-        """None where 1,234 or 1.234 could still be either."""
+    def decimal_mark(self, columns: list[int]) -> Mark:
+        """What the sample tells of these columns."""
         cells = [cell for at in columns for cell in self.column(at) if not is_integer(cell)]
         if self.dialect.delimiter != ";" and not any("," in cell for cell in cells):
-            return "point" if cells or self.dialect.delimiter == "," else None
-        return decimal_mark(pa.array(cells, pa.string()))
+            return "likely point"
+        return decimal_mark(pa.array(cells, pa.string())) or "unknown"
 
     def warnings(self) -> list[str]:
-        if not self.title or self.header is not None:
-            return []
-        first = self.title[0]
-        return [f"{self.text.place(first.line)}: skipped {show(' '.join(first.cells))} as a title"]
+        """Of lines that were skipped as a title, and could have been data."""
+        lines = self.text.head.lines
+        return [
+            f"{self.text.place(row.line)}: skipped {show(lines[row.line])} as a title"
+            for row in self.title
+            if self.header is None or len(row.cells) == self.dialect.width
+        ]
 
 
 def sniff(
@@ -86,7 +89,9 @@ def sniff(
             raise InputError(f"{text.name}: no data in its first {len(text.head.lines):,} lines")
         return Layout(text, dialect, None, [], [])
     width = _commonest([len(row.cells) for row in rows])
-    top = None if header is False else _find_header(rows, width, is_header)
+    top = None if header is False else _named_header(rows, width, is_header)
+    if top is None and header is not False:
+        top = _worded_header(rows, width)
     if top is not None:
         layout = Layout(text, dialect, rows[top], rows[top + 1 :], rows[:top])
     else:
@@ -161,38 +166,42 @@ def _commonest(widths: list[int]) -> int:
     return max(counts, key=lambda width: (counts[width], width > 1))
 
 
-def _find_header(rows: list[Row], width: int, is_header: IsHeader) -> int | None:
-    body = rows[len(rows) // 2 :] if len(rows) > 1 else []
-    numeric = [at for at in range(width) if body and _mostly_numbers(body, at)]
+def _named_header(rows: list[Row], width: int, is_header: IsHeader) -> int | None:
+    """A row of known names, unless what stands above it is data."""
     found = None
     for at, row in enumerate(rows[:_TITLE_LINES]):
-        cells = row.cells
-        if is_header(cells):
-            # A title may read "Payments from A to B", so the row nearest the data wins.
-            if found is not None and cells == rows[found].cells:
+        if not is_header(row.cells):
+            full = len(row.cells) == width and all(row.cells)
+            if is_number(row.cells[0]) or (full and (found is not None or _recurs(row, rows))):
                 break
-            found = at
-            if len(cells) == width:
-                break
-        elif len(cells) == width and all(cells):
-            if not numeric or any(is_number(cells[column]) for column in numeric):
-                break
-            if found is not None and len(rows[found].cells) > width:
-                break
-            # Words above numbers. Beside a name that recurs, they are a bad value instead.
-            if not any(map(is_number, cells)) and not _recurs(cells, rows[at + 1 :]):
-                found = at
-        elif is_number(cells[0]):
-            break
+        elif len(row.cells) == width:
+            return at if at == 0 or not _recurs(row, rows) else None
+        else:
+            found = at  # It may yet be a title, such as "Payments from A to B".
     return found
+
+
+def _worded_header(rows: list[Row], width: int) -> int | None:
+    """A row of words, right above a column that holds nothing but numbers."""
+    for at in range(min(_TITLE_LINES, len(rows) - 1)):
+        cells, below = rows[at].cells, rows[at + 1 :]
+        if is_number(cells[0]) or (len(cells) == width and _recurs(rows[at], rows)):
+            break
+        if len(cells) == width and not any(map(is_number, cells)):
+            columns = ([row.cells[c] for row in below if row.cells[c:]] for c in range(width))
+            if any(any(column) and all(map(is_number, filter(None, column))) for column in columns):
+                return at
+    return None
 
 
 def _mostly_numbers(rows: list[Row], at: int) -> bool:
     return 2 * sum(at < len(row.cells) and is_number(row.cells[at]) for row in rows) > len(rows)
 
 
-def _recurs(cells: list[str], rows: list[Row]) -> bool:
-    return any(not set(cells).isdisjoint(row.cells) for row in rows if row.cells != cells)
+def _recurs(row: Row, rows: list[Row]) -> bool:
+    """Whether a row shares a word with another, as edges do and headers do not."""
+    words = {cell for cell in row.cells if cell and not is_number(cell)}
+    return any(not words.isdisjoint(other.cells) for other in rows if other.cells != row.cells)
 
 
 def _count_titles(rows: list[Row], width: int) -> int:

@@ -94,6 +94,8 @@ class _Place:
             if self.is_folder():
                 found = self._walk()
             elif is_web(self.root) or self.exists():
+                if self.remote is None and not os.path.isfile(self.root):
+                    raise InputError(f"{self.given}: is a pipe or a device; save it as a file")
                 return [self.root]
             elif glob.has_magic(self.root):
                 found = [file for match in self._matches() for file in _Place(match).files()]

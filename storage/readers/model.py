@@ -44,11 +44,14 @@ Piece = Callable[[int], Iterator[Edges]]
 
 @dataclass(frozen=True)
 class Promise:
-    """A header's count of entries. A file that breaks a `binding` one is refused."""
+    """A header's count of entries. A file that breaks it is refused, unless it is only a `comment`.
+
+    `or_half` allows for headers that count each edge twice, or for files that list it twice.
+    """
 
     entries: int
     place: str
-    binding: bool = True
+    comment: bool = False
     or_half: bool = False
 
     def check(self, held: int) -> str | None:
@@ -59,7 +62,7 @@ class Promise:
         text += f"but the file holds {held:,}"
         if held < self.entries:
             text += ", so it may be truncated"
-        if self.binding and (held < self.entries or not self.or_half):
+        if not self.comment:
             raise InputError(text)
         return text
 

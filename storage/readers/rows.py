@@ -196,7 +196,7 @@ def _tidy_columns(
         return None
     if dialect.delimiter is None and (quotes or len(blanks) > 1):
         return None
-    if quotes and (data.count(b'"') % 2 or re.search(rb'(^|[\n,;|\t]) +"', data)):
+    if quotes and (data.count(b'"') % 2 or _pads_a_quote(data)):
         return None
     first_line = data[: data.index(b"\n")].decode()
     span = len(dialect.cells(first_line)) if quotes else first_line.count(delimiter) + 1
@@ -233,6 +233,11 @@ def _tidy_columns(
     if not all(string_lengths(columns[at]).all() for at in needed):
         return None
     return {position: columns[position] for position in wanted}
+
+
+def _pads_a_quote(data: bytes) -> bool:
+    """Arrow takes a quote that follows a blank as part of the value."""
+    return b' "' in data and re.search(rb'(^|[\n,;|\t]) +"', data) is not None
 
 
 def _may_hold_comment(data: bytes, dialect: Dialect) -> bool:

@@ -15,7 +15,9 @@ from graphmill.storage.readers.buffers import first_true, string_offsets, to_num
 Place = Callable[[int], str]
 """Names the file and the line of a row."""
 
-Mark = Literal["point", "comma"]
+Mark = Literal["point", "comma", "likely point", "unknown"]
+"""A decimal mark. With "likely point", a block's own values must settle what 1,234 means. With
+"unknown", as where semicolons hint at a European locale, they must settle 1.234 too."""
 
 NUMBER = r"[+\-−]?([0-9][0-9.,'’ \x{a0}\x{202f}]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?"
 _IS_NUMBER = re.compile(r"[+\-−]?([0-9][0-9.,'’]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?")
@@ -122,24 +124,20 @@ def decimal_mark(strings: pa.Array) -> Mark | None:
 
 
 def numbers(
-    strings: pa.Array, what: str, place: Place, mark: Mark | None = "point", *, advice: str = ""
+    strings: pa.Array, what: str, place: Place, mark: Mark = "likely point", *, advice: str = ""
 ) -> NDArray[np.float64]:
-    """Finite numbers. With no `mark`, the values must settle it or not depend on it."""
+    """Finite numbers."""
     data = strings.buffers()[2]
     text = b"" if data is None else data.to_pybytes()
-    if mark is None and (b"," in text or b"." in text) and (mark := decimal_mark(strings)) is None:
-        row = first_true(matches(strings, r"[+\-−]?[0-9]+[.,][0-9]{3}"))
-        if row is not None:
-            raise InputError(
-                f"{place(row)}: {what} {show(strings[row])} may have a decimal mark or a thousands "
-                "separator: say which with --decimal point or --decimal comma"
-            )
+    if mark not in ("point", "comma"):
+        doubtful = b"," in text or (mark == "unknown" and b"." in text)
+        mark = _settled_mark(strings, what, place) if doubtful else "point"
     values = None if mark == "comma" and b"." in text else _floats(strings)
     if values is None:
-        if (row := first_true(~matches(strings, _written(mark or "point")))) is not None:
+        if (row := first_true(~matches(strings, _written(mark)))) is not None:
             cell = strings[row].as_py()
             cause = f"{show(cell)} is not a number" if cell else "is empty"
-            if is_number(cell) and mark:
+            if is_number(cell):
                 cause += f" with a decimal {mark}"
             raise InputError(f"{place(row)}: {what} {cause}{advice}")
         grouping, point = (".", ",") if mark == "comma" else (",", ".")
@@ -149,6 +147,16 @@ def numbers(
     if (row := first_true(~np.isfinite(values))) is not None:
         raise InputError(f"{place(row)}: {what} {show(strings[row])} is not a finite number")
     return values
+
+
+def _settled_mark(strings: pa.Array, what: str, place: Place) -> Mark:
+    mark = decimal_mark(strings)
+    if mark is None and (row := first_true(matches(strings, r".*[.,][0-9]{3}"))) is not None:
+        raise InputError(
+            f"{place(row)}: {what} {show(strings[row])} may have a decimal mark or a thousands "
+            "separator: say which with --decimal point or --decimal comma"
+        )
+    return mark or "point"
 
 
 def _floats(strings: pa.Array) -> NDArray[np.float64] | None:

@@ -93,6 +93,7 @@ class Shuffle:
         if self.job.directed is None and sum(each.imbalance for each in ranges) % 2**64 == 0:
             directed = False
             runs, ranges = self._sort(chunks, directed)
+        (self.shared.scratch.folder / "runs").remove()
         starts = [0, *accumulate(each.rows for each in ranges)]
         parts = [(part, _stretches(ranges, starts, rows)) for part, rows in edge_parts(starts[-1])]
         self._each("Writing edges", _write_part, parts, self.draft, ranges[0].weighted)
@@ -137,6 +138,8 @@ class Shuffle:
 
     def _sort(self, chunks: list[str], directed: bool) -> tuple[list[_Run], list[_Range]]:
         runs = self._each("Renumbering", _sort_chunk, chunks, directed)
+        if self.job.directed is not None:
+            (self.shared.scratch.folder / "chunks").remove()
         step = self.shared.sample_step
         sample = np.sort(np.concatenate([np.empty(0, np.int64), *(run.sample for run in runs)]))
         every = max(1, RANGE_EDGES // step)
@@ -176,10 +179,10 @@ def _spill_piece(number: int, piece: Piece, shared: _Shared) -> tuple[list[str],
     for edges in piece(shared.threads):
         batches.add(edges)
         if batches.nbytes >= shared.chunk_bytes:
-            chunks.append(_spill_chunk(f"chunk-{number}-{len(chunks)}", batches, shared))
+            chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
             batches, entries = Batches(), entries + batches.entries
     if batches.src:
-        chunks.append(_spill_chunk(f"chunk-{number}-{len(chunks)}", batches, shared))
+        chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
     return chunks, entries + batches.entries
 
 
@@ -206,8 +209,8 @@ def _sort_chunk(number: int, chunk: str, shared: _Shared, directed: bool) -> _Ru
     dst = tables[-1].take(scratch.get(f"{chunk}.dst", np.int32), mode="clip")
     weights = scratch.get(f"{chunk}.weights", np.float64) if shared.weighted else None
     keys, weights = sort_edges(*edge_keys(src, dst, weights, directed))
-    scratch.put_edges(f"run-{number}", keys, weights)
-    return _Run(f"run-{number}", len(src), len(keys), keys[:: shared.sample_step].copy())
+    scratch.put_edges(f"runs/{number}", keys, weights)
+    return _Run(f"runs/{number}", len(src), len(keys), keys[:: shared.sample_step].copy())
 
 
 def _merge_range(
@@ -218,10 +221,10 @@ def _merge_range(
     inside = (keys >= low) & (keys < high)
     keys, weights = keys[inside], None if weights is None else weights[inside]
     simple = shared.renumberer.simplify(keys, weights, shared.rule)
-    shared.scratch.put_edges(f"range-{number}", simple.keys, simple.weights)
+    shared.scratch.put_edges(f"ranges/{number}", simple.keys, simple.weights)
     tilt = imbalance(simple.keys) if weigh_balance else 0
     return _Range(
-        f"range-{number}", len(simple.keys), simple.conflicts, tilt, simple.weights is not None
+        f"ranges/{number}", len(simple.keys), simple.conflicts, tilt, simple.weights is not None
     )
 
 

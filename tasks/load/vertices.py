@@ -137,10 +137,13 @@ def _warn_of_odd_ids(job: Job, sides: list[pa.Array]) -> None:
         )
         return
     numeric = matches(ids, "-?[0-9]+")
-    respelt = matches(ids, r"-?[0-9]+[.,]0+|[0-9]{1,3}([,.' ][0-9]{3})+")
-    odd = respelt if respelt.any() else ~numeric
-    if numeric.any() and odd.any() and (respelt.any() or 10 * odd.sum() <= len(ids)):
+    formatted = matches(
+        ids, r"-?[0-9]+[.,]0+|-?[0-9]{1,3}([,.'’ \x{a0}\x{202f}][0-9]{3})+([.,]0+)?"
+    )
+    odd = ~numeric
+    if odd.any() and ((numeric | formatted).all() or 10 * odd.sum() <= len(ids)):
+        look = "look like formatted numbers" if formatted[odd].all() else "stand among integers"
         job.warn(
             f"{job.name}: ids such as {show(ids[int(odd.argmax())])} ({int(odd.sum()):,} in all) "
-            "stand among integers; each is a vertex of its own, and all ids are kept as text"
+            f"{look}; every id is kept as text, and each spelling is a vertex of its own"
         )
