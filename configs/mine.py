@@ -58,6 +58,10 @@ class MineSettings(StageSection):
             raise ValueError("per_vertex needs something to count: add --pattern or --motifs")
         return self
 
+    @property
+    def uses_labels(self) -> bool:
+        return self.frequent is not None or any(":" in pattern for pattern in self.patterns)
+
     def chosen_patterns(self) -> tuple[str, ...]:
         """The patterns to count, each once."""
         if self.patterns or self.motifs or self.frequent:

@@ -18,9 +18,11 @@ from graphmill.engines.threads import on_threads
 if TYPE_CHECKING:
     from graphmill.engines.cuda import Device
 
+_PILOT_SLICES = 128
+
 
 class Counter:
-    """Making one compiles the kernels, or loads them from disk. `run` is then the algorithm alone."""
+    """Making one compiles or loads the kernels, so that `run` is the algorithm alone."""
 
     def __init__(
         self, job: Job, graph: RankedGraph, *, threads: int = 1, device: "Device | None" = None
@@ -73,6 +75,15 @@ class Counter:
         if job.per_vertex:
             tally.credits = self._weigh(credits)
         return tally
+
+    def forecast(self) -> float:
+        """Roughly the seconds that one thread needs for the job, from a thin slice of the roots."""
+        roots = dealt_roots(self.graph.vertices, _PILOT_SLICES // 2, _PILOT_SLICES)
+        pairs = list(zip(self._runners[0], self._blank_credits(None), strict=True))
+        started = perf_counter()
+        for runner, at in pairs:
+            runner(roots, at)
+        return (perf_counter() - started) * _PILOT_SLICES
 
     def _blank_credits(self, shared: list[NDArray[np.int64]] | None) -> list[NDArray[np.int64]]:
         """An array for each term. Threads share those in which only roots are written."""

@@ -1,6 +1,6 @@
 """A plan: nested loops that bind pattern vertices, and a sum of products of set sizes inside them.
 
-A plan is data. The cost model prices it, `explain` prints it, and both generators turn it into code.
+A plan is data. The cost model prices it, `explain` prints it, and two generators make it code.
 """
 
 from dataclasses import dataclass, replace
@@ -63,7 +63,7 @@ class Product:
 
 @dataclass(frozen=True)
 class Membership:
-    """When the vertex bound at a level lies in a set: these pairs are adjacent, and these ascend."""
+    """A bound vertex lies in a set if these pairs of levels are adjacent, and these ascend."""
 
     adjacent: tuple[tuple[int, int], ...]
     ascending: tuple[tuple[int, int], ...]
@@ -149,7 +149,7 @@ class Plan:
 
     @cached_property
     def stored(self) -> tuple[Where, ...]:
-        """The sets that a search by marks keeps as lists: each is built once, as early as can be."""
+        """The sets that a search by marks keeps as lists: each built once, as early as can be."""
         late = [w for w in self.sizes if w != w.hoisted]
         sets = {w.hoisted for w in (*self.loops, *late, *self.tables) if w.joined}
         return tuple(sorted(w for w in sets if not w.is_range))

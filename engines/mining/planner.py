@@ -37,7 +37,7 @@ def enumerations(
 
 
 def _broken_orders(pattern: Pattern) -> Iterator[tuple[Permutation, Pairs, int]]:
-    """Matching orders, each with an ordering of its vertices and the symmetries that this breaks."""
+    """Matching orders, each with bounds on its vertices and the symmetries that they break."""
     vertices = range(pattern.size)
     if pattern.is_clique and not pattern.labels:
         # Ascending is the orientation by degree, and a clique's group is too large to list.
@@ -80,7 +80,7 @@ def _independent_sets(pattern: Pattern) -> list[tuple[int, ...]]:
 
 
 def _orders(pattern: Pattern, vertices: Iterable[int], *, greedy: bool) -> Iterator[Permutation]:
-    """Orders that stay connected where they can; greedy ones take the best-connected vertex next."""
+    """Orders that stay connected if they can. Greedy ones take a best-connected vertex next."""
     members = frozenset(vertices)
 
     def extend(order: Permutation, group: Sequence[Permutation]) -> Iterator[Permutation]:

@@ -6,7 +6,7 @@ Only a plan's integers reach generated source. Labels arrive at run time, as cod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from graphmill.engines.mining.plan import Plan, Where
+from graphmill.engines.mining.plan import NO_LABEL, Plan, Where
 
 
 class Writer:
@@ -31,6 +31,10 @@ class Writer:
 
     def text(self) -> str:
         return "\n".join(self._lines) + "\n"
+
+    def label_slots(self) -> list[int]:
+        pattern = self.plan.pattern
+        return sorted({self.plan.label_of(v) for v in range(pattern.size)} - {NO_LABEL})
 
     def size(self, where: Where) -> str:
         return f"size{self.plan.sizes.index(where)}"

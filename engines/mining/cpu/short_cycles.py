@@ -24,7 +24,7 @@ def count_triangles(
     marks: NDArray[np.uint8],
     at: NDArray[np.int64],
 ) -> int:
-    """Count the triangles whose middle vertex is a root, and credit their vertices if `at` has room.
+    """Count the triangles whose middle vertex is a root, and credit their vertices in `at`.
 
     From the middle, only the part of the lowest vertex's row past the root is scanned: half the
     work of starting at the lowest. Whole blocks are read, since what precedes it is never marked.

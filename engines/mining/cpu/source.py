@@ -64,10 +64,6 @@ class _NumbaWriter(Writer):
         in_loops = sum(0 in where.joined for where in plan.loops)
         return in_loops + any(0 in where.joined for where in plan.needed)
 
-    def label_slots(self) -> list[int]:
-        pattern = self.plan.pattern
-        return sorted({self.plan.label_of(v) for v in range(pattern.size)} - {NO_LABEL})
-
     def skip_if(self, conditions: list[str]) -> None:
         if conditions:
             with self.block(f"if {' or '.join(conditions)}"):

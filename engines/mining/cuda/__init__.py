@@ -1,0 +1,1 @@
+"""Mining on a GPU: the CUDA generator, and the kernels that no plan describes."""

@@ -1,0 +1,106 @@
+"""The matches themselves, a bounded block at a time."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engines.mining.cpu.cliques import CliqueSearch
+from graphmill.engines.mining.cpu.runners import Roots, plan_search
+from graphmill.engines.mining.formulas import Compiler
+from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
+from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.ranked import RankedGraph
+
+if TYPE_CHECKING:
+    from graphmill.engines.mining.cuda.runners import DeviceGraph
+
+Block = NDArray[np.uint32]
+# Takes matches, a row each, and says whether to stop.
+Sink = Callable[[Block], bool]
+
+BLOCK_ITEMS = 1 << 20
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How to list a pattern. Cliques and stars too large for a plan have none."""
+
+    pattern: Pattern
+    plan: Plan | None
+    order: tuple[int, ...]  # the pattern vertex in each column that the search writes
+
+
+def plan_listing(
+    graph: RankedGraph, pattern: Pattern, *, induced: bool = False, gpu: bool = False
+) -> Listing:
+    if pattern.size <= MAX_VERTICES:
+        return Listing(pattern, *Compiler(graph, gpu=gpu).listing(pattern, induced=induced))
+    hubs_first = sorted(range(pattern.size), key=lambda vertex: -len(pattern.neighbours[vertex]))
+    return Listing(pattern, None, tuple(hubs_first))
+
+
+def list_matches(
+    listing: Listing,
+    graph: RankedGraph,
+    roots: Roots,
+    write: Callable[[Block], object],
+    *,
+    limit: int | None = None,
+    device: "DeviceGraph | None" = None,
+    block_items: int = BLOCK_ITEMS,
+) -> int:
+    """Pass `write` the matches from these roots, and give their number.
+
+    A row holds the graph's own vertex numbers, in the pattern's vertex order.
+    """
+    size, columns, listed = listing.pattern.size, np.argsort(listing.order), 0
+    rows = max(block_items // size, 1)
+    rows = rows if limit is None else min(rows, limit)
+
+    def sink(block: Block) -> bool:
+        nonlocal listed
+        block = block[: None if limit is None else limit - listed]
+        if len(block):
+            write(graph.order[block[:, columns]])
+            listed += len(block)
+        return listed == limit
+
+    if listing.plan and device:
+        device.list(listing.plan, roots, rows, sink)
+    elif listing.plan:
+        _stream(plan_search(listing.plan, graph), roots, rows, size, sink)
+    elif listing.pattern.is_clique:
+        _stream(CliqueSearch(graph, size).list, roots, rows, size, sink)
+    else:
+        stars = (
+            (root, *leaves)
+            for root in roots.tolist()
+            for leaves in combinations(graph.row(root).tolist(), size - 1)
+        )
+        while (block := list(islice(stars, rows))) and not sink(np.array(block, np.uint32)):
+            pass
+    return listed
+
+
+def _stream(search: Callable[..., object], roots: Roots, rows: int, size: int, sink: Sink) -> None:
+    """Run a kernel that calls back whenever its buffer is full, so it never has to be resumed."""
+    buffer = np.empty(rows * size, np.uint32)
+    failures: list[BaseException] = []
+
+    def flush(filled: int) -> bool:
+        try:
+            return sink(buffer[:filled].reshape(-1, size))
+        except BaseException as failure:  # it cannot cross the kernel's frames
+            failures.append(failure)
+            return True
+
+    callback = _CALLBACK(flush)
+    search(roots, buffer, ctypes.cast(callback, ctypes.c_void_p).value)
+    if failures:
+        raise failures[0]

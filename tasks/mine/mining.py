@@ -1,0 +1,37 @@
+"""One run of the stage: its graph, and the workers that it has so far needed."""
+
+from dataclasses import dataclass
+
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.tasks.context import Context
+from graphmill.tasks.mine import resident
+from graphmill.tasks.mine.resident import Subject
+from graphmill.tasks.pool import Pool
+
+# Below this much work for one thread, starting workers costs more than they save.
+SMALL_SECONDS = 6.0
+
+
+@dataclass
+class Mining:
+    context: Context
+    subject: Subject
+    graph: RankedGraph
+    _workers: Pool | None = None
+
+    def pool(self, seconds: float) -> Pool:
+        """Where to run work of about this length, with the graph in place."""
+        if self._workers:
+            return self._workers
+        # A parent that has touched a GPU can no longer start one worker for each.
+        small = seconds < SMALL_SECONDS and not self.subject.gpu
+        pool = self.context.cluster.pool(small=small)
+        if pool.client is not None:
+            self._workers = pool
+            with self.context.timed("prepare"):
+                pool.on_each(resident.prepare, self.subject)
+        return pool
+
+    def release(self) -> None:
+        if self._workers:
+            self._workers.on_each(resident.release)
