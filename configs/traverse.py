@@ -8,10 +8,8 @@ from graphmill.configs.base import StageSection, option
 
 Algorithm = Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]
 
-# The algorithms whose result each setting can change.
+# Settings that only some algorithms read. Without those, they stay out of the output's key.
 _READ_BY = {
-    "source": {"bfs", "sssp"},
-    "side": {"bfs", "sssp", "pagerank"},
     "iterations": {"pagerank"},
     "max_iterations": {"pagerank"},
     "tolerance": {"pagerank"},
@@ -81,7 +79,7 @@ class TraverseSettings(StageSection):
     @model_validator(mode="after")
     def _source_is_given(self) -> Self:
         for algorithm in self.algorithms:
-            if algorithm in _READ_BY["source"] and self.source is None and self.enabled:
+            if algorithm in ("bfs", "sssp") and self.source is None and self.enabled:
                 raise ValueError(f"{algorithm} needs a vertex to start from: give --source ID")
         return self
 

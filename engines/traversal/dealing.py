@@ -27,7 +27,8 @@ def deal(
 ) -> list[T]:
     """Call `work(tickets, *args)` on each thread, with that thread's row of `scratch` last.
 
-    The kernel takes its next task with `fetch_add(tickets, 0, 1)`.
+    The kernel takes its next task with `fetch_add(tickets, 0, 1)`, inside `while True`: Numba
+    cannot type `:=` in a loop's condition.
     """
     tickets = np.zeros(1, np.int64)
     if scratch is None:

@@ -7,6 +7,7 @@ has a good share of the arcs goes through the blocked product.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,17 @@ from graphmill.engines.traversal.product import Blocking, Product
 BLOCKED_LEVEL_SHARE = 0.25
 PREFETCH_ARCS = 32
 _TASK_ROWS = 256
+
+
+class _Sweep(NamedTuple):
+    """`values` is by vertex, and `own` and `sums` are by place in `order`."""
+
+    offsets: NDArray[np.int64]
+    targets: NDArray[np.uint32]
+    order: NDArray[np.uint32]
+    own: NDArray[np.float64]
+    values: NDArray[np.float64]
+    sums: NDArray[np.float64]
 
 
 class Sweeps:
@@ -51,7 +63,6 @@ class Sweeps:
                 continue
             paths, credits = np.zeros(graph.vertices), np.zeros(graph.vertices)
             paths[source] = ONE_PATH
-            # Both are in the order of the search, so that they are read and written in sequence.
             nothing = np.zeros(len(order))
             counts = self._sweep(graph.transpose(), self._down, order, sizes, nothing, paths)
             upward = order[::-1].copy(), sizes[::-1], 1 / counts[::-1]
@@ -75,87 +86,56 @@ class Sweeps:
         blocked = (arcs >= BLOCKED_LEVEL_SHARE * rows.arcs) & (product is not None)
         shared = (arcs >= 2 * ARCS_PER_THREAD) & (self._threads > 1)
         sums = np.empty(len(order))
-        arrays = rows.offsets, rows.targets, order, values, sums
+        sweep = _Sweep(rows.offsets, rows.targets, order, own, values, sums)
         done = 0
         for level in np.flatnonzero(blocked | shared).tolist():
-            _small_levels(bounds[done : level + 1], own, *arrays)
+            _small_levels(sweep, bounds[done : level + 1])
             first, end = bounds[level : level + 2].tolist()
             if product and blocked[level]:
                 everywhere = np.empty_like(values)
                 product.multiply(values, everywhere)
                 sums[first:end] = everywhere[order[first:end]]
             else:
-                deal(_large_level, useful_threads(self._threads, arcs[level]), first, end, *arrays)
-            _publish(first, end, own, order, values, sums)
+                deal(_large_level, useful_threads(self._threads, arcs[level]), sweep, first, end)
+            _publish(sweep, first, end)
             done = level + 1
-        _small_levels(bounds[done:], own, *arrays)
+        _small_levels(sweep, bounds[done:])
         return sums
 
 
 @kernel
-def _sum_rows(
-    first: int,
-    end: int,
-    offsets: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    order: NDArray[np.uint32],
-    values: NDArray[np.float64],
-    sums: NDArray[np.float64],
-) -> None:
+def _sum_rows(sweep: _Sweep, first: int, end: int) -> None:
+    offsets, targets, order, _, values, sums = sweep
     top = len(targets) - 1
     for place in range(first, end):
         prefetch_row(offsets, targets, order, place, len(order))
         vertex, total = order[U(place)], 0.0
-        # A pulled level lists its vertices in ascending runs, so later arcs are often its own.
         for arc in range(offsets[vertex], offsets[vertex + 1]):
+            # Past the row's end this often hits the next row: pulled levels are in vertex order.
             prefetch(values, targets[U(min(arc + PREFETCH_ARCS, top))])
             total += values[targets[U(arc)]]
         sums[U(place)] = total
 
 
 @kernel
-def _publish(
-    first: int,
-    end: int,
-    own: NDArray[np.float64],
-    order: NDArray[np.uint32],
-    values: NDArray[np.float64],
-    sums: NDArray[np.float64],
-) -> None:
+def _publish(sweep: _Sweep, first: int, end: int) -> None:
     for place in range(first, end):
-        values[order[U(place)]] = own[U(place)] + sums[U(place)]
+        sweep.values[sweep.order[U(place)]] = sweep.own[U(place)] + sweep.sums[U(place)]
 
 
 @kernel
-def _small_levels(
-    bounds: NDArray[np.int64],
-    own: NDArray[np.float64],
-    offsets: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    order: NDArray[np.uint32],
-    values: NDArray[np.float64],
-    sums: NDArray[np.float64],
-) -> None:
+def _small_levels(sweep: _Sweep, bounds: NDArray[np.int64]) -> None:
     for level in range(len(bounds) - 1):
-        _sum_rows(bounds[level], bounds[level + 1], offsets, targets, order, values, sums)
-        _publish(bounds[level], bounds[level + 1], own, order, values, sums)
+        _sum_rows(sweep, bounds[level], bounds[level + 1])
+        _publish(sweep, bounds[level], bounds[level + 1])
 
 
 @kernel
-def _large_level(
-    tickets: Tickets,
-    start: int,
-    end: int,
-    offsets: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    order: NDArray[np.uint32],
-    values: NDArray[np.float64],
-    sums: NDArray[np.float64],
-) -> None:
+def _large_level(tickets: Tickets, sweep: _Sweep, start: int, end: int) -> None:
     # Few rows may hold a level's many arcs, so tasks shrink with it.
     step = max(1, min(_TASK_ROWS, (end - start) // _TASK_ROWS))
     while True:
         first = start + fetch_add(tickets, 0, step)
         if first >= end:
             break
-        _sum_rows(first, min(first + step, end), offsets, targets, order, values, sums)
+        _sum_rows(sweep, first, min(first + step, end))

@@ -95,14 +95,14 @@ def _count(
         tally = np.zeros((arcs.shape[1], 2), np.int64)
         first = task << range_shift
         for row in range(first, min(first + (1 << range_shift), len(offsets) - 1)):
-            previous = -1
+            previous = np.int64(-1)
             for arc in range(offsets[U(row)], offsets[U(row + 1)]):
                 block = np.int64(targets[U(arc)]) >> block_shift
                 tally[U(block), 0] += 1
                 tally[U(block), 1] += block != previous
                 previous = block
-        for block in range(len(tally)):
-            arcs[task, block], rows[task, block] = tally[block, 0], tally[block, 1]
+        for k in range(len(tally)):
+            arcs[task, k], rows[task, k] = tally[k, 0], tally[k, 1]
 
 
 @kernel
@@ -126,12 +126,11 @@ def _fill(
         if task >= len(arc_starts):
             break
         cursors = np.empty((arc_starts.shape[1], 2), np.int64)
-        for block in range(len(cursors)):
-            cursors[block, 0] = arc_starts[task, block]
-            cursors[block, 1] = row_starts[task, block] - 1
+        for k in range(len(cursors)):
+            cursors[k, 0], cursors[k, 1] = arc_starts[task, k], row_starts[task, k] - 1
         first = task << range_shift
         for row in range(first, min(first + (1 << range_shift), len(offsets) - 1)):
-            previous = -1
+            previous = np.int64(-1)
             for arc in range(offsets[U(row)], offsets[U(row + 1)]):
                 target = np.int64(targets[U(arc)])
                 block = target >> block_shift

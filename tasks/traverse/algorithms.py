@@ -70,10 +70,12 @@ def _bfs(job: Job, threads: int) -> Answer:
     with clock.timed("prepare"):
         search, device = placement.search(job, threads)
     with clock.timed("kernel"):
-        depths = search.run(job.source).depths.astype(np.int64)
+        depths = search.run(job.source).depths
     unreached = depths == bfs.UNREACHED
     metrics = {"reached": np.count_nonzero(~unreached), "depth": depths.max()}
-    return Answer(depths, clock.seconds, metrics, unreached, search.blocking, device)
+    return Answer(
+        depths.astype(np.int64), clock.seconds, metrics, unreached, search.blocking, device
+    )
 
 
 def _sssp(job: Job, threads: int) -> Answer:

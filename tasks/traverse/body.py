@@ -35,15 +35,12 @@ def run(context: Context) -> Result:
 
 def _job(context: Context) -> Job:
     loaded, settings = context.inputs["load"], context.settings.traverse
-    chosen = set(settings.algorithms)
 
     def find(name: str, flag: str) -> int:
         return find_vertex(loaded, name, settings.side, flag, context.warn)
 
-    source = -1
-    if settings.source is not None and chosen & {"bfs", "sssp"}:
-        source = find(settings.source, "--source")
-    restarts = settings.personalise if "pagerank" in chosen else []
+    source = -1 if settings.source is None else find(settings.source, "--source")
+    restarts = settings.personalise if "pagerank" in settings.algorithms else []
     personalise = tuple(find(name, "--personalise") for name in restarts)
     return Job(loaded, settings, source, personalise, gpu=context.cluster.device == "gpu")
 
@@ -70,6 +67,8 @@ def _release() -> None:
 
 def _warn_of_unused(context: Context, job: Job) -> None:
     chosen = set(job.settings.algorithms)
+    if job.settings.source is not None and not chosen & {"bfs", "sssp"}:
+        context.warn("only bfs and sssp use --source; to personalise PageRank give --personalise")
     if "sssp" in chosen and not job.loaded.metrics["weighted"]:
         context.warn("the graph has no weights, so sssp counts every edge as 1")
     if job.settings.weighted and not chosen & {"pagerank", "betweenness", "sssp"}:

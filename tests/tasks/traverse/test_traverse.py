@@ -106,6 +106,7 @@ def test_a_source_in_a_bipartite_graph(run_stage, write):
         ("7 8", {"algorithms": ["bfs"], "source": "9" * 30}, "unknown vertex"),
         ("7 8", {"algorithms": ["bfs"], "source": "7", "side": "dst"}, "not bipartite"),
         ("7 8", {"personalise": ["oak"]}, "--personalise oak: unknown vertex"),
+        ("7 8", {"source": "9"}, "--source 9: unknown vertex"),
         ("7 8", {"damping": 1}, "damping"),
         ("7 8", {"weighted": True}, "has none"),
         ("7 8 1\n8 9 -4", {"algorithms": ["sssp"], "source": "7"}, "8 to 9 has a negative weight"),
@@ -124,6 +125,19 @@ def test_weights_that_go_unused_are_not_refused(run_stage, write):
     assert column(result, "betweenness") == {1: 0, 2: 1, 3: 0}
 
 
+@pytest.mark.parametrize(
+    ("edges", "settings", "warning"),
+    [
+        ("1 2", {"source": "1"}, "give --personalise"),
+        ("1 2", {"algorithms": ["sssp"], "source": "1"}, "every edge as 1"),
+        ("1 2 5", {"algorithms": ["bfs"], "source": "1", "weighted": True}, "use sssp"),
+    ],
+)
+def test_a_request_that_may_surprise_is_warned_of(run_stage, write, edges, settings, warning):
+    (said,) = run_stage("traverse", write(edges + "\n"), traverse=settings).warnings
+    assert warning in said
+
+
 def test_the_iteration_limit_warns_and_gives_ranks(cli, write):
     done = cli("traverse", write("1 2\n2 3\n"), "--max-iterations", 2, "--blocking", "bins")
     assert done.returncode == 0, done.stderr
@@ -137,7 +151,7 @@ def test_the_key_holds_only_what_decides_the_result(run_stage, write):
     def key(seed=0, **settings):
         return run_stage("traverse", file, seed=seed, traverse=settings).output.key
 
-    assert key() == key(seed=1, blocking="bins", source="1", samples=2) != key(damping=0.5)
+    assert key() == key(seed=1, blocking="bins", samples=2) != key(damping=0.5)
     assert key(algorithms=["betweenness"]) == key(1, algorithms=["betweenness"], damping=0.5)
     assert key(algorithms=["betweenness"], samples=2) != key(
         1, algorithms=["betweenness"], samples=2
