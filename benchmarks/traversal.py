@@ -74,13 +74,12 @@ def _gap(dataset: Dataset, options: argparse.Namespace) -> Gap:
 
 def _warm_up(options: argparse.Namespace) -> None:
     graph = kronecker(WARM_UP_SCALE)
-    plan = Plan(threads=options.threads)
     for mode in options.modes:
-        pagerank(Walk.on(graph, iterations=1), replace(plan, blocking=mode))
+        pagerank(Walk.on(graph, iterations=1), Plan(mode, options.threads))
     if options.section == "algorithms":
         for algorithm in options.algorithms:
-            for mode in ("auto", *options.modes):
-                ALGORITHMS[algorithm][0](graph, int(graph.targets[0]), replace(plan, blocking=mode))
+            for mode in [options.blocking, *options.modes]:
+                ALGORITHMS[algorithm][0](graph, int(graph.targets[0]), Plan(mode, options.threads))
 
 
 def iteration(sources: list[str], options: argparse.Namespace, wrong: Disagreements) -> None:

@@ -24,6 +24,17 @@ from graphmill.engines.mining.pattern import Pattern, parse_pattern
 
 CENSUS = "4-motifs"
 ORDERS = ("falling", "rising", "given")
+# GraphMiner's programs for each case, less those that lose by a wide margin, and their arguments.
+_GRAPHMINER = {
+    CENSUS: (["motif_omp_formula"], ["4"]),
+    "triangle": (["tc_omp_simd", "tc_omp_base"], []),
+    "4-clique": (["clique_omp_base"], ["4"]),
+    "5-clique": (["clique_omp_base"], ["5"]),
+    "diamond": (["sgl_omp_cmap", "sgl_omp_bj"], ["diamond"]),
+    "4-cycle": (["sgl_omp_bj"], ["rectangle"]),
+    "house": (["sgl_omp_bj"], ["house"]),
+    "pentagon": (["sgl_omp_cmap"], ["pentagon"]),
+}
 _NUMBER = r"([0-9.e+-]+)"
 
 
@@ -90,19 +101,9 @@ def _matrix(pattern: Pattern) -> str:
 
 def graphminer(root: Path, dataset: Dataset, case: str, threads: int) -> Iterator[Attempt]:
     """chenxuhao/GraphMiner, with its OpenMP programs in bin/. It knows a fixed set of patterns."""
-    named = {"4-cycle": "rectangle", "diamond": "diamond", "house": "house", "pentagon": "pentagon"}
-    arguments: list[Any]
-    if case == CENSUS:
-        programs, arguments = ["motif_omp_formula"], [4]
-    elif case == "triangle":
-        programs, arguments = ["tc_omp_simd", "tc_omp_base"], []
-    elif case in ("4-clique", "5-clique"):
-        programs, arguments = ["clique_omp_base"], [case[0]]
-    elif case in named:
-        programs = ["sgl_omp_bj"] * (case != "pentagon") + ["sgl_omp_cmap", "sgl_omp_base"]
-        arguments = [named[case]]
-    else:
+    if case not in _GRAPHMINER:
         return
+    programs, arguments = _GRAPHMINER[case]
     read = _reader(r"^runtime.* = ", r"^(?:(?:total_)?num\S* =|pattern \d+:) (\d+)")
     for program in programs:
         for order in ORDERS:
@@ -119,7 +120,7 @@ def _write_graphminer(graph: Graph, folder: Path) -> None:
 
 
 def graphset(root: Path, dataset: Dataset, case: str, threads: int) -> Iterator[Attempt]:
-    """sth1997/GraphSet, with its CPU programs in build/bin/."""
+    """sth1997/GraphSet, with its CPU programs in build/bin/. It miscounts some patterns."""
     arguments: list[Any]
     if case == CENSUS:
         program, arguments = "motif_counting_test", [4]

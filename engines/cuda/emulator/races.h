@@ -1,8 +1,7 @@
 // Finds two accesses to one address, not both reads and not both atomic, with no barrier between.
 //
 // Only __syncthreads and __syncwarp order accesses. A volatile read is taken to race on purpose.
-// An address remembers two threads for each kind of access, so a race may be missed but is never
-// made up.
+// An address remembers two threads for each kind of access, so a race may be missed.
 #pragma once
 
 #include <unordered_map>

@@ -111,6 +111,5 @@ class _GridPerSource:
             self._module.launch("sum_level", grid, BLOCK, *listed, *arrays)
 
     def _publish(self, kernel: str, level: Level, *arrays: DeviceArray) -> None:
-        count = len(level.vertices)
-        arguments = level.vertices, count, self._sums, *arrays
-        self._module.launch(kernel, blocks_for(count), BLOCK, *arguments)
+        count, launch = len(level.vertices), self._module.launch
+        launch(kernel, blocks_for(count), BLOCK, level.vertices, count, self._sums, *arrays)
