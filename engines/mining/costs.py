@@ -41,6 +41,9 @@ class CostModel:
         visits = self._visits(plan)
         total = sum(visits) * 2 + sum(visits[:-1]) * LOOP_COST
         total += visits[-1] * sum(len(product.factors) for product in plan.products)
+        for where in plan.sizes if plan.per_vertex else ():
+            if not (where.is_row or where in plan.tabled):
+                total += visits[where.ready] * self._size(plan, where, where.ready + 1)
         if plan.local:
             return total + self._bitmap_cost(plan, visits)
         if self.gpu:

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from graphmill.engines.mining.cpu.runners import Runner, cpu_runner
 from graphmill.engines.mining.job import Job, Tally, contiguous_roots, dealt_roots
-from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Stars
 from graphmill.engines.threads import on_threads
 
 if TYPE_CHECKING:
@@ -36,7 +34,7 @@ class Counter:
 
             resident = DeviceGraph(device, graph)
             self._runners = [[resident.runner(term) for term in job.terms]]
-        for runner, at in zip(self._runners[0], self._blank_credits(None), strict=True):
+        for runner, at in zip(self._runners[0], self._blank_credits(), strict=True):
             runner(np.empty(0, np.uint32), at)
 
     def run(
@@ -51,8 +49,7 @@ class Counter:
         waiting: SimpleQueue[int] = SimpleQueue()
         for chunk in chunks:
             waiting.put(chunk)
-        first = self._blank_credits(None)
-        credits = [first, *(self._blank_credits(first) for _ in self._runners[1:])]
+        credits = [self._blank_credits() for _ in self._runners]
 
         def work(thread: int) -> None:
             pairs = list(zip(self._runners[thread], credits[thread], strict=True))
@@ -79,26 +76,21 @@ class Counter:
     def forecast(self) -> float:
         """Roughly the seconds that one thread needs for the job, from a thin slice of the roots."""
         roots = dealt_roots(self.graph.vertices, _PILOT_SLICES // 2, _PILOT_SLICES)
-        pairs = list(zip(self._runners[0], self._blank_credits(None), strict=True))
+        pairs = list(zip(self._runners[0], self._blank_credits(), strict=True))
         started = perf_counter()
         for runner, at in pairs:
             runner(roots, at)
         return (perf_counter() - started) * _PILOT_SLICES
 
-    def _blank_credits(self, shared: list[NDArray[np.int64]] | None) -> list[NDArray[np.int64]]:
-        """An array for each term. Threads share those in which only roots are written."""
-        length = self.graph.vertices if self.job.per_vertex else 0
-        return [
-            shared[i] if shared and isinstance(term, Plan | Stars) else np.zeros(length, np.int64)
-            for i, term in enumerate(self.job.terms)
-        ]
+    def _blank_credits(self) -> list[NDArray[np.int64]]:
+        length = 2 * self.graph.vertices if self.job.per_vertex else 0
+        return [np.zeros(length, np.int64) for _ in self.job.terms]
 
     def _weigh(self, credits: list[list[NDArray[np.int64]]]) -> NDArray[np.uint64]:
-        rows = np.zeros((len(self.job.answers), self.graph.vertices), np.uint64)
+        rows = np.zeros((len(self.job.answers), 2 * self.graph.vertices), np.uint64)
         for i, (total, *others) in enumerate(zip(*credits, strict=True)):
             for other in others:
-                if other is not total:
-                    total += other
+                total += other
             for row, answer in zip(rows, self.job.answers, strict=True):
                 if answer.weights[i]:
                     row += total.view(np.uint64) * np.uint64(answer.weights[i] % 2**64)

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from graphmill.engines.mining.job import Answer, Job
 from graphmill.engines.mining.plan import NO_LABEL, Plan, Where
-from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles, credits_vertices
+from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
 
 
 def term_name(index: int) -> str:
@@ -32,7 +32,7 @@ def describe_job(job: Job) -> str:
 
 def describe_term(term: Term) -> list[str]:
     """A heading, and for a plan its loops."""
-    each = ", for each vertex" * credits_vertices(term)
+    each = ", for each vertex" * term.per_vertex
     match term:
         case Stars():
             return [f"{term.leaves}-stars, from the degrees{each}"]
@@ -68,7 +68,7 @@ def _steps(plan: Plan) -> list[str]:
                 lines.append(f"{indent}  s{i} = unbound vertices in {_set(plan, size)}{source}")
     products = []
     for product in plan.products:
-        factors = [(f"s{plan.sizes.index(where)}", less) for where, less in product.factors]
+        factors = [(f"s{plan.sizes.index(where)}", less) for where, less, _ in product.factors]
         texts = [f"({name} − {less})" if less else name for name, less in factors]
         texts = [str(abs(product.coefficient))] * (
             abs(product.coefficient) != 1 or not texts

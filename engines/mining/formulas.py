@@ -5,14 +5,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, combinations
-from math import factorial
+from math import factorial, gcd
 
 import numpy as np
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.mining.costs import LOOP_COST, CostModel
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
-from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern, automorphisms, canonical, cycle
+from graphmill.engines.mining.pattern import (
+    MAX_VERTICES,
+    Pattern,
+    automorphisms,
+    canonical,
+    shape_name,
+)
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.planner import Option, decompositions, enumerations
 from graphmill.engines.mining.ranked import RankedGraph
@@ -38,8 +44,7 @@ def combine(parts: Iterable[tuple[Fraction | int, Formula]]) -> Formula:
 class Compiler:
     """Formulas for one graph. Patterns compiled together share their terms.
 
-    Inside, everything counts embeddings (one-to-one maps), for which the algebra is simplest: a
-    rooted pattern counts, for each vertex, those that send the root there.
+    Inside, everything counts embeddings (one-to-one maps), for which the algebra is simplest.
     """
 
     def __init__(self, graph: RankedGraph, *, gpu: bool = False) -> None:
@@ -50,20 +55,22 @@ class Compiler:
 
     def matches(self, pattern: Pattern, *, induced: bool, per_vertex: bool) -> Formula:
         """The number of matches, or with `per_vertex` of those that hold each vertex."""
+        pattern = pattern.weighted() if per_vertex else pattern
         if not induced or pattern.is_clique:
-            formula = self._holding(pattern, False, per_vertex)
+            formula = self.embeddings(pattern)
         elif pattern.size > MAX_VERTICES:
             raise Refusal(f"an induced star may have at most {MAX_VERTICES - 1} leaves")
         else:
-            choices = [self._holding(pattern, True, per_vertex)]
+            choices = [self.embeddings(pattern, induced=True)]
             if pattern.size <= 5 or len(pattern.missing_edges) <= _MAX_INVERTED:
-                choices.append(self._inverted(pattern, per_vertex))
+                choices.append(self._inverted(pattern))
             formula = min(choices, key=self._price)
         return combine([(Fraction(1, _symmetries(pattern)), formula)])
 
     def census_entry(self, pattern: Pattern, *, per_vertex: bool) -> Formula:
         """Induced matches from edge-induced ones, all of which a census shares."""
-        return combine([(Fraction(1, _symmetries(pattern)), self._inverted(pattern, per_vertex))])
+        formula = self._inverted(pattern.weighted() if per_vertex else pattern)
+        return combine([(Fraction(1, _symmetries(pattern)), formula)])
 
     def listing(self, pattern: Pattern, *, induced: bool) -> tuple[Plan, tuple[int, ...]]:
         """A plan that binds every vertex, and the pattern vertex of each level."""
@@ -93,34 +100,30 @@ class Compiler:
     def _price(self, formula: Formula) -> float:
         return sum(self.cost(term) + KERNEL_COST * isinstance(term, Plan) for term in formula)
 
-    def _inverted(self, pattern: Pattern, per_vertex: bool) -> Formula:
+    def _inverted(self, pattern: Pattern) -> Formula:
         """Induced embeddings, by inclusion-exclusion over the edges that must be absent."""
         missing = pattern.missing_edges
         signs: Counter[Pattern] = Counter()
-        for extra in chain.from_iterable(combinations(missing, n) for n in range(len(missing) + 1)):
-            signs[canonical(Pattern.of(pattern.edges + extra, pattern.labels))] += (-1) ** len(
-                extra
-            )
-        return combine((n, self._holding(denser, False, per_vertex)) for denser, n in signs.items())
-
-    def _holding(self, pattern: Pattern, induced: bool, per_vertex: bool) -> Formula:
-        """All embeddings, or with `per_vertex` those that hold each vertex in any role."""
-        if pattern.is_star and not pattern.labels and not induced:
-            return {Stars(pattern.size - 1, per_vertex): Fraction(factorial(pattern.size - 1))}
-        if not per_vertex:
-            return self.embeddings(pattern, induced)
-        if pattern.is_clique and not pattern.labels:
-            return combine([(pattern.size, self.embeddings(replace(pattern, rooted=True)))])
-        roles = Counter(canonical(pattern.rooted_at(vertex)) for vertex in range(pattern.size))
-        return combine((n, self.embeddings(role, induced)) for role, n in roles.items())
+        for added in range(len(missing) + 1):
+            for extra in combinations(missing, added):
+                denser = Pattern.of(pattern.edges + extra, pattern.labels, pattern.weights)
+                signs[canonical(denser)] += (-1) ** added
+        return combine((sign, self.embeddings(denser)) for denser, sign in signs.items())
 
     def embeddings(self, pattern: Pattern, induced: bool = False) -> Formula:
+        scale, pattern = _evened(pattern)
+        if pattern.is_star and not (
+            induced or pattern.labels or sum(pattern.weights) > pattern.size
+        ):
+            return {
+                Stars(pattern.size - 1, bool(pattern.weights)): scale * factorial(pattern.size - 1)
+            }
         pattern = canonical(pattern)
         key = (pattern, induced)
         if key not in self._known:
             special = None if induced or pattern.labels else self._special(pattern)
             self._known[key] = special or min(self.choices(pattern, induced), key=self._price)
-        return self._known[key]
+        return combine([(scale, self._known[key])])
 
     def choices(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
         """Every formula that the planner offers for a pattern's embeddings."""
@@ -137,16 +140,14 @@ class Compiler:
                 yield {plan: Fraction(option.scale), **overlaps[option.overlaps]}
 
     def _special(self, pattern: Pattern) -> Formula | None:
-        """A closed form or a dedicated kernel, where one beats every plan."""
-        size, rooted = pattern.size, pattern.rooted
-        if pattern.is_star and not rooted:
-            return {Stars(size - 1, False): Fraction(factorial(size - 1))}
+        """A dedicated kernel, where one beats every plan."""
+        size, per_vertex = pattern.size, bool(pattern.weights)
         if pattern.is_clique and size == 3 and not self.gpu:
-            return {Triangles(rooted): Fraction(factorial(size - rooted))}
-        if pattern.is_clique and self._pivoting_pays(size, rooted):
-            return {Pivots(size, rooted): Fraction(factorial(size - rooted))}
-        if size == 4 and canonical(replace(pattern, rooted=False)) == canonical(cycle(4)):
-            return {Squares(rooted): Fraction(1 if rooted else 8)}
+            return {Triangles(per_vertex): Fraction(6)}
+        if pattern.is_clique and self._pivoting_pays(size, per_vertex):
+            return {Pivots(size, per_vertex): Fraction(factorial(size))}
+        if size == 4 and shape_name(pattern) == "4-cycle":
+            return {Squares(per_vertex): Fraction(4 if per_vertex else 8)}
         return None
 
     def _pivoting_pays(self, size: int, per_vertex: bool) -> bool:
@@ -160,6 +161,18 @@ class Compiler:
         roots = np.arange(0, self.graph.vertices, _PROBE_STRIDE, dtype=np.uint32)
         steps = probe.count(roots, np.empty(0, np.int64)) * (size if per_vertex else 1)
         return probe.work * _PIVOT_ROW_COST < steps
+
+
+def _evened(pattern: Pattern) -> tuple[Fraction, Pattern]:
+    """Equivalent weights that every symmetry keeps, in lowest terms, and their common factor."""
+    if not pattern.weights:
+        return Fraction(1), pattern
+    if len(set(pattern.weights)) == 1:
+        return Fraction(pattern.weights[0]), pattern.weighted()
+    group = automorphisms(pattern)
+    sums = [sum(pattern.weights[g[vertex]] for g in group) for vertex in range(pattern.size)]
+    unit = gcd(*sums)
+    return Fraction(unit, len(group)), replace(pattern, weights=tuple(n // unit for n in sums))
 
 
 def _symmetries(pattern: Pattern) -> int:

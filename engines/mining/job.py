@@ -89,8 +89,11 @@ class Job:
                     f"{answer.name!r} has too many matches for 64-bit counts per vertex; "
                     "its exact total is given without --per-vertex"
                 )
+            own, to_neighbours = credits.reshape(2, -1)
+            if to_neighbours.any():
+                own = own + graph.neighbour_sums(to_neighbours)
             columns[answer.name] = np.empty(graph.vertices, np.int64)
-            columns[answer.name][graph.order] = credits // np.uint64(answer.divisor)
+            columns[answer.name][graph.order] = own // np.uint64(answer.divisor)
         return columns
 
 

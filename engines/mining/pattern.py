@@ -19,19 +19,22 @@ Permutation = tuple[int, ...]
 
 @dataclass(frozen=True, order=True)
 class Pattern:
-    """A graph on 0 … size-1. Labels are codes; in a rooted pattern, vertex 0 is set apart."""
+    """A graph on 0 … size-1, whose labels are codes.
+
+    Weights ask for counts per vertex: each embedding credits them to the vertices that it uses.
+    """
 
     size: int
     edges: tuple[Edge, ...]
     labels: tuple[int, ...] = ()
-    rooted: bool = False
+    weights: tuple[int, ...] = ()
 
     @classmethod
     def of(
-        cls, edges: Iterable[Sequence[int]], labels: Iterable[int] = (), rooted: bool = False
+        cls, edges: Iterable[Sequence[int]], labels: Iterable[int] = (), weights: Iterable[int] = ()
     ) -> "Pattern":
         pairs = sorted({(min(edge), max(edge)) for edge in edges})
-        return cls(max(b for _, b in pairs) + 1, tuple(pairs), tuple(labels), rooted)
+        return cls(max(b for _, b in pairs) + 1, tuple(pairs), tuple(labels), tuple(weights))
 
     @cached_property
     def neighbours(self) -> tuple[frozenset[int], ...]:
@@ -64,18 +67,20 @@ class Pattern:
         return self.labels[vertex] if self.labels else None
 
     def mapped(self, image: Sequence[int]) -> "Pattern":
-        """Vertex v becomes `image[v]`. Vertices with one image merge."""
+        """Vertex v becomes `image[v]`. Vertices with one image merge, and their weights add."""
         labels = dict(zip(image, self.labels, strict=False))
+        weights = [0] * (max(image) + 1) if self.weights else []
+        for vertex, weight in enumerate(self.weights):
+            weights[image[vertex]] += weight
         edges = ((image[a], image[b]) for a, b in self.edges)
-        return Pattern.of(edges, (labels[vertex] for vertex in sorted(labels)), self.rooted)
+        return Pattern.of(edges, (labels[vertex] for vertex in sorted(labels)), weights)
 
     def reordered(self, order: Sequence[int]) -> "Pattern":
         """Vertex `order[i]` becomes i."""
         return self.mapped([order.index(vertex) for vertex in range(self.size)])
 
-    def rooted_at(self, root: int) -> "Pattern":
-        others = [vertex for vertex in range(self.size) if vertex != root]
-        return replace(self.reordered([root, *others]), rooted=True)
+    def weighted(self) -> "Pattern":
+        return replace(self, weights=(1,) * self.size)
 
     def __str__(self) -> str:
         return ",".join(f"{a}-{b}" for a, b in self.edges)
@@ -84,10 +89,7 @@ class Pattern:
 def _colour_orders(pattern: Pattern) -> Iterator[Permutation]:
     """The vertex orders that ascend in a colouring which every isomorphism keeps."""
     vertices = range(pattern.size)
-    colours = [
-        (int(pattern.rooted and v > 0), pattern.label(v) or 0, -len(pattern.neighbours[v]))
-        for v in vertices
-    ]
+    colours = [(pattern.label(v) or 0, -len(pattern.neighbours[v])) for v in vertices]
     refined = [(colours[v], sorted(colours[u] for u in pattern.neighbours[v])) for v in vertices]
     cells = groupby(sorted(vertices, key=refined.__getitem__), refined.__getitem__)
     for choice in product(*(permutations(cell) for _, cell in cells)):
@@ -103,7 +105,7 @@ def canonical(pattern: Pattern) -> Pattern:
 
 @cache
 def automorphisms(pattern: Pattern) -> tuple[Permutation, ...]:
-    """The permutations that keep the edges, the labels and the root."""
+    """The permutations that keep the edges and the labels."""
     orders = list(_colour_orders(pattern))
     places = [orders[0].index(vertex) for vertex in range(pattern.size)]
     images = (tuple(order[place] for place in places) for order in orders)

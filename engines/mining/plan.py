@@ -5,6 +5,7 @@ A plan is data. The cost model prices it, `explain` prints it, and two generator
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from graphmill.engines.mining.pattern import Pattern
 
@@ -26,6 +27,10 @@ class Where:
     def ready(self) -> int:
         """The level from which the set is known."""
         return max(self.joined + self.apart + self.above + self.below)
+
+    @property
+    def is_row(self) -> bool:
+        return self.is_range and not self.bounded
 
     @property
     def bounded(self) -> bool:
@@ -53,12 +58,19 @@ class Where:
         return self.known_at(self.joined[-2])
 
 
+class Factor(NamedTuple):
+    """The number of a set's unbound members, less a constant."""
+
+    where: Where
+    less: int = 0
+    weight: int = 0  # each member is credited this times the rest of the product
+
+
 @dataclass(frozen=True, order=True)
 class Product:
-    """A coefficient times factors, each the unbound members of a set less a constant."""
-
     coefficient: int
-    factors: tuple[tuple[Where, int], ...]
+    factors: tuple[Factor, ...]
+    weights: tuple[int, ...] = ()  # each bound vertex is credited its own times the product
 
 
 @dataclass(frozen=True)
@@ -90,17 +102,23 @@ class Plan:
     listing: bool = False
 
     @property
+    def per_vertex(self) -> bool:
+        return bool(self.pattern.weights)
+
+    @property
     def depth(self) -> int:
         return len(self.loops)
 
     @cached_property
     def sizes(self) -> tuple[Where, ...]:
-        return tuple(sorted({where for product in self.products for where, _ in product.factors}))
+        return tuple(
+            sorted({factor.where for product in self.products for factor in product.factors})
+        )
 
     @cached_property
     def needed(self) -> frozenset[Where]:
         """The sets in every product: where one is empty, there is nothing to count."""
-        sets = [frozenset(where for where, _ in product.factors) for product in self.products]
+        sets = [frozenset(f.where for f in product.factors) for product in self.products]
         return frozenset.intersection(*sets)
 
     @cached_property

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, permutations, product
 from math import factorial, prod
 
 from graphmill.engines.mining.pattern import Pattern, Permutation, automorphisms
-from graphmill.engines.mining.plan import Plan, Product, Where, label_slot
+from graphmill.engines.mining.plan import Factor, Plan, Product, Where, label_slot
 
 Partition = list[list[int]]
 Pairs = frozenset[tuple[int, int]]
@@ -31,7 +31,8 @@ def enumerations(
     for order, ascending, symmetries in _broken_orders(pattern):
         ordered = pattern.reordered(order)
         sets = [_candidates(ordered, v, ascending, induced) for v in range(pattern.size)]
-        products = (Product(1, tuple((where, 0) for where in sets[depth:])),)
+        last = tuple(Factor(where, 0, sum(ordered.weights[depth:])) for where in sets[depth:])
+        products = (Product(1, last, ordered.weights[:depth]),)
         plan = Plan(ordered, tuple(sets[:depth]), products, ascending, induced, listing=listing)
         yield Option(plan, symmetries, order=order)
 
@@ -41,8 +42,7 @@ def _broken_orders(pattern: Pattern) -> Iterator[tuple[Permutation, Pairs, int]]
     vertices = range(pattern.size)
     if pattern.is_clique and not pattern.labels:
         # Ascending is the orientation by degree, and a clique's group is too large to list.
-        free = vertices[pattern.rooted :]
-        yield tuple(vertices), frozenset(combinations(free, 2)), factorial(len(free))
+        yield tuple(vertices), frozenset(combinations(vertices, 2)), factorial(pattern.size)
         return
     for order in _orders(pattern, vertices, greedy=True):
         group = automorphisms(pattern.reordered(order))
@@ -67,10 +67,9 @@ def decompositions(pattern: Pattern, *, tables: bool) -> Iterator[Option]:
 
 def _independent_sets(pattern: Pattern) -> list[tuple[int, ...]]:
     """The maximal ones that leave two loops, one of each symmetric kind."""
-    free = range(int(pattern.rooted), pattern.size)
     found: list[tuple[int, ...]] = []
     for size in range(pattern.size - 2, 0, -1):
-        for tails in combinations(free, size):
+        for tails in combinations(range(pattern.size), size):
             if any(b in pattern.neighbours[a] for a, b in combinations(tails, 2)):
                 continue
             images = [{g[tail] for tail in tails} for g in automorphisms(pattern)]
@@ -89,7 +88,7 @@ def _orders(pattern: Pattern, vertices: Iterable[int], *, greedy: bool) -> Itera
             yield order
             return
         least = max(links.values()) if greedy else min(max(links.values()), 1)
-        for vertex in [0] if pattern.rooted and not order else sorted(links):
+        for vertex in sorted(links):
             if links[vertex] >= least and all(g[vertex] >= vertex for g in group):
                 yield from extend((*order, vertex), [g for g in group if g[vertex] == vertex])
 
@@ -160,25 +159,27 @@ def _formulas(
     ]
     # Twins, the tails with one set, are kept distinct by a falling factorial.
     sets = {tail: _tail_set(pattern, [tail]) for tail in tails}
-    falling = Counter(sets.values())
-    factors = tuple((where, i) for where in sorted(falling) for i in range(falling[where]))
+    factors = []
+    for where in sorted(set(sets.values())):
+        twins = [tail for tail in tails if sets[tail] == where]
+        factors += [Factor(where, 0, _weight(pattern, twins))]
+        factors += [Factor(where, taken) for taken in range(1, len(twins))]
     overlaps = tuple(
         _merged(pattern, depth, blocks)
         for blocks in partitions
         if len(blocks) < len(tails)
         and all(len({sets[tail] for tail in block}) == len(block) for block in blocks)
     )
-    sums = [([Product(1, factors)], overlaps)]
+    sums = [([Product(1, tuple(factors), pattern.weights[:depth])], overlaps)]
     if overlaps:
-        sums.append(([_moebius(pattern, blocks) for blocks in partitions], ()))
+        sums.append(([_moebius(pattern, depth, blocks) for blocks in partitions], ()))
 
     own = {g[:depth] for g in automorphisms(pattern) if max(g[:depth]) < depth}
     # The cover alone may have more symmetry. Summing the formula over it saves loops.
     groups = [own] if reached else [own, _cover_automorphisms(pattern, depth)]
     for (products, rest), group in product(sums, groups[: 1 + (groups[-1] != own)]):
-        summed, scale = (_summed(products, None), len(own))
-        if group != own:
-            summed, scale = _summed(products, group), 1
+        images, scale = ([tuple(range(depth))], len(own)) if group == own else (sorted(group), 1)
+        summed = _summed(products, images)
         for ascending in _symmetry_orders(group):
             loops = tuple(_candidates(pattern, v, ascending, False) for v in range(depth))
             yield Option(Plan(pattern, loops, summed, ascending, reached=reached), scale, rest)
@@ -189,9 +190,14 @@ def _merged(pattern: Pattern, depth: int, blocks: Partition) -> Pattern:
     return pattern.mapped([image.get(vertex, vertex) for vertex in range(pattern.size)])
 
 
-def _moebius(pattern: Pattern, blocks: Partition) -> Product:
+def _weight(pattern: Pattern, tails: Sequence[int]) -> int:
+    return sum(pattern.weights[tail] for tail in tails) if pattern.weights else 0
+
+
+def _moebius(pattern: Pattern, depth: int, blocks: Partition) -> Product:
     sign = prod((-1) ** (len(block) - 1) * factorial(len(block) - 1) for block in blocks)
-    return Product(sign, tuple((_tail_set(pattern, block), 0) for block in blocks))
+    factors = (Factor(_tail_set(pattern, block), 0, _weight(pattern, block)) for block in blocks)
+    return Product(sign, tuple(factors), pattern.weights[:depth])
 
 
 def _cover_automorphisms(pattern: Pattern, depth: int) -> set[Permutation]:
@@ -201,17 +207,17 @@ def _cover_automorphisms(pattern: Pattern, depth: int) -> set[Permutation]:
         for g in permutations(range(depth))
         if all(g[b] in pattern.neighbours[g[a]] for a, b in edges)
         and all(pattern.label(v) == pattern.label(g[v]) for v in range(depth))
-        and not (pattern.rooted and g[0])
     }
 
 
-def _summed(products: list[Product], group: set[Permutation] | None) -> tuple[Product, ...]:
-    """Like products collected, over every image under the group if there is one."""
-    collected: Counter[tuple[tuple[Where, int], ...]] = Counter()
-    for term, g in product(products, group or [None]):
-        factors = [
-            (replace(w, joined=tuple(sorted(g[i] for i in w.joined))) if g else w, less)
-            for w, less in term.factors
-        ]
-        collected[tuple(sorted(factors))] += term.coefficient
-    return tuple(sorted((Product(c, f) for f, c in collected.items() if c), reverse=True))
+def _summed(products: list[Product], group: Iterable[Permutation]) -> tuple[Product, ...]:
+    """Every image of the products under the group, with like ones collected."""
+    collected: Counter[tuple[tuple[Factor, ...], tuple[int, ...]]] = Counter()
+    for term, g in product(products, group):
+        factors = sorted(
+            Factor(Where(tuple(sorted(g[i] for i in where.joined)), label=where.label), *rest)
+            for where, *rest in term.factors
+        )
+        weights = tuple(term.weights[g.index(level)] for level in range(len(term.weights)))
+        collected[tuple(factors), weights] += term.coefficient
+    return tuple(sorted((Product(c, *key) for key, c in collected.items() if c), reverse=True))

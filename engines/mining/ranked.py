@@ -86,6 +86,12 @@ class RankedGraph:
     def row(self, vertex: int) -> NDArray[np.uint32]:
         return self.targets[self.offsets[vertex] : self.offsets[vertex + 1]]
 
+    def neighbour_sums(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """For each vertex, the sum of its neighbours' values, modulo 2^64."""
+        sums = np.zeros_like(values)
+        _add_rows(self.offsets, self.targets, values, sums)
+        return sums
+
     @cached_property
     def profile(self) -> Profile:
         values, counts = np.unique(self.degrees, return_counts=True)
@@ -153,3 +159,15 @@ def _orient(
         shift = up_offsets[vertex + 1] - offsets[vertex + 1]
         for place in range(split[vertex], offsets[vertex + 1]):
             up_targets[np.uint64(place + shift)] = targets[np.uint64(place)]
+
+
+@kernel
+def _add_rows(
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    values: NDArray[np.uint64],
+    sums: NDArray[np.uint64],
+) -> None:
+    for vertex in range(len(sums)):
+        for arc in range(offsets[vertex], offsets[vertex + 1]):
+            sums[vertex] += values[targets[arc]]

@@ -1,7 +1,8 @@
 """The sums that kernels compute. Every answer is a linear combination of them.
 
 A term is a sum over root vertices, so any split of the roots splits the work. A per-vertex term
-also credits vertices, and its value is the sum of all those credits.
+also credits vertices, and its value is the sum of all those credits. They go into an array of two
+halves: what each vertex gets, and then what each of its neighbours gets.
 """
 
 from dataclasses import dataclass
@@ -39,9 +40,4 @@ class Pivots:
     per_vertex: bool
 
 
-# A plan for a rooted pattern is a per-vertex term that credits the root.
 Term = Stars | Triangles | Squares | Pivots | Plan
-
-
-def credits_vertices(term: Term) -> bool:
-    return term.pattern.rooted if isinstance(term, Plan) else term.per_vertex

@@ -6,11 +6,12 @@ from math import comb
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.mining.cpu.by_bitmaps import BitmapWriter
 from graphmill.engines.mining.cpu.cache import load_kernel
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.machine import whole
 from graphmill.engines.mining.cpu.short_cycles import count_squares, count_triangles
-from graphmill.engines.mining.cpu.source import BitmapWriter, numba_source
+from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import BLOCK, RankedGraph
 from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
@@ -24,8 +25,8 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
     rows = (graph.offsets, graph.split, graph.targets, graph.later)
     match term:
         case Plan():
-            search = plan_search(term, graph)
-            return lambda roots, at: whole(*search(roots, at, 0))
+            search, credit = plan_search(term, graph), sum(term.pattern.weights) or 1
+            return lambda roots, at: credit * whole(*search(roots, at, 0))
         case Stars():
             return _stars(term, graph)
         case Triangles():
@@ -60,6 +61,7 @@ def plan_search(plan: Plan, graph: RankedGraph) -> Callable[..., tuple[int, int]
             np.zeros(vertices, np.uint8),
             np.empty((len(plan.stored) + 1) * room, np.uint32),
             np.zeros(2 * len(plan.tables) * vertices, np.uint32),
+            np.zeros(len(plan.tables) * vertices * plan.per_vertex, np.int64),
         )
     rows = (graph.offsets, graph.split, graph.targets, graph.labels)
     wanted = np.array(plan.pattern.labels, np.int32)
@@ -71,23 +73,18 @@ def _stars(term: Stars, graph: RankedGraph) -> Runner:
     firsts = np.flatnonzero(np.diff(graph.degrees, prepend=-1))
     degrees = graph.degrees[firsts].tolist()
     centred = [comb(degree, term.leaves) for degree in degrees]
-    credits = np.empty(0, np.uint64)
-    if term.per_vertex:
-        runs = np.diff(firsts, append=graph.vertices)
-        as_leaf = [comb(max(degree - 1, 0), term.leaves - 1) % 2**64 for degree in degrees]
-        running = np.zeros(len(graph.targets) + 1, np.uint64)
-        np.cumsum(np.array(as_leaf, np.uint64).repeat(runs)[graph.targets], out=running[1:])
-        credits = np.array([n % 2**64 for n in centred], np.uint64).repeat(runs)
-        credits += np.diff(running[graph.offsets])
+    as_leaf = [comb(max(degree - 1, 0), term.leaves - 1) for degree in degrees]
+    credits = np.array([[n % 2**64 for n in half] for half in (centred, as_leaf)], np.uint64)
 
     def run(roots: Roots, at: NDArray[np.int64]) -> int:
-        counts = np.bincount(np.searchsorted(firsts, roots, side="right") - 1)
+        kinds = np.searchsorted(firsts, roots, side="right") - 1
+        counts = np.bincount(kinds)
         present = np.flatnonzero(counts)
         pairs = zip(present.tolist(), counts[present].tolist(), strict=True)
         stars: int = sum(centred[kind] * count for kind, count in pairs)
         if not term.per_vertex:
             return stars
-        at[roots] = credits[roots].view(np.int64)
+        at.reshape(2, -1)[:, roots] = credits[:, kinds].view(np.int64)
         return stars * (term.leaves + 1)
 
     return run

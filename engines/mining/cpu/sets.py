@@ -65,6 +65,27 @@ def keep_marked(
 
 
 @step
+def pay_marked(
+    items: Pointer,
+    start: int,
+    end: int,
+    marks: Pointer,
+    mask: int,
+    want: int,
+    labels: Pointer,
+    label: int,
+    credit: Pointer,
+    amount: int,
+) -> None:
+    """Credit the items that `keep_marked` would keep."""
+    for i in range(start, end if amount else start):
+        item = items[i]
+        credit[item] += amount * (
+            (marks[item] & mask == want) & (label < 0 or labels[item] == label)
+        )
+
+
+@step
 def fill_table(
     items: Pointer,
     start: int,
@@ -84,6 +105,24 @@ def fill_table(
             entries[used] = vertex
             used += paths == 0
     return used
+
+
+@step
+def pay_table(
+    items: Pointer,
+    start: int,
+    end: int,
+    offsets: Pointer,
+    targets: Pointer,
+    debts: Pointer,
+    credit: Pointer,
+) -> None:
+    """The reverse of `fill_table`: each item collects what its neighbours' entries owe."""
+    for i in range(start, end):
+        amount = 0
+        for arc in range(offsets[items[i]], offsets[items[i] + 1]):
+            amount += debts[targets[arc]]
+        credit[items[i]] += amount
 
 
 @step

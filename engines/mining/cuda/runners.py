@@ -43,7 +43,7 @@ class DeviceGraph:
             if isinstance(term, Squares):
                 value = self._squares(roots, credits) * (8 if term.per_vertex else 1)
             else:
-                value = _Search(self, term, roots).count(credits)
+                value = _Search(self, term, roots).count(credits) * (sum(term.pattern.weights) or 1)
             if credits is not None:
                 at += self.device.download(credits).view(np.int64)
             return value
@@ -168,6 +168,7 @@ class _Search:
             room,
             self._counters,
             self._totals,
+            graph.vertices,
         )
 
     def count(self, credits: DeviceArray | None) -> int:

@@ -94,3 +94,13 @@ __device__ inline u64 reserve(u64* counter, unsigned count) {
     if (lane() == 0) first = atomicAdd(counter, (u64)count);
     return __shfl_sync(ALL, first, 0);
 }
+
+// Add to a vertex's count. It gives true, so that it can end a chain of tests.
+__device__ inline bool pay(u64* credit, u64 amount) {
+    atomicAdd(credit, amount);
+    return true;
+}
+
+__device__ inline void pay_once(u64* credit, u64 amount) {
+    if (lane() == 0 && amount) pay(credit, amount);
+}

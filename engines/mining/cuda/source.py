@@ -14,8 +14,8 @@ _SIGNATURE = f"""\
 extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}) search(
     const unsigned* roots, const i64* task_ends, int root_count, i64 first_task, i64 last_task,
     const i64* offsets, const i64* split, const unsigned* targets, const int* labels,
-    const int* wanted, unsigned* lists, i64 room, u64* counters, u64* totals, u64* credits,
-    unsigned* out, u64 skipped, u64 capacity)"""
+    const int* wanted, unsigned* lists, i64 room, u64* counters, u64* totals, i64 vertices,
+    u64* credits, unsigned* out, u64 skipped, u64 capacity)"""
 
 
 def fixed_source(name: str) -> str:
@@ -59,12 +59,7 @@ class _CudaWriter(Writer):
                 if plan.pattern.labels:
                     tests = (f"labels[v{i}] != label{plan.label_of(i)}" for i in (0, 1))
                     self.line(f"if ({' || '.join(tests)}) continue;")
-                self.line("Wide sum = {0, 0};")
-                self.build(0)
-                self.visit(1)
-                self.line("total.add(sum);")
-                if plan.pattern.rooted:
-                    self.line("if (lane() == 0 && sum.low) atomicAdd(credits + v0, sum.low);")
+                self.visit(0)
             with self.block("if (lane() == 0)"):
                 self.line("totals[2 * warp()] = total.low;", "totals[2 * warp() + 1] = total.high;")
 
@@ -83,12 +78,31 @@ class _CudaWriter(Writer):
     def visit(self, level: int) -> None:
         plan = self.plan
         self.build(level)
-        if level == plan.depth - 1 and plan.listing:
-            self.write_match("lane() == 0")
-        elif level == plan.depth - 1:
-            self.accumulate()
-        else:
+        if plan.per_vertex:
+            self.line(f"u64 {', '.join(f'{name} = 0' for name in self.debts(level))};")
+        if level == 0:
+            self.visit(1)
+        elif level < plan.depth - 1:
             self.loop(level + 1)
+        elif plan.listing:
+            self.write_match("lane() == 0")
+        else:
+            self.accumulate()
+        if plan.per_vertex:
+            self.line(f"pay_once(credits + v{level}, due{level});")
+            for where in plan.sizes:
+                if where.ready == level:
+                    self.pay(where)
+
+    def pay(self, where: Where) -> None:
+        owed = self.owed(where)
+        if where.is_row:
+            self.line(f"pay_once(credits + vertices + v{where.ready}, {owed});")
+        else:
+            self.line(f"if ({owed}) {self.measure(where, f'pay(credits + x, {owed})')};")
+
+    def adjacent(self, first: int, second: int) -> str:
+        return f"has({_row(second)}, v{first})"
 
     def loop(self, level: int) -> None:
         plan, where = self.plan, self.plan.loops[level]
@@ -122,14 +136,20 @@ class _CudaWriter(Writer):
             self.line(*(f"out[row * {depth} + {i}] = v{i};" for i in range(depth)))
 
     def accumulate(self) -> None:
-        for where in self.plan.sizes:
-            free = self.unbound(where, lambda a, b: f"has({_row(b)}, v{a})")
-            self.line(f"const i64 {self.free(where)} = {free};")
+        plan = self.plan
+        # Unsigned, so that credits may wrap. The plan's own sum fits, or is wide.
+        self.line(
+            *(f"const u64 {self.free(where)} = {self.unbound(where)};" for where in plan.sizes)
+        )
+        if plan.per_vertex:
+            self.line(*(f"{name} += {amount};" for name, amount in self.credit_steps()))
         if not self.plan.wide:
-            self.line(f"sum.add(Wide{{(u64)({self.polynomial()}), 0}});")
+            self.line(f"total.add(Wide{{(u64)({self.polynomial()}), 0}});")
             return
         for factors in self.products():
-            self.line(f"sum.add(Wide{{1, 0}}{''.join(f'.times({factor})' for factor in factors)});")
+            self.line(
+                f"total.add(Wide{{1, 0}}{''.join(f'.times({factor})' for factor in factors)});"
+            )
 
     def source(self, where: Where, bounds: Where | None = None) -> str:
         """The kept list or the row that holds a set, cut to the bounds."""
@@ -151,20 +171,23 @@ class _CudaWriter(Writer):
         apart = [f"!has({_row(i)}, {vertex})" for i in where.apart if i not in settled.apart]
         return label * (where.label not in (NO_LABEL, settled.label)) + apart
 
-    def filter(self, where: Where, superset: Where) -> str:
-        test = " && ".join(self.tests(where, superset, "x")) or "true"
-        return f"[&](unsigned x) {{ return {test}; }}"
-
-    def meet(self, where: Where, kept: str) -> str:
+    def meet(self, where: Where, kept: str, action: str = "") -> str:
         lists = [self.source(part, where) for part in (where.parent, Where(where.joined[-1:]))]
-        return f"meet({', '.join(lists)}, {self.filter(where, where.parent)}, {kept})"
+        test = _predicate([*self.tests(where, where.parent, "x"), action])
+        return f"meet({', '.join(lists)}, {test}, {kept})"
 
-    def measure(self, where: Where) -> str:
+    def measure(self, where: Where, action: str = "") -> str:
+        """The size of a set. An action is done for each member, `x`."""
         if len(where.joined) > 1 and where.hoisted not in self.plan.chained:
-            return self.meet(where, "nullptr")
-        if self.tests(where, where.hoisted, "x"):
-            return f"select({self.source(where)}, {self.filter(where, where.hoisted)}, nullptr)"
+            return self.meet(where, "nullptr", action)
+        tests = [*self.tests(where, where.hoisted, "x"), action]
+        if any(tests):
+            return f"select({self.source(where)}, {_predicate(tests)}, nullptr)"
         return f"{self.source(where)}.size"
+
+
+def _predicate(tests: list[str]) -> str:
+    return f"[&](unsigned x) {{ return {' && '.join(filter(None, tests)) or 'true'}; }}"
 
 
 def _row(level: int, higher: bool = False, lower: bool = False) -> str:

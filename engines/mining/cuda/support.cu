@@ -21,7 +21,7 @@ extern "C" __global__ void open_roles(i64 vertices, const i64* offsets, const in
 // Strike out the roles whose neighbours a vertex cannot supply. Bits only ever clear, so reading a
 // neighbour's before or after its own update is equally sound.
 extern "C" __global__ void narrow_roles(i64 vertices, const i64* offsets, const unsigned* targets,
-                                        int size, const int* neighbours, unsigned* possible) {
+                                        int size, const int* neighbours, volatile unsigned* possible) {
     const i64 vertex = thread();
     if (vertex >= vertices || !possible[vertex]) return;
     unsigned offered = 0, roles = possible[vertex];
@@ -35,9 +35,10 @@ extern "C" __global__ void narrow_roles(i64 vertices, const i64* offsets, const 
 // Settle the role `order[0]` for every vertex, by a depth-first search for one embedding.
 extern "C" __global__ void find_witnesses(i64 vertices, const i64* offsets, const unsigned* targets,
                                           int size, const int* neighbours, const int* orbits,
-                                          const int* order, unsigned* possible, unsigned* proven) {
+                                          const int* order, volatile unsigned* possible, unsigned* proven) {
     const i64 root = thread();
-    if (root >= vertices || !((possible[root] & ~proven[root]) >> order[0] & 1)) return;
+    if (root >= vertices || !(possible[root] >> order[0] & 1)) return;
+    if (atomicOr(proven + root, 0u) >> order[0] & 1) return;
     unsigned image[MAX_VERTICES], anchors[MAX_VERTICES];
     i64 places[MAX_VERTICES];
     image[0] = root;
@@ -62,7 +63,7 @@ extern "C" __global__ void find_witnesses(i64 vertices, const i64* offsets, cons
             }
         }
     }
-    if (level == 0) possible[root] &= ~orbits[order[0]];
+    if (level == 0) possible[root] = possible[root] & ~orbits[order[0]];
     for (int i = 0; i < level; ++i) atomicOr(proven + image[i], (unsigned)orbits[order[i]]);
 }
 

@@ -1,0 +1,133 @@
+"""Plans of every kind, not only the cheapest, against brute force."""
+
+import random
+from dataclasses import replace
+from fractions import Fraction
+
+import networkx as nx
+import pytest
+
+from graphmill.engines.mining.formulas import Compiler
+from graphmill.engines.mining.job import assemble
+from graphmill.engines.mining.pattern import automorphisms, canonical, parse_pattern
+from tests.engines.cuda.support import open_target
+from tests.engines.mining import oracle
+
+KINDS = {
+    "any": lambda _: True,
+    "bitmaps": lambda plan: plan.local,
+    "bounded bitmaps": lambda plan: plan.local and any(size.bounded for size in plan.sizes),
+    "table": lambda plan: bool(plan.tabled) and not plan.reached,
+    "loop over a table": lambda plan: bool(plan.reached),
+    "inclusion-exclusion": lambda plan: any(p.coefficient < 0 for p in plan.products),
+}
+
+
+def check_plan(rng, graph, pattern, *, kind="any", induced=False, per_vertex=False, target=None):
+    ranked, pattern = oracle.ranked(graph), canonical(pattern)
+    compiler = Compiler(ranked, gpu=target is not None)
+    formulas = [
+        formula
+        for formula in compiler.choices(pattern.weighted() if per_vertex else pattern, induced)
+        if KINDS[kind](next(iter(formula)))
+    ]
+    (plan, scale), *overlaps = rng.choice(formulas).items()
+    plan = replace(plan, wide=rng.random() < 0.3)
+    symmetries = Fraction(len(automorphisms(pattern)))
+    formula = {term: weight / symmetries for term, weight in [(plan, scale), *overlaps]}
+    job = assemble(compiler, [("p", pattern, induced, formula)], per_vertex, chunks=2)
+    found = oracle.matches(graph, pattern, induced)
+    expected = ({"p": len(found)}, {"p": oracle.holding(graph, found)} if per_vertex else {})
+    assert found
+    for device in [open_target(order) for order in target or ()] or [None]:
+        assert oracle.run(job, ranked, device=device) == expected, plan
+
+
+def check_random_plan(seed, target=None):
+    rng = random.Random(seed)
+    pattern = oracle.random_pattern(rng, rng.randint(3, 7), labels=2 * (seed % 3 == 0))
+    graph = oracle.graph_with(rng, pattern, 16 - pattern.size, rng.uniform(0.35, 0.7))
+    check_plan(
+        rng,
+        graph,
+        pattern,
+        induced=seed % 4 == 1,
+        per_vertex=seed % 2 == 0 or seed % 8 == 1,
+        target=target,
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_plan_of_a_random_pattern_agrees_with_brute_force(seed):
+    check_random_plan(seed)
+
+
+@pytest.mark.parametrize("seed", range(10, 22))
+def test_its_cuda_kernel_agrees_in_both_lane_orders(seed):
+    check_random_plan(seed, ["forward", "reverse"])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(40))
+def test_it_agrees_on_a_gpu(seed):
+    open_target("gpu")
+    check_random_plan(seed, ["gpu"])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("target", [None, ["forward", "reverse"]], ids=["cpu", "cuda"])
+@pytest.mark.parametrize("seed", range(100, 220))
+def test_many_more_random_plans(seed, target):
+    check_random_plan(seed, target)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "per_vertex"),
+    [
+        ("house", "table", True),
+        ("house", "inclusion-exclusion", False),
+        ("pentagon", "loop over a table", True),
+    ],
+)
+def test_each_technique_agrees_with_brute_force(text, kind, per_vertex):
+    rng, pattern = random.Random(2), parse_pattern(text)
+    check_plan(rng, oracle.graph_with(rng, pattern, 11), pattern, kind=kind, per_vertex=per_vertex)
+
+
+def hub_graph(rng, labels):
+    """Hubs with neighbourhoods of one, two and three words."""
+    graph = nx.gnm_random_graph(150, 210, seed=rng.randrange(2**32))
+    for hub, degree in enumerate([64, 65, 140], 150):
+        graph.add_edges_from((hub, vertex) for vertex in rng.sample(range(150), degree))
+    nx.set_node_attributes(
+        graph, {v: rng.randrange(2) * (v < 150) for v in graph if labels}, "label"
+    )
+    return graph
+
+
+HUB_PATTERNS = ["0-1,0-2,0-3,0-4,1-2,2-3,3-4", "diamond:a,b,a,a", "0-1,0-2,0-3,0-4,1-2,3-4"]
+
+
+def check_bitmaps(seed, kind):
+    rng, pattern = random.Random(seed), parse_pattern(HUB_PATTERNS[seed % 3], "ab")
+    graph, induced = hub_graph(rng, pattern.labels), seed % 2 == 0
+    ranked, per_vertex = oracle.ranked(graph), seed % 4 < 2
+    compiler, pattern = Compiler(ranked), canonical(pattern)
+    formulas = list(compiler.choices(pattern.weighted() if per_vertex else pattern, induced))
+    local = rng.choice([f for f in formulas if KINDS[kind](next(iter(f)))])
+    # The matcher is too slow on hubs, so the judge is a search by lists, which it checks above.
+    lists = min((f for f in formulas if not next(iter(f)).local), key=len)
+    requests = [("bitmaps", pattern, induced, local), ("lists", pattern, induced, lists)]
+    totals, columns = oracle.run(assemble(compiler, requests, per_vertex), ranked)
+    assert totals["bitmaps"] == totals["lists"] > 0
+    assert columns.get("bitmaps") == columns.get("lists")
+
+
+def test_bitmaps_of_every_width_agree_with_lists():
+    check_bitmaps(0, "bounded bitmaps")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(1, 25))
+def test_many_more_bitmap_plans(seed):
+    check_bitmaps(seed, "bitmaps")
