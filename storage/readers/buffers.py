@@ -47,5 +47,5 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def first_true(mask: NDArray[np.bool_]) -> int | None:
+def first_true(mask: NDArray[np.bool_] | np.bool_) -> int | None:
     return int(mask.argmax()) if mask.any() else None

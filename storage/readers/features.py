@@ -13,9 +13,8 @@ from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_numpy, whole
 from graphmill.storage.readers.node_files import NodeCells
 from graphmill.storage.readers.parquet import is_numeric
-from graphmill.storage.readers.values import NUMBER, Mark, Place, matches, numbers
+from graphmill.storage.readers.values import MISSING, NUMBER, Mark, Place, matches, numbers
 
-_MISSING = r"(?i)|na|n/a|#n/a|nan|null|none|-|\?"
 _ZERO = "; --missing-features zero takes it as 0"
 
 
@@ -32,7 +31,7 @@ def read_features(
     matrix = np.hstack(blocks)
     if matrix.shape[1] == 0:
         return None, []
-    if (row := first_true(~np.isfinite(matrix).all(axis=1))) is not None:
+    if not np.isfinite(matrix).all():
         strict = settings.missing_features == "refuse"
         for at, block in zip(chosen, blocks, strict=True):
             what = f"the feature {titles[at]!r}"
@@ -87,7 +86,7 @@ def _is_numeric(cells: NodeCells, at: int) -> bool:
     if not cells.is_text:
         return is_numeric(column.type) and column.null_count < len(column)
     strings = whole(column)
-    given = len(strings) - np.count_nonzero(matches(strings, _MISSING))
+    given = len(strings) - np.count_nonzero(matches(strings, MISSING))
     return bool(2 * np.count_nonzero(matches(strings, f"{NUMBER}|(?i:true|false)")) > given)
 
 
@@ -125,7 +124,7 @@ def _scalars(
             raise InputError(f"{place(0)}: {what} has type {column.type}, which is not a number")
         floats = column.cast(pa.float32(), safe=False)
         return to_numpy(floats.fill_null(np.nan) if floats.null_count else floats)
-    missing = matches(column, _MISSING)
+    missing = matches(column, MISSING)
     for digit, cells in (
         ("0", missing | matches(column, "(?i)false")),
         ("1", matches(column, "(?i)true")),

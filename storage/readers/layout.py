@@ -82,7 +82,7 @@ def sniff(
         lines = [(at, line) for at, line in _sample(text, "") if re.match(r"[#%][^\s#%]", line)]
     names = [delimiter] if delimiter else list(DELIMITERS)
     splits = [_split(lines, DELIMITERS[name]) for name in names]
-    dialect, rows = max(splits, key=lambda split: _merit(*split, is_header))
+    dialect, rows = max(splits, key=lambda split: _merit(split[0], split[1], is_header))
     rows = [Row(row.line, cells) for row in rows if (cells := filled(row.cells))]
     if not rows:
         if not text.head.whole:

@@ -27,7 +27,7 @@ def read_lg(text: TextFile, settings: LoadSettings) -> EdgeFile:
     lines = (line for block in text.blocks() for line in block.data.decode().split("\n")[:-1])
     started = ended = False
     for number, line in enumerate(lines, 1):
-        tag, *cells = line.split() or "#"
+        tag, *cells = line.split() or ["#"]
         if tag == "t" or (tag == "#" and cells[:1] == ["t"]):
             ended = started
         elif tag.startswith("#"):

@@ -1,5 +1,6 @@
 """The node table: ids, and any of side, label, split and features."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers import names
-from graphmill.storage.readers.buffers import first_true, to_numpy, whole
+from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy, whole
 from graphmill.storage.readers.features import read_features
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.node_files import NodeCells, read_cells
-from graphmill.storage.readers.values import Place, ids, labels, show
+from graphmill.storage.readers.values import MISSING, Place, ids, labels, lookalikes, matches, show
 
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SPLITS = {"train": "train", "val": "val", "test": "test"} | {
     "training": "train",
     "valid": "val",
@@ -54,6 +56,11 @@ def read_nodes(sources: Sequence[InputFile], settings: LoadSettings, bipartite: 
     split_at = names.find(titles, "split", where)
     side_at = names.find(titles, "side", where) if bipartite else None
     warnings = list(cells.warnings)
+    last = cells.table.num_rows - 1
+    if cells.is_text and _TOTAL.fullmatch(name := cells.table.column(id_at)[last].as_py()):
+        warnings.append(
+            f"{cells.place(last)}: {name!r} is kept as a vertex; remove a row of totals"
+        )
     taken = {at for at in (id_at, label_at, split_at, side_at) if at is not None}
     features, feature_columns = read_features(cells, settings, taken, warnings)
     on_dst = np.zeros(cells.table.num_rows, np.bool_)
@@ -104,13 +111,12 @@ def _labels(column: pa.Array | None, cells: NodeCells, warnings: list[str]) -> p
         column, empty = column.cast(pa.string()), lambda text: pc.equal(text, "")
     if empty is not None:
         column = pc.if_else(empty(column), None, column)
-    if cells.is_text and column.type == pa.string():
-        for word in sorted(
-            {"NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"} & {*column.unique().to_pylist()}
-        ):
-            warnings.append(
-                f"{cells.name}: {word!r} is kept as a label; an empty cell means no label"
-            )
+    if column.type == pa.string():
+        classes = column.unique().drop_null()
+        if alike := lookalikes(classes):
+            warnings.append(f"{cells.name}: the labels {alike}, so they are two classes")
+        for word in classes.filter(to_arrow(matches(classes, MISSING))).to_pylist():
+            warnings.append(f"{cells.name}: {word!r} is kept as a label; leave it empty for none")
     return None if column.null_count == len(column) else column
 
 

@@ -20,6 +20,7 @@ Mark = Literal["point", "comma", "likely point", "unknown"]
 "unknown", as where semicolons hint at a European locale, they must settle 1.234 too."""
 
 NUMBER = r"[+\-−]?([0-9][0-9.,'’ \x{a0}\x{202f}]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?"
+MISSING = r"(?i)|na|n/a|#n/a|nan|null|-|\?"
 _IS_NUMBER = re.compile(r"[+\-−]?([0-9][0-9.,'’]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?")
 _IS_INTEGER = re.compile(r"-?[0-9]+")
 
@@ -99,6 +100,18 @@ def labels(strings: pa.Array) -> pa.Array:
     """Labels written as text: null where empty, and integers if all the others are."""
     column = pc.if_else(pc.equal(strings, ""), None, strings)
     return column if plain_integers(column.drop_null()) is None else column.cast(pa.int64())
+
+
+def lookalikes(distinct: pa.Array) -> str | None:
+    """Words for two strings that differ only in case, Unicode form, blanks or a final stop."""
+    folded = distinct
+    if not to_numpy(pc.string_is_ascii(distinct)).all():
+        folded = pc.replace_substring(pc.utf8_normalize(distinct, "NFKC"), "’", "'")
+    groups = to_numpy(pc.dictionary_encode(pc.utf8_trim(pc.utf8_lower(folded), " .")).indices)
+    # Groups are numbered as they first appear, so the first repeat is the first to fall behind.
+    if (row := first_true(groups != np.arange(len(groups)))) is None:
+        return None
+    return f"{show(distinct[int(groups[row])])} and {show(distinct[row])} look alike, but differ"
 
 
 def positions(strings: pa.Array, count: int, what: str, place: Place) -> NDArray[np.int64]:

@@ -13,7 +13,7 @@ from graphmill.configs.errors import InputError
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
 from graphmill.storage.readers.nodes import NodeTable
-from graphmill.storage.readers.values import matches, show
+from graphmill.storage.readers.values import lookalikes, matches, show
 from graphmill.storage.renumbering import Indices, Renumberer
 from graphmill.tasks.load.job import Job
 
@@ -128,7 +128,9 @@ def _require(job: Job, vertices: Vertices, lacking: NDArray[np.bool_], cause: st
 def _warn_of_odd_ids(job: Job, sides: list[pa.Array]) -> None:
     if sides[0].type != pa.string():
         return
-    ids = pa.chunked_array(sides).combine_chunks()
+    for alike in filter(None, map(lookalikes, sides)):
+        job.warn(f"{job.name}: the ids {alike}, so they are two vertices")
+    ids = pa.concat_arrays(sides)
     rounded = matches(ids, r"[0-9]([.,][0-9]+)?[Ee]\+[0-9]{2,3}")
     if (row := first_true(rounded)) is not None:
         job.warn(
@@ -141,7 +143,7 @@ def _warn_of_odd_ids(job: Job, sides: list[pa.Array]) -> None:
         ids, r"-?[0-9]+[.,]0+|-?[0-9]{1,3}([,.'’ \x{a0}\x{202f}][0-9]{3})+([.,]0+)?"
     )
     odd = ~numeric
-    if odd.any() and ((numeric | formatted).all() or 10 * odd.sum() <= len(ids)):
+    if odd.any() and ((numeric | formatted).all() or odd.sum() <= max(1, len(ids) / 10)):
         look = "look like formatted numbers" if formatted[odd].all() else "stand among integers"
         job.warn(
             f"{job.name}: ids such as {show(ids[int(odd.argmax())])} ({int(odd.sum()):,} in all) "

@@ -95,6 +95,18 @@ def test_rows_belong_to_the_src_side_unless_they_say(load):
     }
 
 
+def test_doubtful_labels_are_kept_with_a_warning(load):
+    graph = load.text(EDGES, nodes="id,label\n4,ok\n30,OK\n100,NA\n")
+    assert graph.column("labels", "label") == {4: "ok", 30: "OK", 100: "NA"}
+    assert "'ok' and 'OK'" in graph.warnings[0]
+    assert "'NA'" in graph.warnings[1]
+
+
+def test_a_row_of_totals_gets_a_warning(load):
+    graph = load.text("a b\n", nodes="id,f\na,1\nb,2\nTotal,3\n")
+    assert "line 4: 'Total' is kept as a vertex" in graph.warnings[0]
+
+
 def test_ids_that_match_no_edge_get_a_warning(load):
     assert "none of its ids" in load.text(EDGES, nodes="id,label\n004,a\n").warnings[0]
 

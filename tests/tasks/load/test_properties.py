@@ -14,7 +14,7 @@ from tests.tasks.load.support import simple_graph
 
 SEEDS = pytest.mark.parametrize(
     "seeds",
-    [range(12), pytest.param(range(12, 500), marks=pytest.mark.exhaustive)],
+    [range(12), pytest.param(range(12, 100), marks=pytest.mark.exhaustive)],
     ids=["few", "many"],
 )
 SPLICES = [

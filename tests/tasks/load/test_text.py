@@ -86,6 +86,13 @@ def test_ids_that_were_formatted_as_numbers_get_a_warning(load, written):
     assert "formatted numbers" in graph.warnings[0]
 
 
+@pytest.mark.parametrize("other", ["zoë a", "Zoe\u0308 A", "Zoë\u00a0A", "Zoë A."])
+def test_ids_that_look_alike_stay_apart_with_a_warning(load, other):
+    graph = load.text(f"src,dst\nZoë A,b\n{other},b\n")
+    assert set(graph.ids) == {"Zoë A", other, "b"}
+    assert all(repr(name) in graph.warnings[0] for name in ("Zoë A", other))
+
+
 def test_a_late_name_turns_every_id_into_text(load, tiny_pieces):
     graph = load.text("".join(f"{n} {n + 1}\n" for n in range(500)) + "5 x\n")
     assert graph.ids == sorted([*map(str, range(501)), "x"])
