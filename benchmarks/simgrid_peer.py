@@ -16,7 +16,8 @@ OPTIONS = (
     "network/crosstraffic:0",
     "network/TCP-gamma:0",
     "surf/precision:1e-15",
-    "maxmin/precision:1e-12",
+    # With its default lazy updates, some flows that wait out a latency end late.
+    "network/optim:Full",
 )
 
 

@@ -23,7 +23,8 @@ class _Rings:
 
     def blocks(self, shift: int) -> Ints:
         size = self.members.shape[1]
-        return self.first + (np.arange(size) + shift) % size * self.width
+        starts: Ints = self.first + (np.arange(size) + shift) % size * self.width
+        return starts
 
     def lap(self, add: bool, ready: Sequence[Ints]) -> Ints:
         """Reduce-scatter, leaving each member `blocks(1)`, or all-gather; gives last arrivals."""

@@ -48,7 +48,8 @@ class Measurements:
         """Relative errors on the other rows, when only every so many are known."""
         known = np.arange(len(self.sizes)) % every == first
         model = Measurements(self.sizes[known], self.seconds[known])
-        return np.abs(model.predict(self.sizes[~known]) / self.seconds[~known] - 1)
+        errors: Floats = np.abs(model.predict(self.sizes[~known]) / self.seconds[~known] - 1)
+        return errors
 
 
 def _csv_rows(lines: list[str], name: str) -> Iterator[tuple[int, str, str]]:

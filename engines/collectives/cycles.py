@@ -57,4 +57,4 @@ def rings(topology: Topology, ranks: int, most: int) -> Ints:
             links[link.a].add(link.b)
             links[link.b].add(link.a)
     cycles = _disjoint_cycles(links, most)
-    return np.array([*cycles, *(cycle[::-1] for cycle in cycles)] or [range(ranks)])
+    return np.array([*cycles, *(cycle[::-1] for cycle in cycles)] or [[*range(ranks)]])

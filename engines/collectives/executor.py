@@ -25,7 +25,8 @@ def execute(schedule: Schedule, inputs: NDArray[np.generic], seed: int = 0) -> N
     count = len(transfers)
     waits = [*needs.waits().tolist(), *(follows.waits() + 1).tolist()]
     possible = [event for event in range(count) if not waits[event]]
-    in_flight, chance, arrived = {}, random.Random(seed), 0
+    in_flight: dict[int, NDArray[np.generic]] = {}
+    chance, arrived = random.Random(seed), 0
     while possible:
         pick = chance.randrange(len(possible))
         possible[pick], possible[-1] = possible[-1], possible[pick]

@@ -27,13 +27,16 @@ def chunks_for(size: float) -> int:
     return min(MOST_CHUNKS, math.ceil(size / SMALLEST_CHUNK))
 
 
+def require_simulable(name: str, ranks: int) -> None:
+    if not 2 <= ranks <= MOST_RANKS:
+        raise Refusal(
+            f"{name} has {ranks:,} ranks; a fixed topology is simulated with 2 to {MOST_RANKS:,}"
+        )
+
+
 class FixedNetwork:
     def __init__(self, topology: Topology) -> None:
-        if not 2 <= topology.ranks <= MOST_RANKS:
-            raise Refusal(
-                f"{topology.name} has {topology.ranks:,} ranks; a fixed topology is simulated "
-                f"with 2 to {MOST_RANKS:,}"
-            )
+        require_simulable(topology.name, topology.ranks)
         self.topology, self.router = topology, Router(topology)
         self._simulations: dict[str, Simulation] = {}
 

@@ -42,7 +42,9 @@ class Planner:
         step = math.ceil(each / RUNGS_A_TREE[self._exact])
         counts = {*(1 << bit for bit in range(step.bit_length())), each * self.network.ports}
         for trees in range(self.network.ports):
-            counts.update(range(trees * each, (trees + 1) * each, step))
+            # With one port left over, the search on a large network gains little from more.
+            is_coarse = not self._exact and trees == self.network.ports - 1
+            counts.update(range(trees * each, (trees + 1) * each, step * (4 if is_coarse else 1)))
         return sorted(count for count in counts if self.network.connects(count))
 
     def _recipes(self, devices: int) -> Iterator[tuple[tuple[int, ...], bool]]:
@@ -57,9 +59,9 @@ class Planner:
             return (each,) * full + _split(devices - full * each, clusters)
 
         yield beside(trees, 1), True
-        yield beside(0, 2 * trees + 2), True
         if not self._exact:
             return
+        yield beside(0, 2 * trees + 2), True
         yield beside(0, snug), True
         # Where latency counts the bound rules out fewer counts, so each must cost less.
         if network.tree_hops * network.latency < SHALLOW * network.lower_bound(self.size, devices):
@@ -73,7 +75,8 @@ class Planner:
             network = self.network
             trees, extra = divmod(devices, network.tree_devices)
             wirings = [] if extra else [wiring.conventional(network, trees)]
-            if devices < network.conventional_devices:
+            wirings += filter(None, [wiring.bridged(network, devices)])
+            if devices < network.conventional_devices and (self._exact or not wirings):
                 recipes = dict.fromkeys(self._recipes(devices))
                 wirings += filter(None, (wiring.clustered(network, *each) for each in recipes))
             self._drafts = devices, [Design(network, each, self._exact) for each in wirings]

@@ -17,7 +17,7 @@ PASSES = 3
 
 
 @kernel
-def _find(leader: Indices, node: int) -> int:
+def _find(leader: Indices, node: np.int64) -> np.int64:
     while leader[node] != node:
         leader[node] = leader[leader[node]]
         node = leader[node]

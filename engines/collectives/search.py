@@ -5,6 +5,8 @@ A linear program then weighs them, and its dual prices lead to more. All work is
 and all chance is seeded, so the result does not depend on the machine's speed.
 """
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, linprog, minimize
@@ -24,7 +26,7 @@ LP_ROUNDS = 2
 TREES_AN_LP_ROUND = 60
 
 
-def _groups(wiring: Wiring) -> Flags:
+def _groups(wiring: Wiring, set_aside: tuple[Indices, ...]) -> Flags:
     """Sets of devices to switch together: each with those below it, the largest sets first."""
     below = np.zeros((wiring.devices, wiring.nodes), np.bool_)
     below[:, wiring.workers :] = np.eye(wiring.devices, dtype=np.bool_)
@@ -33,6 +35,8 @@ def _groups(wiring: Wiring) -> Flags:
         below[parent] |= below[child]
     is_root = ~np.isin(np.arange(wiring.devices), inner[:, 1])
     order = np.lexsort((-below.sum(axis=1), ~is_root))
+    for tree in set_aside:
+        order = order[~np.isin(order + wiring.workers, wiring.cables[tree])]
     return below[order[: max(MOST_GROUPS, int(is_root.sum()))]]
 
 
@@ -45,12 +49,9 @@ class Search:
     def __init__(self, wiring: Wiring, roots: Indices, depth_price: float, exact: bool) -> None:
         self.wiring, self.roots, self.depth_price, self.exact = wiring, roots, depth_price, exact
         self.random = np.random.default_rng(0)
-        self.groups = _groups(wiring)
-        if not exact and wiring.degrees[: wiring.workers].min() >= len(wiring.full_trees) + 2:
-            # On a large wiring the rounds are best spent on what the full trees leave over.
-            taken = [wiring.cables[tree[0]].max() for tree in wiring.full_trees]
-            root_groups = self.groups[self.groups[:, taken].any(axis=1)]
-            self.groups = self.groups[~self.groups[:, root_groups.any(axis=0)].any(axis=1)]
+        # On a large wiring the rounds are best spent on what the full trees leave over.
+        spare = wiring.degrees[: wiring.workers].min() - len(wiring.full_trees)
+        self.groups = _groups(wiring, () if exact or spare < 2 else wiring.full_trees)
         self.pool: dict[bytes, tuple[Indices, int]] = {}
         ends = wiring.cables.ravel()
         self._incident = (np.argsort(ends, kind="stable") // 2).astype(np.int32)
@@ -83,10 +84,9 @@ class Search:
             on[:] = True
             pricing.cheapest(*cheapest, turns[:MOST_GROUPS], on, *work, self._trial)
         if self.depth_price:
-            roots = self.roots[on[self.roots]]
-            if not len(roots):
-                devices = np.flatnonzero(on[wiring.workers :]) + wiring.workers
-                roots = devices[:1] if len(devices) else np.arange(wiring.workers)
+            central = self.roots[on[self.roots]].tolist()
+            devices = np.flatnonzero(on[wiring.workers :]) + wiring.workers
+            roots = central or devices[:1].tolist() or range(wiring.workers)
             root = int(roots[self.random.integers(len(roots))])
             toll = self.depth_price * float(prices[self._chosen].mean())
             around = (self._starts, self._incident, wiring.workers)
@@ -139,7 +139,10 @@ class Search:
 def _program(uses: csc_array) -> tuple[Floats, Floats]:
     """The largest total weight with at most 1 on any cable, and the cables' dual prices."""
     cables, trees = uses.shape
-    result = linprog(-np.ones(trees), uses, np.ones(cables), options={"presolve": False})
+    # SciPy takes a sparse matrix here, though its stubs do not say so.
+    result = linprog(
+        -np.ones(trees), cast(Floats, uses), np.ones(cables), options={"presolve": False}
+    )
     if result.x is None:
         raise RuntimeError(f"the tree packing program failed: {result.message}")
     return result.x, np.abs(result.ineqlin.marginals)

@@ -50,7 +50,7 @@ class Simulation:
             done = settled[flow]
             spare = spare - np.bincount(arc[done], (demand * levels[flow])[done], len(arcs))
             flow, arc, demand = flow[~done], arc[~done], demand[~done]
-        return levels * weights
+        return np.asarray(levels * weights)
 
     def finishes(self, size: float) -> Floats:
         """When each transfer has arrived, for a message of `size` bytes."""

@@ -146,6 +146,13 @@ class _Bench:
             self.rings.append(np.array(ring, np.int32))
             self.ring_rates.append(0.5)
 
+    def bridge(self, left: list[int], right: list[int]) -> None:
+        """Join each left worker to a right one by a path, of equal numbers of untouched workers."""
+        pairs = list(zip(left, right, strict=False))
+        between = np.array_split(np.flatnonzero(self.free == 2), len(pairs))
+        for (a, b), path in zip(pairs, between, strict=True):
+            self.lay(list(itertools.pairwise([a, *path.tolist(), b])))
+
     def pair_leftovers(self) -> None:
         """Join free ports at random, avoiding neighbours: random graphs have no narrow cut."""
         near: list[set[int]] = [{worker} for worker in range(self.network.workers)]
@@ -194,6 +201,22 @@ def conventional(network: DirectConnect, trees: int) -> Wiring:
     return bench.wiring()
 
 
+def bridged(network: DirectConnect, devices: int) -> Wiring | None:
+    """For when full trees leave two ports: two like clusters, with even paths between them.
+
+    Random cables would make paths of uneven length, and the longest would set the rate.
+    """
+    trees, extra = divmod(devices, network.tree_devices)
+    reach = extra // 2 * (network.device_ports - 2) + 2
+    if network.ports - trees != 2 or extra < 2 or 2 * reach > network.workers:
+        return None
+    bench = _Bench(network, seed=0)
+    for size in [network.tree_devices] * trees + [extra // 2] * 2:
+        bench.cluster(size, np.arange(network.workers), spare_ports=False)
+    bench.bridge([*range(reach)], [*range(reach, 2 * reach)])
+    return bench.wiring()
+
+
 def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> Wiring | None:
     """Clusters of these sizes, and leftover ports paired; None if that does not connect.
 
@@ -210,7 +233,7 @@ def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> 
             bench.cluster(size, order if scatter else run, spare_ports=True)
         bench.pair_leftovers()
         wiring = bench.wiring()
-        if connected_components(wiring.adjacency, return_labels=False) == 1:
+        if connected_components(wiring.adjacency)[0] == 1:
             if bench.free.sum() < 2:
                 return wiring
             best = best or wiring

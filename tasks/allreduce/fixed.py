@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graphmill.configs.errors import InputError
 from graphmill.configs.hardware import is_file
 from graphmill.engines.collectives import topology as topologies
-from graphmill.engines.collectives.fixed import FixedNetwork
+from graphmill.engines.collectives.fixed import FixedNetwork, require_simulable
 from graphmill.engines.collectives.server import cluster
 from graphmill.engines.collectives.topology import Topology
 from graphmill.tasks.allreduce.hardware import read_server, read_topology
@@ -23,6 +23,7 @@ def described(study: Study) -> list[Topology]:
     for source in sources["platform"]:
         server, _ = read_server(source)
         hosts = settings.hosts or -(-(settings.ranks or 1) // server.accelerators.count)
+        require_simulable(server.name, hosts * server.accelerators.count)
         found.append(cluster(server, hosts))
     for topology in found:
         if settings.ranks not in (None, topology.ranks):
@@ -34,6 +35,8 @@ def described(study: Study) -> list[Topology]:
 
 def named(study: Study) -> list[Topology]:
     names = dict.fromkeys(name for name in study.settings.topologies if not is_file(name))
+    for name in names:
+        require_simulable(name, study.ranks)
     return [topologies.named(name, study.ranks, study.bandwidth, study.latency) for name in names]
 
 

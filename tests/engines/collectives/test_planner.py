@@ -90,10 +90,11 @@ def test_the_ring_formula_is_reached_on_all_ports(n, d):
     assert plan.seconds == pytest.approx(2 * (n - 1) / (n * d))
 
 
-def test_a_network_too_large_for_the_linear_program():
+@pytest.mark.parametrize("m", [48, 86])
+def test_a_network_too_large_for_the_linear_program(m):
     network = DirectConnect(200, 4, 8, 1)
-    plan = checked(Planner(network, [1]), 48)
-    assert plan.seconds < min(network.conventional(1, 48), 1.06 * network.lower_bound(1, 48))
+    plan = checked(Planner(network, [1]), m)
+    assert plan.seconds < min(network.conventional(1, m), 1.04 * network.lower_bound(1, m))
 
 
 def test_a_plan_sums_real_arrays_in_the_time_that_it_claims():

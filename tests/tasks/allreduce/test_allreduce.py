@@ -108,6 +108,14 @@ def test_a_sweep_leaves_out_counts_that_cannot_connect(run_stage):
     assert "left out" in result.output.manifest["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    "asked", [{"topologies": "torus:9999x9999"}, {"platform": "zion", "hosts": 10**7}]
+)
+def test_a_huge_topology_is_refused_before_it_is_built(run_stage, asked):
+    with pytest.raises(InputError, match="2 to 1,024"):
+        run_stage("allreduce", allreduce=asked)
+
+
 def test_ranks_must_match_the_platform(run_stage):
     with pytest.raises(InputError, match="ranks is 12, but zion has 16"):
         run_stage("allreduce", allreduce={"platform": "zion", "ranks": 12})
