@@ -92,14 +92,14 @@ def prefect_server(port: int = 0, *, full: bool = False) -> Iterator[bool]:
         with ExitStack() as held:
             api = held.enter_context(embedded_server(port, full=full))
             held.enter_context(temporary_settings({"api.url": api}))  # type: ignore[dict-item]
-            held.callback(_flush)
+            held.callback(flush)
             yield True
 
 
-def _flush() -> None:
+def flush() -> None:
     """Task states and logs travel in the background, and must arrive before the server stops."""
-    APILogWorker.drain_all(timeout=30)
-    EventsWorker.drain_all(timeout=30)
+    APILogWorker.drain_all(timeout=30, at_exit=False)
+    EventsWorker.drain_all(timeout=30, at_exit=False)
 
 
 @contextmanager

@@ -152,6 +152,10 @@ class Cluster:
             "silence_logs": logging.CRITICAL,
         }
         self._opened.enter_context(_main_hidden())
+        # `silence_logs` misses what Dask logs through Prefect's handlers.
+        logger = logging.getLogger("distributed")
+        self._opened.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         self._opened.enter_context(dask.config.set(_LOCAL_CONFIG))
         if self._has_gpu_workers:
             cluster = _gpu_cluster(options)

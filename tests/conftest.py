@@ -1,19 +1,30 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support import launcher
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+# A background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ.pop("PREFECT_API_URL", None)
+os.environ.setdefault("GRAPHMILL_CACHE", str(ROOT / "build" / "kernels"))
 os.environ |= {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+
+
+def pytest_collection_modifyitems(items):
+    """Flows go last: their Prefect server keeps a core busy until the session ends."""
+    items.sort(key=lambda item: item.path.parent.name == "flows")
 
 
 @pytest.fixture(scope="session")
