@@ -168,7 +168,7 @@ class Trainer:
                     yield f"best-rows-{i}", self.table.best.read(slots)
 
         notes = {
-            "progress": asdict(self.progress),
+            "progress": vars(self.progress) | {"history": list(map(vars, self.progress.history))},
             "flows": {name: asdict(flow) for name, flow in self.wire.flows.items()},
             "tiers": asdict(self.table.counts) if self.table else None,
         }

@@ -33,7 +33,7 @@ class Features:
     def _blocks(self) -> Iterator[tuple[NDArray[np.int64], Floats]]:
         extra = None
         if self.structural:
-            extra = compressed([column.to_numpy() for column in read_parquet(self.structural)])
+            extra = compressed([each.to_numpy() for each in read_parquet(self.structural).columns])
         start = 0
         for block in _given_blocks(self.loaded):
             end = start + len(block)

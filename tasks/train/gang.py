@@ -7,6 +7,7 @@ see only a closed connection. So the driver watches the workers and the results 
 import queue
 import secrets
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
@@ -75,7 +76,10 @@ class Gang(Generic[A, R]):
         client.subscribe_topic(TOPIC, lambda event: news.put(event[1]))
 
         def submit(name: str, worker: str, *call: Any) -> Any:
-            return client.submit(*call, key=f"{name}-{token}", workers=[worker])
+            with warnings.catch_warnings():
+                # An argument goes to one worker once, so scattering it would gain nothing.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                return client.submit(*call, key=f"{name}-{token}", workers=[worker])
 
         meeting = submit("meeting", workers[0], Meeting)
         address = submit("address", workers[0], attrgetter("address"), meeting)

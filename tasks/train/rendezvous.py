@@ -1,5 +1,6 @@
 """The workers' side of a gang: finding each other over TCP, with no shared folder."""
 
+import os
 import socket
 import time
 import traceback
@@ -31,18 +32,24 @@ class Failure:
     """It only saw that something had gone wrong elsewhere."""
 
 
+def _store(host: str, port: int, **options: Any) -> Any:
+    # A broken connection comes back as an exception; torch would also print a C++ stack for it.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    from torch.distributed import TCPStore
+
+    return TCPStore(host, port, **options)
+
+
 class Meeting:
     """A key-value server on the first rank's worker. It lives as long as Dask holds this object."""
 
     def __init__(self) -> None:
-        from torch.distributed import TCPStore
-
         # Left to itself, TCPStore listens on every interface.
         host = get_worker().ip
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, 0), family=family)
         self.address = host, listener.getsockname()[1]
-        self._server = TCPStore(
+        self._server = _store(
             *self.address,
             is_master=True,
             wait_for_workers=False,
@@ -75,11 +82,9 @@ class Member:
 
     def meet(self, address: tuple[str, int]) -> None:
         """Wait for the others here, where the wait can be called off, and not inside torch."""
-        from torch.distributed import TCPStore
-
         deadline = time.monotonic() + self.timeout
         try:
-            self.store = TCPStore(*address, timeout=timedelta(seconds=_CONNECT_SECONDS))
+            self.store = _store(*address, timeout=timedelta(seconds=_CONNECT_SECONDS))
             if self.store.add(f"rank-{self.rank}", 1) > 1:
                 raise PeerLost("its worker was restarted")
             self.store.add("arrived", 1)

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.gnn_common import fit
+from graphmill.engines.errors import Refusal
+from graphmill.engines.gnn.embeddings import Table, TableOptions
+from graphmill.engines.gnn.labels import TEST, TRAIN, accuracy
+from graphmill.engines.gnn.ops import CpuOps
+from graphmill.engines.gnn.records import TierCounts
+from graphmill.engines.gnn.tiers import TieredRows
+from graphmill.engines.gnn.training import Trainer
+from graphmill.engines.gnn.wire import Wire
+from tests.engines.gnn.support import adjacency, operator, plan_for, planted, split
+
+DATA, DIM = planted(), 5
+CPU = torch.device("cpu")
+
+
+def plan_with(data=DATA, **options):
+    table = TableOptions(data.graph.vertices, round_bytes=600, **options)
+    return plan_for(data, embedding_dim=DIM, table=table)
+
+
+def whole_table(tables: list[Table]):
+    rows = np.full((120, DIM), np.nan, np.float32)
+    for table in tables:
+        for vertices, block in table.blocks():
+            rows[vertices] = block
+    return rows
+
+
+@pytest.mark.parametrize("width", [0, 6], ids=["alone", "beside features"])
+def test_a_sharded_table_trains_like_a_plain_one(width):
+    data = replace(DATA, features=DATA.features[:, :width])
+    plan = plan_with(data)
+    fitted = fit(plan, split(data, 5), data.labels, ranks=2)
+
+    start = Trainer(plan, split(data, 1), {0: data.labels}, Wire(), CpuOps())
+    table = torch.tensor(whole_table([start.table]), requires_grad=True)
+    flat, power = start.network.weights.clone().requires_grad_(), torch.zeros(120, 1)
+    adam = torch.optim.Adam([flat], plan.learning_rate, weight_decay=plan.weight_decay)
+    weights = torch.tensor(operator(adjacency(data.graph), "gcn"), dtype=torch.float32)
+    chosen, classes = data.labels.roles == TRAIN, torch.tensor(data.labels.classes).long()
+    losses, tables = [], []
+    for _ in range(plan.epochs):
+        named = plan.architecture.named(flat)
+        mixed = torch.from_numpy(data.features) @ named["weight0"] + table @ named["projection"]
+        hidden = (weights @ mixed + named["bias0"]).relu()
+        logits = weights @ hidden @ named["weight1"][0] + named["bias1"]
+        loss = torch.nn.functional.cross_entropy(logits[chosen], classes[chosen])
+        flat.grad, slope = torch.autograd.grad(loss, [flat, table])
+        adam.step()
+        power += slope.square().mean(1, keepdim=True)
+        table.data -= plan.table.learning_rate * slope / power.sqrt().clamp(min=1e-30)
+        losses.append(loss.item())
+        tables.append(table.detach().clone())
+    assert fitted.losses == pytest.approx(losses, rel=1e-5)
+    best = tables[fitted.trainers[0].progress.best_epoch - 1]
+    assert np.allclose(whole_table([t.table for t in fitted.trainers]), best, atol=1e-4)
+
+
+def test_a_small_cache_changes_nothing_but_where_rows_are_read():
+    parts = split(DATA, 4)
+    cached, plain = (fit(plan_with(cache=c), parts, DATA.labels, ranks=4) for c in (0.1, 1))
+    assert cached.losses == plain.losses
+    assert (cached.probabilities == plain.probabilities).all()
+    table = cached.trainers[0].table
+    assert table.rows.fast.shape == (3, DIM)
+    assert table.best.fast.numel() == 0
+    assert 0.11 < table.counts.hits / (table.counts.hits + table.counts.misses) < 0.2
+    assert table.counts.slow_bytes > table.counts.misses * DIM * 4
+    assert plain.trainers[0].table.counts.slow_bytes == 0
+
+
+def test_a_row_travels_once_to_a_rank_however_many_of_its_parts_need_it():
+    parts = split(DATA, 6, "ghost")
+    fitted = fit(plan_with(), parts, DATA.labels, ranks=2)
+    theirs = np.concatenate([part.vertices for part in parts[1::2]])
+    mine = np.concatenate([part.vertices for part in parts[::2]])
+    needed = adjacency(DATA.graph)[np.ix_(theirs, mine)].any(0).sum()
+    # The last pass only validates.
+    assert fitted.trainers[0].wire.flows["embedding rows"].sent_bytes == 13 * needed * DIM * 4
+    assert fitted.trainers[1].wire.flows["embedding gradients"].sent_bytes == 12 * needed * DIM * 4
+
+
+def test_a_row_that_no_training_vertex_reaches_is_never_written():
+    roles = DATA.labels.roles.copy()
+    roles[-1] = TEST
+    labels = replace(DATA.labels, roles=roles)
+    before = whole_table(
+        [Trainer(plan_with(), split(DATA, 1), {0: labels}, Wire(), CpuOps()).table]
+    )
+    after = whole_table([fit(plan_with(), split(DATA, 2), labels).trainers[0].table])
+    assert (before != after).any(1).sum() > 110
+    assert (before[-1] == after[-1]).all()
+
+
+@pytest.mark.parametrize("approximation", ["sample", "ghost", "halo"])
+def test_embeddings_learn_a_graph_that_has_no_features(approximation):
+    data = planted(600, width=0, degree=16)
+    plan = plan_for(data, embedding_dim=16, table=TableOptions(600), epochs=30)
+    fitted = fit(plan, split(data, 2, approximation), data.labels, ranks=2)
+    assert accuracy(data.labels, fitted.probabilities.argmax(1), TEST) > 0.9
+
+
+def test_tiered_rows_behave_like_one_array(tmp_path):
+    rng, counts = np.random.default_rng(0), TierCounts()
+    hot, plain = rng.random(5000) < 0.2, torch.zeros(5000, 300)
+    rows = TieredRows(hot, 300, CPU, str(tmp_path))
+    rows.write(np.arange(5000), plain)
+    for _ in range(5):
+        slots = rng.choice(5000, 700, replace=False)
+        plain[slots] = torch.rand(700, 300)
+        rows.write(slots, plain[slots])
+    slots = rng.integers(5000, size=9000)
+    assert torch.equal(rows.read(slots, counts), plain[slots])
+    assert counts == TierCounts(hot[slots].sum(), (~hot[slots]).sum(), (~hot[slots]).sum() * 1200)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_spill_folder_is_named(tmp_path):
+    with pytest.raises(Refusal, match=r"absent.*spill_dir"):
+        TieredRows(np.zeros(4, bool), 2, CPU, str(tmp_path / "absent"))
