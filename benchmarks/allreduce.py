@@ -4,6 +4,7 @@ quality      every device count against the bound and the baselines, with no lat
 latency      1 KiB to 1 GiB on one wiring, against the baselines
 time         seconds to make one plan from nothing, up to 1,024 workers
 simgrid      every transfer's finishing time, against SimGrid's
+rounds       the estimate for large trees, against the full simulation
 calibration  errors on nccl-tests tables (--nccl FOLDER)
 
 Only `time` depends on the machine.
@@ -24,12 +25,12 @@ from graphmill.engines.collectives import algorithms, plans
 from graphmill.engines.collectives.calibration import Measurements, read_measurements
 from graphmill.engines.collectives.design import Plan
 from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.fixed import FixedNetwork
+from graphmill.engines.collectives.fixed import FixedNetwork, chunks_for
 from graphmill.engines.collectives.planner import Planner
 from graphmill.engines.collectives.routing import Router
 from graphmill.engines.collectives.schedule import Builder, Schedule
 from graphmill.engines.collectives.simulator import Simulation
-from graphmill.engines.collectives.topology import Link, Topology
+from graphmill.engines.collectives.topology import Link, Topology, named
 
 BANDWIDTH, LATENCY, SLACK = 12.5e9, 1e-6, 1 + 1e-8
 SIZES = [1 << power for power in range(10, 31, 2)]
@@ -81,7 +82,7 @@ def latency(options: argparse.Namespace, faults: Disagreements) -> None:
     table = Table(title, dict.fromkeys(columns, 7))
     for shape in options.shapes:
         network = network_of(shape, LATENCY)
-        planner = Planner(network, SIZES)
+        planner, before = Planner(network, SIZES), np.inf
         for devices in range(0, network.conventional_devices + 1, options.stride):
             ratios = []
             for size, plan in zip(SIZES, planner.retimed(devices, SIZES), strict=True):
@@ -90,6 +91,9 @@ def latency(options: argparse.Namespace, faults: Disagreements) -> None:
             table.row(shape, devices, *(f"{ratio:.3f}" for ratio in ratios))
             if max(ratios) > SLACK:
                 faults.append(f"{shape} with {devices} devices loses at some size")
+            if plan.seconds > before * SLACK:
+                faults.append(f"{shape} with {devices} devices is slower at 1 GiB than with fewer")
+            before = plan.seconds
 
 
 def _fresh_plan(network: DirectConnect, size: int, devices: int) -> Plan:
@@ -173,6 +177,18 @@ def simgrid(options: argparse.Namespace, faults: Disagreements) -> None:
             faults.append(f"{name} differs from SimGrid by {gap:.2g}")
 
 
+def rounds(_options: argparse.Namespace, _faults: Disagreements) -> None:
+    sizes = SIZES[::4]
+    title = "A double binary tree on 64 ranks: simulated time in rounds ÷ by events"
+    table = Table(title, dict.fromkeys(["topology", *map(units.show_size, sizes)], 8))
+    for name in ("switch", "torus", "nodes"):
+        router, ratios = Router(named(name, 64, BANDWIDTH, LATENCY)), []
+        for size in sizes:
+            simulation = Simulation(algorithms.double_binary_tree(64, chunks_for(size)), router)
+            ratios.append(simulation.seconds_in_rounds(size) / simulation.seconds(size))
+        table.row(name, *ratios)
+
+
 def _uncalibrated_errors(name: str, measured: Measurements) -> np.ndarray:
     """The fastest simulated algorithm, on nominal bandwidths and the default latency."""
     hosts, each, inside, nic = NOMINAL[name]
@@ -208,7 +224,9 @@ def calibration(options: argparse.Namespace, faults: Disagreements) -> None:
 
 
 def main() -> None:
-    sections = {each.__name__: each for each in (quality, latency, time, simgrid, calibration)}
+    sections = {
+        each.__name__: each for each in (quality, latency, time, simgrid, rounds, calibration)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

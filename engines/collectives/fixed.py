@@ -17,6 +17,8 @@ from graphmill.engines.errors import Refusal
 MOST_RANKS = 1024
 # An all-to-all has a flow a pair, and nearly an event a flow.
 MOST_ALL_TO_ALL_RANKS = 64
+# Chunks in trees drift apart, until each ends at an event of its own.
+MOST_EVENT_TREE_RANKS = 32
 MOST_RING_TRANSFERS = 4_200_000
 SMALLEST_CHUNK = 128 << 10
 MOST_CHUNKS = 64
@@ -87,10 +89,13 @@ class FixedNetwork:
         return makers
 
     def seconds(self, collective: str, algorithm: str, size: float) -> float:
-        name = f"{algorithm} {chunks_for(size)}" if algorithm.endswith("tree") else algorithm
+        is_tree = algorithm.endswith("tree")
+        name = f"{algorithm} {chunks_for(size)}" if is_tree else algorithm
         if name not in self._simulations:
             schedule = self.schedules(collective, size)[algorithm]()
             self._simulations[name] = Simulation(schedule, self.router)
+        if is_tree and self.topology.ranks > MOST_EVENT_TREE_RANKS:
+            return self._simulations[name].seconds_in_rounds(size)
         return self._simulations[name].seconds(size)
 
     @cached_property

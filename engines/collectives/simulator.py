@@ -92,6 +92,31 @@ class Simulation:
     def seconds(self, size: float) -> float:
         return float(self.finishes(size).max())
 
+    def seconds_in_rounds(self, size: float) -> float:
+        """An estimate for pipelines with too many events: all chunks advance together.
+
+        A round lasts as long as its busiest link needs. Latency overlaps later chunks, so it
+        counts once, along the longest chain of transfers that need each other.
+        """
+        needs, follows, shares = self.schedule.needs, self.schedule.follows, self.schedule.shares
+        waits, delay = needs.waits() + follows.waits(), np.zeros(len(shares))
+        ready, busy = np.flatnonzero(waits == 0), 0.0
+        while len(ready):
+            # What carries nothing takes no round of its own.
+            is_empty = shares[ready] == 0
+            now, held = (
+                (ready[is_empty], ready[~is_empty]) if is_empty.any() else (ready, ready[:0])
+            )
+            loads = (shares[now] * size) @ self._routes[self._pair[now]]
+            busy += float((loads / self._bandwidth).max())
+            delay[now] += self._latency[self._pair[now]]
+            owner, entries = ragged(needs.starts, now)
+            np.maximum.at(delay, needs.later[entries], delay[now[owner]])
+            ready = np.concatenate(
+                [held, _release(needs, waits, now), _release(follows, waits, now)]
+            )
+        return busy + float(delay.max())
+
 
 def _release(order: Order, waits: Ints, ended: Ints) -> Ints:
     """The transfers for which the last wait has just ended."""

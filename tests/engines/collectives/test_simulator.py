@@ -20,7 +20,7 @@ def simulated(name, ranks, algorithm, collective="allreduce"):
     return pytest.approx(network.seconds(collective, algorithm, S), rel=1e-7)
 
 
-@pytest.mark.parametrize("n", [2, 5, 16])
+@pytest.mark.parametrize("n", [2, 5, 40])
 def test_on_a_switch(n):
     assert simulated("switch", n, "ring") == 2 * (n - 1) * (S / (n * B) + 2 * L)
     assert simulated("switch", n, "direct", "all-to-all") == (n - 1) * S / (n * B) + 2 * L
@@ -58,7 +58,9 @@ def test_chunks_pipeline_along_a_chain(chunks):
     chain = Topology("chain", 4, "abcd", [Link(i, i + 1, B, L) for i in range(3)])
     schedule = algorithms.trees([np.array([-1, 0, 1, 2])], [1.0], chunks)
     expected = (chunks + 5) * S / (chunks * B) + 6 * L
-    assert Simulation(schedule, Router(chain)).seconds(S) == pytest.approx(expected)
+    simulation = Simulation(schedule, Router(chain))
+    assert simulation.seconds(S) == pytest.approx(expected)
+    assert simulation.seconds_in_rounds(S) == pytest.approx(expected)
 
 
 def test_links_are_shared_max_min_fairly():
