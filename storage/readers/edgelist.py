@@ -11,7 +11,8 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
-from graphmill.storage.readers.layout import IsHeader, Layout, sniff
+from graphmill.storage.readers.first_row import commented_header, settle_first_row
+from graphmill.storage.readers.layout import sniff
 from graphmill.storage.readers.model import (
     EdgeFile,
     Edges,
@@ -20,9 +21,9 @@ from graphmill.storage.readers.model import (
     text_memory,
     text_pieces,
 )
-from graphmill.storage.readers.rows import Dialect, Rows, filled, split_rows
+from graphmill.storage.readers.rows import Dialect, Rows, split_rows
 from graphmill.storage.readers.text import Block, TextFile
-from graphmill.storage.readers.values import Mark, ids, is_integer, is_number, numbers, show
+from graphmill.storage.readers.values import Mark, ids, is_integer, numbers, show
 
 KONECT = re.compile(r"%\s*(sym|asym|bip)\b")
 
@@ -139,17 +140,11 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
             f"column: {show(text.head.lines[row.line])}"
         )
     warnings = layout.warnings()
-    top = None if settings.header else layout.header
-    if top and not is_header(top.cells) and not any(map(names.sounds_like_column, top.cells)):
-        warnings.append(
-            f"{text.place(top.line)}: took {show(text.head.lines[top.line])} as the columns' "
-            "names; if it is an edge, give --no-header"
-        )
-    commented = (
-        None if layout.header or settings.header is False else _commented_header(layout, is_header)
-    )
-    if layout.header is None and commented is None and settings.header is None:
-        layout = _settle_first_row(layout, warnings)
+    commented = None
+    if layout.header is None and settings.header is not False:
+        commented = commented_header(layout, is_header)
+    if settings.header is None and commented is None and not (given and layout.header):
+        layout = settle_first_row(layout, warnings)
     header = layout.header.cells if layout.header else commented
     titles = header or names.numbered(layout.dialect.width)
     place = text.place((layout.header or layout.rows[0]).line)
@@ -172,47 +167,6 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
         weighted=columns.weight is not None,
         columns=columns.named(titles),
         warnings=warnings,
-    )
-
-
-def _commented_header(layout: Layout, is_header: IsHeader) -> list[str] | None:
-    """Column names in the comment just above the data, as SNAP and NumPy write them."""
-    above = [line for line in layout.text.head.lines[: layout.rows[0].line] if line.strip()]
-    if not above or above[-1].lstrip()[0] not in layout.dialect.comments:
-        return None
-    cells = filled(layout.dialect.cells(above[-1].lstrip("#% \t")))
-    return cells if len(cells) == layout.dialect.width and is_header(cells) else None
-
-
-def _settle_first_row(layout: Layout, warnings: list[str]) -> Layout:
-    """Names above names: the first row may be an edge or a header."""
-    first, rest = layout.rows[0], layout.rows[1:]
-    ends = first.cells[:2]
-    if (
-        len(first.cells) != layout.dialect.width
-        or not all(ends)
-        or any(map(is_number, first.cells))
-    ):
-        return layout
-    if not rest or layout.dialect.dictionaries:
-        return layout
-    later = "\n".join(layout.text.head.lines[first.line + 1 :])
-    if any(re.search(rf'(?<![^\s,;|"]){re.escape(end)}(?![^\s,;|"])', later) for end in ends):
-        return layout
-    digits = [bool(re.search("[0-9]", end)) for end in ends]
-    coded = [all(re.search("[0-9]", cell) for cell in layout.column(at)) for at in (0, 1)]
-    if all(digits) and all(coded):
-        return layout
-    wordy = [sum(map(names.sounds_like_column, layout.column(at))) > len(rest) / 2 for at in (0, 1)]
-    if all(map(names.sounds_like_column, ends)) and (not any(wordy) or all(coded)):
-        return layout.with_header()
-    place, line = layout.text.place(first.line), show(layout.text.head.lines[first.line])
-    if layout.dialect.delimiter is None and not all(coded):
-        warnings.append(f"{place}: took {line} as an edge; if it names the columns, give --header")
-        return layout
-    raise InputError(
-        f"{place}: {line} could be an edge or the columns' names: "
-        "say which with --no-header or --header"
     )
 
 

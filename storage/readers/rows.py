@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -98,11 +99,15 @@ class Cells:
     def place(self, row: int) -> str:
         return self.block.place(int(self.lines[row]))
 
-    def column(self, position: int, rows: NDArray[np.int64] | slice = slice(None)) -> pa.Array:
+    def column(self, position: int) -> pa.Array:
         """A cell of each row, empty where the row is too short."""
-        at = self.offsets[:-1][rows] + position
-        at[at >= self.offsets[1:][rows]] = len(self.values)
-        return pa.concat_arrays([self.values, one_string(b"")]).take(to_arrow(at))
+        at = self.offsets[:-1] + position
+        at[at >= self.offsets[1:]] = len(self.values)
+        return self._values_and_empty.take(to_arrow(at))
+
+    @cached_property
+    def _values_and_empty(self) -> pa.Array:
+        return pa.concat_arrays([self.values, one_string(b"")])
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -147,7 +152,7 @@ def split_cells(block: Block, dialect: Dialect, keep_blank: bool = False) -> Cel
     for mark in dialect.comments:
         marked = np.flatnonzero(to_numpy(pc.starts_with(lines, mark)))
         for line, text in zip(marked, lines.take(to_arrow(marked)).to_pylist(), strict=True):
-            keep[line] = not dialect.is_comment(text, lambda at=int(line): block.place(at))  # type: ignore[misc]
+            keep[line] = not dialect.is_comment(text, partial(block.place, int(line)))
     numbers = np.flatnonzero(keep)
     lines = lines.take(to_arrow(np.flatnonzero(keep & ~blank)))
     if dialect.dictionaries:
@@ -171,7 +176,7 @@ def _delimited_cells(block: Block, dialect: Dialect) -> Cells:
     offsets, numbers = [0], []
     skipped = 0
     while (line := reader.line_num + skipped) < len(lines):
-        if dialect.is_comment(lines[line][:-1], lambda: block.place(line)):
+        if dialect.is_comment(lines[line][:-1], partial(block.place, line)):
             next(remaining)
             skipped += 1
             continue

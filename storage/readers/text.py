@@ -16,6 +16,7 @@ BLOCK_BYTES = 2 << 20
 HEAD_BYTES = 256 << 10
 PIECE_BYTES = 64 << 20
 
+_ZERO_BYTE = "holds a zero byte: it is damaged, not text, or UTF-16 that needs --encoding utf-16-le"
 _BOM = "\ufeff".encode()
 
 
@@ -131,7 +132,7 @@ class TextFile:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if not data.endswith(b"\n"):
             data = data.removesuffix(b"\x1a") + b"\n"
-        fault, cause = data.find(b"\0"), "holds a zero byte, so the file is not text or is damaged"
+        fault, cause = data.find(b"\0"), _ZERO_BYTE
         if fault < 0 and not data.isascii():
             data = data.replace(_BOM, b"")
             try:
