@@ -13,6 +13,7 @@ from graphmill.engines.mining.ranked import RankedGraph
 
 LOOP_COST = 16.0  # entering a loop of unknown length: a cache miss or a mispredicted exit
 MAX_LOCAL = 1 << 14  # keeps a neighbourhood's bit matrix within 32 MiB
+_MAX_MASK_WORDS = 1 << 24  # 128 MiB a table
 _FURTHER_ROW = 0.5  # the share of an intersection that one more row keeps
 _DISTINCT_ENDS = 0.5  # the share of paths that reach a new vertex
 
@@ -31,7 +32,9 @@ class CostModel:
         if self.gpu:
             yield plan
             return
-        yield self._with_tables(plan)
+        yield (tabled := self._with_tables(plan))
+        if (masked := self._with_masks(tabled)).masked:
+            yield masked
         width = self.profile.max_higher if plan.upward else degree
         hub = len(plan.pattern.neighbours[0]) == plan.pattern.size - 1
         if hub and plan.pattern.size > 3 and width <= MAX_LOCAL and not plan.listing:
@@ -49,22 +52,46 @@ class CostModel:
         if self.gpu:
             sets = {*plan.chained, *plan.sizes}
             return total + sum(visits[w.ready] * self._scan(plan, w) for w in sets)
-        for where in {*plan.stored, *plan.sizes} - plan.tabled:
-            total += visits[where.ready] * self._scan(plan, where)
+        total += sum(visits[where.ready] * self._scan(plan, where) for where in plan.scanned)
+        total += sum(visits[where.ready] * self._masked(plan, where) for where in plan.masked)
+        total += sum(2 * self._table_cost(plan, where, visits) for where in plan.masks)
         for level in plan.marked:
             total += visits[level] * 2 * (self._degree(plan, level) + LOOP_COST)
         return total + sum(self._table_cost(plan, where, visits) for where in plan.tables)
 
     def _with_tables(self, plan: Plan) -> Plan:
         visits = self._visits(plan)
-        free = {where for _, where in plan.reached}
-        tabled = set()
-        for where in plan.sizes:
-            if len(where.joined) > 1 and not (where.apart or where.bounded):
-                scans = visits[where.ready] * self._scan(plan, where)
-                if where.parent in free or self._table_cost(plan, where.parent, visits) < scans:
-                    tabled.add(where)
-        return replace(plan, tabled=frozenset(tabled)) if tabled else plan
+        built = {where for _, where in plan.reached}
+        able = [w for w in plan.sizes if len(w.joined) > 1 and not (w.apart or w.bounded)]
+        built |= {
+            w.parent
+            for w in able
+            if self._table_cost(plan, w.parent, visits) < visits[w.ready] * self._scan(plan, w)
+        }
+        return replace(plan, tabled=frozenset(w for w in able if w.parent in built))
+
+    def _with_masks(self, plan: Plan) -> Plan:
+        """Credits are paid by scanning marks, so only totals and listings use masks."""
+        if plan.per_vertex or self.profile.mask_words > _MAX_MASK_WORDS:
+            return plan
+        visits, savings = self._visits(plan), {}
+        for where in sorted(plan.scanned):
+            first = where.joined[0]
+            if len(where.joined) > 1 and all(i <= first for i in where.above + where.below):
+                saving = self._scan(plan, where) - self._masked(plan, where)
+                savings[where] = visits[where.ready] * saving
+        masked = set()
+        for universe in {where.universe for where in savings}:
+            served = [w for w, saving in savings.items() if w.universe == universe and saving > 0]
+            if sum(savings[w] for w in served) > 2 * self._table_cost(plan, universe, visits):
+                masked.update(served)
+        return replace(plan, masked=frozenset(masked))
+
+    def _masked(self, plan: Plan, where: Where) -> float:
+        words = 1 + self._size(plan, where.universe, where.ready + 1) / 64
+        if where in plan.stored:
+            return words * LOOP_COST / 2 + self._size(plan, where, where.ready + 1)
+        return 4 + words * len(where.joined)
 
     def _visits(self, plan: Plan) -> list[float]:
         """How often the body of each loop runs."""

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from graphmill.engines.mining.job import Answer, Job
 from graphmill.engines.mining.plan import NO_LABEL, Plan, Where
-from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
 
 
 def term_name(index: int) -> str:
@@ -42,6 +42,8 @@ def describe_term(term: Term) -> list[str]:
             return [
                 f"4-cycles, as pairs of wedges from the highest vertex{each and ', twice'}{each}"
             ]
+        case Pentagons():
+            return ["5-cycles, as pairs of wedges with adjacent ends, from the highest vertex"]
         case Pivots():
             return [f"{term.size}-cliques, by pivoting{each}"]
         case Plan():
@@ -62,9 +64,13 @@ def _steps(plan: Plan) -> list[str]:
             lines += [f"{indent}  keep {_set(plan, w)}" for w in plan.stored if w.ready == level]
             tables = [w for w in plan.tables if w.ready == level]
             lines += [f"{indent}  tabulate |{_set(plan, w)} ∩ N(x)| for all x" for w in tables]
+            masks = [w for w in plan.masks if w.ready == level]
+            lines += [
+                f"{indent}  tabulate {_set(plan, w)} ∩ N(x) as bits, for all x" for w in masks
+            ]
         for i, size in enumerate(plan.sizes):
             if size.ready == level:
-                source = ", from the table" * (size in plan.tabled)
+                source = ", from the table" * (size in plan.tabled | plan.masked)
                 lines.append(f"{indent}  s{i} = unbound vertices in {_set(plan, size)}{source}")
     products = []
     for product in plan.products:

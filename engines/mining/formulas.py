@@ -22,7 +22,7 @@ from graphmill.engines.mining.pattern import (
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.planner import Option, decompositions, enumerations
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
 
 Formula = dict[Term, Fraction]
 
@@ -94,6 +94,8 @@ class Compiler:
                 return profile.edges * (LOOP_COST + profile.higher / 2) * (1 + term.per_vertex)
             case Squares():
                 return profile.edges * (LOOP_COST + profile.lower_degree) * (1 + term.per_vertex)
+            case Pentagons():
+                return profile.edges * profile.lower_degree * (LOOP_COST + profile.higher) / 4
             case Pivots():
                 return profile.edges * (LOOP_COST + profile.higher**2 * _PIVOT_ROW_COST)
 
@@ -148,6 +150,8 @@ class Compiler:
             return {Pivots(size, per_vertex): Fraction(factorial(size))}
         if size == 4 and shape_name(pattern) == "4-cycle":
             return {Squares(per_vertex): Fraction(4 if per_vertex else 8)}
+        if size == 5 and shape_name(pattern) == "pentagon" and not (per_vertex or self.gpu):
+            return {Pentagons(): Fraction(10)}
         return None
 
     def _pivoting_pays(self, size: int, per_vertex: bool) -> bool:

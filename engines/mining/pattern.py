@@ -99,7 +99,7 @@ def _colour_orders(pattern: Pattern) -> Iterator[Permutation]:
 def canonical(pattern: Pattern) -> Pattern:
     """The same pattern for all that are isomorphic to it."""
     if pattern.is_clique:
-        return pattern.reordered(next(_colour_orders(pattern)))
+        return pattern.reordered(sorted(range(pattern.size), key=lambda v: pattern.label(v) or 0))
     return min(map(pattern.reordered, _colour_orders(pattern)))
 
 

@@ -57,6 +57,11 @@ class Where:
         """The superset that leaves the last row out."""
         return self.known_at(self.joined[-2])
 
+    @property
+    def universe(self) -> "Where":
+        """The superset that has only the first row."""
+        return self.known_at(self.joined[0])
+
 
 class Factor(NamedTuple):
     """The number of a set's unbound members, less a constant."""
@@ -87,7 +92,8 @@ class Plan:
 
     The first vertices each get a loop, and the rest are counted by `products`. A table gives, for
     every vertex, its number of neighbours in a set: it answers the sizes in `tabled`, and a loop
-    with no earlier neighbour runs over the entries of its table in `reached`.
+    with no earlier neighbour runs over the entries of its table in `reached`. A mask table gives
+    those neighbours themselves, as bits: a set in `masked` is the AND of a few of its entries.
     """
 
     pattern: Pattern
@@ -97,6 +103,7 @@ class Plan:
     induced: bool = False
     reached: tuple[tuple[int, Where], ...] = ()
     tabled: frozenset[Where] = frozenset()
+    masked: frozenset[Where] = frozenset()
     local: bool = False  # all sets are bitmaps over the first vertex's neighbours
     wide: bool = False  # a product may pass 64 bits
     listing: bool = False
@@ -124,6 +131,10 @@ class Plan:
     @cached_property
     def tables(self) -> tuple[Where, ...]:
         return tuple(sorted({w.parent for w in self.tabled} | {w for _, w in self.reached}))
+
+    @cached_property
+    def masks(self) -> tuple[Where, ...]:
+        return tuple(sorted({where.universe for where in self.masked}))
 
     @property
     def upward(self) -> bool:
@@ -168,15 +179,19 @@ class Plan:
     @cached_property
     def stored(self) -> tuple[Where, ...]:
         """The sets that a search by marks keeps as lists: each built once, as early as can be."""
-        late = [w for w in self.sizes if w != w.hoisted]
-        sets = {w.hoisted for w in (*self.loops, *late, *self.tables) if w.joined}
+        late = [w for w in self.sizes if w != w.hoisted and w not in self.masked]
+        sets = {w.hoisted for w in (*self.loops, *late, *self.tables, *self.masks) if w.joined}
         return tuple(sorted(w for w in sets if not w.is_range))
+
+    @cached_property
+    def scanned(self) -> frozenset[Where]:
+        """The sets that no table answers."""
+        return frozenset({*self.stored, *self.sizes} - self.masked - (self.tabled - {*self.stored}))
 
     @cached_property
     def marked(self) -> frozenset[int]:
         """The levels whose neighbours a search by marks flags, to test adjacency in one load."""
-        scanned = [*self.stored, *(w for w in self.sizes if w not in self.tabled)]
-        levels = {i for w in scanned for i in w.joined[:-1] + w.apart}
+        levels = {i for w in self.scanned for i in w.joined[:-1] + w.apart}
         levels.update(i for w in self.loops for i in w.apart)
         for where in self.sizes:
             for member in self.members(where, self.depth).values():

@@ -34,6 +34,11 @@ class Profile:
     def edges(self) -> float:
         return self.moments[1] / 2
 
+    @property
+    def mask_words(self) -> int:
+        """The room for a bitmap of the largest neighbourhood at every vertex."""
+        return self.vertices * (self.max_degree // 64 + 1)
+
 
 @dataclass(frozen=True, eq=False)
 class RankedGraph:

@@ -6,6 +6,7 @@ halves: what each vertex gets, and then what each of its neighbours gets.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from graphmill.engines.mining.plan import Plan
 
@@ -33,6 +34,13 @@ class Squares:
 
 
 @dataclass(frozen=True)
+class Pentagons:
+    """5-cycles, as pairs of wedges with adjacent ends. Totals only."""
+
+    per_vertex: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
 class Pivots:
     """Cliques, by pivoting. Each credits 1 to its vertices."""
 
@@ -40,4 +48,4 @@ class Pivots:
     per_vertex: bool
 
 
-Term = Stars | Triangles | Squares | Pivots | Plan
+Term = Stars | Triangles | Squares | Pentagons | Pivots | Plan

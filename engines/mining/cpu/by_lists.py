@@ -12,13 +12,15 @@ class ListWriter(NumbaWriter):
     """A set is the newest row, filtered by the marks that the earlier levels left."""
 
     def module(self) -> None:
-        with self.search(["marks", "lists", "tables", "debts"], "room"):
+        with self.search(["marks", "lists", "tables", "debts", "masks"], "room"):
             self.line("low = high = 0")
             self.visit(0)
 
     def prologue(self) -> None:
         for i in range(len(self.plan.stored)):
             self.line(f"list{i} = advance(lists, {i + 1} * room)")
+        for i in range(len(self.plan.masks)):
+            self.line(f"masks{i} = advance(masks, {i} * (len(masks_) // {len(self.plan.masks)}))")
         for i in range(len(self.plan.tables)):
             self.line(f"table{i} = advance(tables, {2 * i} * (vertices + 1))")
             self.line(f"entries{i} = advance(table{i}, vertices + 1)")
@@ -35,10 +37,14 @@ class ListWriter(NumbaWriter):
             if marked_early:
                 undo.enter_context(self.marks(level))
             for where in stored:
-                i = plan.stored.index(where)
-                self.line(f"length{i} = {self.keep(self.row(where), where, f'list{i}')}")
+                self.store(where)
             for where in sizes:
-                self.line(f"{self.size(where)} = {self.measure(where)}")
+                if where in plan.masked and where not in plan.stored:
+                    self.line(f"{self.size(where)} = 0")
+                    with self.mask_words(where) as word:
+                        self.line(f"{self.size(where)} += popcount({word})")
+                else:
+                    self.line(f"{self.size(where)} = {self.measure(where)}")
             if level == plan.depth - 1:
                 with self.credited(level):
                     self.innermost()
@@ -61,8 +67,37 @@ class ListWriter(NumbaWriter):
                             f"pay_table({span}, offsets, targets, debts{i}, credit)",
                             f"clear_table(debts{i}, entries{i}, used{i})",
                         )
+            for i, where in enumerate(plan.masks):
+                if where.ready == level:
+                    items, start, end = self.span(where)
+                    flip = f"flip_masks({items}, from{i}, to{i}, offsets, targets, masks{i})"
+                    self.line(f"from{i}, to{i} = {start}, {end}", flip)
+                    self.line(f"words{i} = (to{i} - from{i} + 63) >> 6")
+                    undo.callback(self.line, flip)
             with self.credited(level):
                 self.loop(level + 1)
+
+    def store(self, where: Where) -> None:
+        plan, i = self.plan, self.plan.stored.index(where)
+        if where not in plan.masked:
+            self.line(f"length{i} = {self.keep(self.row(where), where, f'list{i}')}")
+            return
+        items, first = self.span(where.universe)[0], f"from{plan.masks.index(where.universe)}"
+        self.line(f"length{i} = 0")
+        with self.mask_words(where) as word:
+            self.line(f"bits = {word}")
+            with self.block("while bits"):
+                self.line(f"list{i}[length{i}] = {items}[{first} + k * 64 + lowest_bit(bits)]")
+                self.line(f"length{i} += 1", "bits = without_lowest(bits)")
+
+    @contextmanager
+    def mask_words(self, where: Where) -> Iterator[str]:
+        """A loop of `k` over the words of a masked set, and the expression for one."""
+        i = self.plan.masks.index(where.universe)
+        later = [("", level) for level in where.joined[1:]]
+        later += [("~", level) for level in where.apart if level > where.joined[0]]
+        with self.block(f"for k in range(words{i})"):
+            yield " & ".join(f"{sign}masks{i}[v{level} * words{i} + k]" for sign, level in later)
 
     @contextmanager
     def marks(self, level: int) -> Iterator[None]:
@@ -88,8 +123,7 @@ class ListWriter(NumbaWriter):
         self.line(f"end{level} = {end}")
         with self.block(f"for i{level} in range({start}, end{level})"):
             self.line(f"{vertex} = int64({items}[i{level}])")
-            scanned = {*plan.stored, *plan.sizes} - plan.tabled
-            if level == 1 and any(w.joined[-1] == level and not w.is_range for w in scanned):
+            if level == 1 and any(w.joined[-1] == level and not w.is_range for w in plan.scanned):
                 self.line("coming = offsets[" + f"{items}[min(i1 + 2, end1 - 1)]]")
                 self.line("prefetch(targets_, coming)", "prefetch(targets_, coming + 16)")
             self.skip_if(skips)

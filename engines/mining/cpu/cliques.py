@@ -172,7 +172,8 @@ def _pivot(
                             at[members[taken]] += optional if is_pivot else held
                         for word in range(words):
                             branches[word] = candidates[word]
-                        while (member := _take_lowest(branches, words)) >= 0:
+                        for _ in range(_shared(branches, branches, words)):
+                            member = _take_lowest(branches, words)
                             degree = _shared(candidates, advance(matrix, member * words), words)
                             inside = _completions(binomials, needed - 1, pivots, degree, 0)
                             at[members[member]] += optional if complete else inside

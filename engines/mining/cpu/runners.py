@@ -10,11 +10,15 @@ from graphmill.engines.mining.cpu.by_bitmaps import BitmapWriter
 from graphmill.engines.mining.cpu.cache import load_kernel
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.machine import whole
-from graphmill.engines.mining.cpu.short_cycles import count_squares, count_triangles
+from graphmill.engines.mining.cpu.short_cycles import (
+    count_pentagons,
+    count_squares,
+    count_triangles,
+)
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import BLOCK, RankedGraph
-from graphmill.engines.mining.terms import Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
 
 Roots = NDArray[np.uint32]
 # Takes roots and the credits to add to (empty for a total), and gives the term's value.
@@ -36,6 +40,11 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
         case Squares():
             wedges, credit = np.zeros(graph.vertices + 1, np.uint32), 8 if term.per_vertex else 1
             return lambda roots, at: credit * whole(*count_squares(roots, *rows, wedges, at))
+        case Pentagons():
+            table = np.zeros((2, graph.vertices + 1), np.uint32)
+            buffers = (*rows, graph.up_offsets, graph.up_targets, *table)
+            # A chunk's share may be negative.
+            return lambda roots, _: (whole(*count_pentagons(roots, *buffers)) ^ 2**127) - 2**127
         case Pivots():
             cliques, credit = CliqueSearch(graph, term.size), term.size if term.per_vertex else 1
             return lambda roots, at: credit * cliques.count(roots, at)
@@ -62,6 +71,7 @@ def plan_search(plan: Plan, graph: RankedGraph) -> Callable[..., tuple[int, int]
             np.empty((len(plan.stored) + 1) * room, np.uint32),
             np.zeros(2 * len(plan.tables) * vertices, np.uint32),
             np.zeros(len(plan.tables) * vertices * plan.per_vertex, np.int64),
+            np.zeros(len(plan.masks) * profile.mask_words, np.int64),
         )
     rows = (graph.offsets, graph.split, graph.targets, graph.labels)
     wanted = np.array(plan.pattern.labels, np.int32)

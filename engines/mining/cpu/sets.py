@@ -132,6 +132,18 @@ def clear_table(table: Pointer, entries: Pointer, used: int) -> None:
 
 
 @step
+def flip_masks(
+    items: Pointer, start: int, end: int, offsets: Pointer, targets: Pointer, masks: Pointer
+) -> None:
+    """Give every vertex a bitmap of its neighbours in a list. Doing so again clears them."""
+    words = (end - start + 63) >> 6
+    for i in range(end - start):
+        column, bit = advance(masks, i >> 6), 1 << (i & 63)
+        for arc in range(offsets[items[start + i]], offsets[items[start + i] + 1]):
+            column[targets[arc] * words] ^= bit
+
+
+@step
 def bits_from(place: int) -> int:
     """The bits of a word from this place in the bitmap on."""
     return -1 << (place & 63)

@@ -1,12 +1,18 @@
-"""Triangles and 4-cycles, each found once from one of its vertices, in time O(edges^1.5)."""
+"""Cycles of 3, 4 and 5 vertices, each found once, with every step bounded by the degree order."""
 
 import numpy as np
 from numpy import int64
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import prefetch
-from graphmill.engines.mining.cpu.machine import add_wide, bare_kernel, pointer
-from graphmill.engines.mining.cpu.sets import flip_marks
+from graphmill.engines.mining.cpu.machine import (
+    add_product,
+    add_wide,
+    advance,
+    bare_kernel,
+    pointer,
+)
+from graphmill.engines.mining.cpu.sets import clear_table, flip_marks
 from graphmill.engines.mining.ranked import BLOCK
 
 _AHEAD = 4
@@ -111,4 +117,70 @@ def count_squares(
         low, high = add_wide(low, high, cycles, 0)
         base += middle - first
     wedges[-1] = base
+    return low, high
+
+
+@bare_kernel
+def count_pentagons(
+    roots: NDArray[np.uint32],
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    later: NDArray[np.uint32],
+    up_offsets: NDArray[np.int64],
+    up_targets: NDArray[np.uint32],
+    table: NDArray[np.uint32],
+    entries: NDArray[np.uint32],
+) -> tuple[int, int]:
+    """The roots' signed share of the 5-cycles.
+
+    Below its highest vertex, a cycle is two wedges whose far ends are adjacent. Pairs of wedges
+    that touch are taken out: those that share their middle make a triangle with a tail, and are
+    charged to that triangle's middle vertex, where they are cheapest to find.
+    """
+    starts, row, rest = pointer(offsets), pointer(targets), pointer(later)
+    ends, up, wedges, reached = (
+        pointer(up_offsets),
+        pointer(up_targets),
+        pointer(table),
+        pointer(entries),
+    )
+    low = high = 0
+    for root in roots:
+        first, middle, last = starts[root], split[root], starts[root + 1]
+        used = 0
+        for arc in range(first, middle):
+            for place in range(starts[row[arc]], starts[row[arc] + 1] - rest[arc] - 1):
+                far = row[place]
+                seen = wedges[far]
+                wedges[far] = seen + 1
+                reached[used] = far
+                used += seen == 0
+        for i in range(used):
+            prefetch(up_targets, ends[reached[min(i + _AHEAD, used - 1)]])
+            place, end, across = ends[reached[i]], ends[reached[i] + 1], 0
+            while place < end:
+                for j in range(BLOCK):
+                    across += wedges[up[place + j]]
+                place += BLOCK
+            low, high = add_product(low, high, (int64(wedges[reached[i]]), across))
+        # A wedge may run through the other's far end, or both may.
+        both = 0
+        for arc in range(first, middle):
+            below = starts[row[arc] + 1] - rest[arc] - 1 - starts[row[arc]]
+            low, high = add_product(low, high, (int64(wedges[row[arc]]), -below))
+            both += wedges[row[arc]]
+        low, high = add_wide(low, high, both >> 1, 0)
+        clear_table(wedges, reached, used)
+
+        # The tail leaves any corner for a vertex above the triangle's highest, `top`.
+        for arc in range(middle, last):
+            top = row[arc]
+            wedges[top] = last - arc + starts[top + 1] - split[top]
+        for arc in range(first, middle):
+            end, tails = ends[row[arc] + 1], 0
+            for place in range(end - rest[arc], end):
+                tails += (wedges[up[place]] + end - place - 2) * (wedges[up[place]] > 0)
+            low, high = add_product(low, high, (-tails,))
+        clear_table(wedges, advance(row, middle), last - middle)
     return low, high

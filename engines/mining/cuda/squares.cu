@@ -35,6 +35,8 @@ extern "C" __global__ void squares(const unsigned* roots, int root_count, const 
                 }
             });
         }
-        each_wedge(root, offsets, split, targets, [&](unsigned, unsigned end) { wedges[end] = 0; });
+        // Many threads store the same zero.
+        volatile unsigned* cleared = wedges;
+        each_wedge(root, offsets, split, targets, [&](unsigned, unsigned end) { cleared[end] = 0; });
     }
 }

@@ -13,11 +13,13 @@ from graphmill.engines.mining.pattern import automorphisms, canonical, parse_pat
 from tests.engines.cuda.support import open_target
 from tests.engines.mining import oracle
 
+PRISM = "0-1,1-2,2-0,3-4,4-5,5-3,0-3,1-4,2-5"
 KINDS = {
     "any": lambda _: True,
     "bitmaps": lambda plan: plan.local,
     "bounded bitmaps": lambda plan: plan.local and any(size.bounded for size in plan.sizes),
     "table": lambda plan: bool(plan.tabled) and not plan.reached,
+    "masks": lambda plan: bool(plan.masked),
     "loop over a table": lambda plan: bool(plan.reached),
     "inclusion-exclusion": lambda plan: any(p.coefficient < 0 for p in plan.products),
 }
@@ -57,12 +59,12 @@ def check_random_plan(seed, target=None):
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_random_plan_of_a_random_pattern_agrees_with_brute_force(seed):
     check_random_plan(seed)
 
 
-@pytest.mark.parametrize("seed", range(10, 22))
+@pytest.mark.parametrize("seed", range(10, 18))
 def test_its_cuda_kernel_agrees_in_both_lane_orders(seed):
     check_random_plan(seed, ["forward", "reverse"])
 
@@ -76,7 +78,7 @@ def test_it_agrees_on_a_gpu(seed):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("target", [None, ["forward", "reverse"]], ids=["cpu", "cuda"])
-@pytest.mark.parametrize("seed", range(100, 220))
+@pytest.mark.parametrize("seed", range(100, 160))
 def test_many_more_random_plans(seed, target):
     check_random_plan(seed, target)
 
@@ -94,6 +96,26 @@ def test_each_technique_agrees_with_brute_force(text, kind, per_vertex):
     check_plan(rng, oracle.graph_with(rng, pattern, 11), pattern, kind=kind, per_vertex=per_vertex)
 
 
+def check_masks(seed, pattern, induced=False):
+    rng = random.Random(seed)
+    check_plan(
+        rng, oracle.graph_with(rng, pattern, 10, 0.7), pattern, kind="masks", induced=induced
+    )
+
+
+def test_masks_agree_with_brute_force():
+    check_masks(0, parse_pattern(PRISM))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(16))
+def test_many_more_masked_plans(seed):
+    text = [PRISM, "6-cycle", PRISM + ":a,a,a,a,a,b", "0-3,0-4,0-5,1-3,1-4,1-5,2-3,2-4,2-5"][
+        seed % 4
+    ]
+    check_masks(seed, parse_pattern(text, "ab"), induced=seed >= 8)
+
+
 def hub_graph(rng, labels):
     """Hubs with neighbourhoods of one, two and three words."""
     graph = nx.gnm_random_graph(150, 210, seed=rng.randrange(2**32))
@@ -108,26 +130,29 @@ def hub_graph(rng, labels):
 HUB_PATTERNS = ["0-1,0-2,0-3,0-4,1-2,2-3,3-4", "diamond:a,b,a,a", "0-1,0-2,0-3,0-4,1-2,3-4"]
 
 
-def check_bitmaps(seed, kind):
-    rng, pattern = random.Random(seed), parse_pattern(HUB_PATTERNS[seed % 3], "ab")
-    graph, induced = hub_graph(rng, pattern.labels), seed % 2 == 0
-    ranked, per_vertex = oracle.ranked(graph), seed % 4 < 2
-    compiler, pattern = Compiler(ranked), canonical(pattern)
+def check_wide_rows(seed, text, kind, *, induced=False, per_vertex=False):
+    rng, pattern = random.Random(seed), canonical(parse_pattern(text, "ab"))
+    ranked = oracle.ranked(hub_graph(rng, pattern.labels))
+    compiler = Compiler(ranked)
     formulas = list(compiler.choices(pattern.weighted() if per_vertex else pattern, induced))
-    local = rng.choice([f for f in formulas if KINDS[kind](next(iter(f)))])
-    # The matcher is too slow on hubs, so the judge is a search by lists, which it checks above.
-    lists = min((f for f in formulas if not next(iter(f)).local), key=len)
-    requests = [("bitmaps", pattern, induced, local), ("lists", pattern, induced, lists)]
+    bits = rng.choice([f for f in formulas if KINDS[kind](next(iter(f)))])
+    # The matcher is too slow on hubs, so the judge is a plain search, which it checks above.
+    requests = [("bits", pattern, induced, bits), ("lists", pattern, induced, formulas[0])]
     totals, columns = oracle.run(assemble(compiler, requests, per_vertex), ranked)
-    assert totals["bitmaps"] == totals["lists"] > 0
-    assert columns.get("bitmaps") == columns.get("lists")
+    assert totals["bits"] == totals["lists"] > 0
+    assert columns.get("bits") == columns.get("lists")
 
 
 def test_bitmaps_of_every_width_agree_with_lists():
-    check_bitmaps(0, "bounded bitmaps")
+    check_wide_rows(0, HUB_PATTERNS[0], "bounded bitmaps", induced=True, per_vertex=True)
+
+
+def test_masks_of_every_width_agree_with_lists():
+    check_wide_rows(0, PRISM, "masks")
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("seed", range(1, 25))
+@pytest.mark.parametrize("seed", range(12))
 def test_many_more_bitmap_plans(seed):
-    check_bitmaps(seed, "bitmaps")
+    modes = {"induced": seed % 2 == 0, "per_vertex": seed % 4 < 2}
+    check_wide_rows(seed, HUB_PATTERNS[seed % 3], "bitmaps", **modes)

@@ -1,0 +1,36 @@
+import os
+import subprocess
+import sys
+
+COUNT = """
+from graphmill.engines.mining.cpu.cache import load_kernel
+search = load_kernel('''
+from graphmill.engines.mining.cpu.machine import bare_kernel
+@bare_kernel
+def search(n):
+    return n + 1
+''')
+print(search(41), len(search.stats.cache_hits))
+"""
+
+
+def run_at_once(folder, processes):
+    environment = os.environ | {"GRAPHMILL_CACHE": str(folder)}
+    started = [
+        subprocess.Popen(
+            [sys.executable, "-c", COUNT], env=environment, stdout=subprocess.PIPE, text=True
+        )
+        for _ in range(processes)
+    ]
+    return [process.communicate()[0].split() for process in started]
+
+
+def test_processes_may_compile_at_once_and_later_ones_load_from_disk(tmp_path):
+    assert [answer for answer, _ in run_at_once(tmp_path, 2)] == ["42", "42"]
+    assert run_at_once(tmp_path, 1) == [["42", "1"]]
+    assert len(list(tmp_path.glob("kernels/*.py"))) == 1
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    assert run_at_once(tmp_path / "file", 1) == [["42", "0"]]
