@@ -30,7 +30,7 @@ class Dataset:
         if self._generated:
             self.name = key = source.replace(":", "-")
         else:
-            self.name = Path(source).name.removesuffix(".gz").rsplit(".", 1)[0]
+            self.name = Path(Path(source).name.removeprefix("out.").removesuffix(".gz")).stem
             with open(source, "rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             key = f"{self.name}-{digest[:8]}{'-undirected' * undirected}"

@@ -22,7 +22,7 @@ GRAPHMILL = (sys.executable, "-m", "graphmill")
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds, and what was computed in them. A run that was stopped gives a lower bound."""
+    """Seconds, and what was computed in them. A stopped run gives its limit, loading included."""
 
     seconds: float
     answer: Any = None
