@@ -17,12 +17,10 @@ from graphmill.tasks.outcome import Skipped
 
 @flow(name="graphmill-compare", validate_parameters=False, persist_result=False)
 @takes_settings(but=["allreduce", "place", "report"])
-def compare(
-    *, changes: Changes = None, recompute: Recompute = None, **parameters: Any
-) -> State[Any]:
+def compare(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """Tabulate what each approximation costs and gives: accuracy, epochs, rows and bytes."""
     settings = settings_of(parameters, changes)
-    with Execution("compare", settings, recompute or ()).attempt() as run:
+    with Execution("compare", settings, recompute).attempt() as run:
         run.reach(run.main, [])
         trained = {}
         for variant, its_settings in variants(settings, settings.compare).items():

@@ -45,14 +45,14 @@ class Caller:
 CALLER: ContextVar[Caller | None] = ContextVar("graphmill_caller", default=None)
 
 
-def settings_of(parameters: Mapping[str, Any], changes: Iterable[str] | None) -> Settings:
+def settings_of(parameters: Mapping[str, Any], changes: Iterable[str]) -> Settings:
     """A flow run's settings, from its parameters and its deployment's."""
     defaults: dict[str, Any] = {}
     if CALLER.get() is None and (deployment := runtime.deployment.id):
         with get_client(sync_client=True) as client:
             defaults = client.read_deployment(UUID(deployment)).parameters
     values = form.from_parameters(Settings, parameters, defaults)
-    settings = read_settings(None, values, assignments(filter(None, changes or ())))
+    settings = read_settings(None, values, assignments(filter(None, changes)))
     if settings.load.graph is None:
         raise InputError("load.graph: no graph is given")
     return settings

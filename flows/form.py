@@ -1,7 +1,7 @@
 """The settings as a flow's parameters, and as the form that Prefect's UI draws from them."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from prefect import Flow
@@ -29,16 +29,18 @@ _SHOWN = {
     "report": ("title",),
     "cluster": ("device", "workers"),
 }
+# False in a section that is whole. The form sends it back with the fields that it does not show.
+_MERGE = "merge"
 # A checkbox could not say "let the file decide".
 _ANSWERS = {True: "yes", False: "no"}
 
 Changes = Annotated[
-    list[str] | None,
+    Sequence[str],
     WithJsonSchema({"type": "array", "items": {"type": "string"}}),
     Field(description="Any other setting, as NAME=VALUE. For example: train.dropout=0.2"),
 ]
 Recompute = Annotated[
-    list[str] | None,
+    Sequence[str],
     WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(stages.NAMES)}}),
     Field(description="Stages to run even if the store has their output."),
 ]
@@ -53,7 +55,8 @@ def takes_settings(*, but: Collection[str]) -> Callable[[F], F]:
         for name, schema in _schemas(Settings).items():
             if name in but:
                 continue
-            default = schema.get("default")
+            # The form would send a default of None back, and the server refuse it as no string.
+            default = schema.get("default", {} if schema["type"] == "object" else "")
             kind = Annotated[Any, WithJsonSchema(schema), Field(description=schema["description"])]
             parameters.append(
                 inspect.Parameter(
@@ -78,7 +81,7 @@ def _values(settings: Section) -> Values:
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
         if isinstance(value, Section):
-            values[name] = _values(value)
+            values[name] = {**_values(value), _MERGE: False}
         elif isinstance(value, bool) and field.default is None:
             values[name] = _ANSWERS[value]
         elif value is not None or field.default is not None:
@@ -99,10 +102,10 @@ def from_parameters(
         field = model.model_fields.get(name)
         section = field and section_of(field)
         if section and isinstance(value, Mapping):
-            always = {key for key, each in section.model_fields.items() if each.default is not None}
-            whole = len(always) > 1 and always <= set(value)
-            value = value if whole else merged(defaults.get(name) or {}, value)
-            values[name] = from_parameters(section, value, {})
+            if value.get(_MERGE, True):
+                value = merged(defaults.get(name) or {}, value)
+            given = {key: each for key, each in value.items() if key != _MERGE}
+            values[name] = from_parameters(section, given, {})
         elif field and field.default is None and value in ("", []):
             values[name] = None
         elif value is not None or not section:

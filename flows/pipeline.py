@@ -12,11 +12,9 @@ from graphmill.tasks import stages
 
 @flow(name="graphmill-pipeline", validate_parameters=False, persist_result=False)
 @takes_settings(but=["compare"])
-def pipeline(
-    *, changes: Changes = None, recompute: Recompute = None, **parameters: Any
-) -> State[Any]:
+def pipeline(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
     settings = settings_of(parameters, changes)
-    with Execution("pipeline", settings, recompute or ()).attempt() as run:
+    with Execution("pipeline", settings, recompute).attempt() as run:
         run.reach(run.main, stages.NAMES)
         return run.finish()

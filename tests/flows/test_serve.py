@@ -53,10 +53,12 @@ def test_a_run_from_the_form_fails_and_retry_finishes_it(served, page):
     changes.get_by_role("textbox").fill(f"allreduce.calibrate={timings}")
     with page.expect_response(lambda response: "create_flow_run" in response.url) as created:
         page.get_by_role("button", name="Submit").click()
+    assert created.value.ok, created.value.text()
     flow_run = created.value.json()["id"]
+    page.goto("about:blank")
 
     assert served.ended(flow_run)["type"] == "FAILED"
-    page.goto(f"{served.url}/v2/runs/flow-run/{flow_run}")
+    page.goto(f"{served.url}/v2/runs/flow-run/{flow_run}?tab=Details")
     page.get_by_text("timings.csv: no such file").first.wait_for()
     failed = record_of(served.folder / "store", flow_run)
     assert failed.stopped_at()[0] == "allreduce"
@@ -67,12 +69,14 @@ def test_a_run_from_the_form_fails_and_retry_finishes_it(served, page):
     page.get_by_role("menuitem", name="Retry").click()
     page.get_by_role("button", name="Retry").click()
     wait_for(lambda: served.state(flow_run)["type"] != "FAILED", every=0.3)
+    # The live page would take a core from the run.
+    page.goto("about:blank")
     assert served.ended(flow_run)["type"] == "COMPLETED"
 
     retried = record_of(served.folder / "store", flow_run)
     fresh = {name for name, stage in retried.stages.items() if stage.get("cached") is False}
     assert (retried.id, fresh) == (failed.id, {"allreduce", "report"})
-    page.goto(f"{served.url}/v2/runs/flow-run/{flow_run}?tab=task-runs")
+    page.goto(f"{served.url}/v2/runs/flow-run/{flow_run}?tab=TaskRuns")
     page.get_by_text("Reused").first.wait_for()
     report = {each["key"]: each["data"] for each in served.of_run("artifacts", flow_run)}["report"]
     assert "data:image/svg" in report
