@@ -73,7 +73,7 @@ def _lines(axes: Axes, chart: Chart) -> list[Any]:
         if chart.kind == "scatter":
             style = {"marker": "o", "linestyle": "none"}
         drawn += axes.plot(xs, _numbers(ys), markersize=3, linewidth=1.5, **style)
-    if all(isinstance(x, int) for xs, _ in chart.series.values() for x in xs):
+    if all(float(x).is_integer() for xs, _ in chart.series.values() for x in xs):
         axes.xaxis.set_major_locator(MaxNLocator(nbins=8, integer=True))
     return drawn
 
