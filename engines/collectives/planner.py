@@ -98,7 +98,7 @@ class Planner:
                 design.search(self.size)
                 if design.best(self.size).seconds < seconds and not self._loses(design, devices):
                     best, seconds = design, design.best(self.size).seconds
-            best = best or self._designs(devices)[0]
+            best = best or min(self._designs(devices), key=lambda d: d.best(self.size).seconds)
             best.polish(self.size)
             self._winners[devices] = best, best.best(self.size)
         return self._winners[devices]
@@ -119,7 +119,7 @@ class Planner:
                 f"or at least {network.tree_devices} devices of {network.device_ports} ports"
             )
         best: tuple[Design, Plan] | None = None
-        to_beat = math.inf
+        tried, to_beat = [], math.inf
         for rung in reversed([rung for rung in self.rungs() if rung <= devices]):
             hops = network.fewest_hops(rung)
             if network.seconds(self.size, network.most_rate(rung), hops) * ROUNDING >= to_beat:
@@ -128,9 +128,9 @@ class Planner:
                 design, plan = self._winner(rung)
                 if plan.seconds < to_beat and not self._loses(design, devices):
                     best, to_beat = (design, plan), plan.seconds
-                best = best or (design, plan)
-        assert best
-        return best
+                tried.append((design, plan))
+        # If every wiring loses at some size, the largest size alone decides.
+        return best or min(tried, key=lambda each: each[1].seconds)
 
     def plan(self, devices: int) -> Plan:
         """The plan that uses at most this many devices."""

@@ -77,6 +77,7 @@ class _Bench:
         self.free = np.full(network.workers, network.ports)
         self.cables: list[Cable] = []
         self.devices = 0
+        self.ports_to_skip = 0
         self.full_trees: list[Indices] = []
         self.rings: list[Indices] = []
         self.ring_rates: list[float] = []
@@ -102,10 +103,12 @@ class _Bench:
         laid = self.lay(inner + hung)
         if len(hung) == workers:
             self.full_trees.append(laid)
-        if spare_ports and size > 1:
+        if spare_ports:
             ranked = order[np.argsort(-self.free[order], kind="stable")]
             for worker, socket in zip(itertools.cycle(ranked.tolist()), sockets[workers:]):
-                if self.free[worker]:
+                if self.ports_to_skip:
+                    self.ports_to_skip -= 1
+                elif self.free[worker]:
                     self.lay([(worker, socket)])
 
     def add_rings(self, ports: int) -> None:
@@ -223,9 +226,11 @@ def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> 
     Clusters take consecutive workers, so that most pairs of them share none and can serve in one
     tree. With `scatter` they take workers at random, which makes for shorter paths.
     """
-    best = None
+    best, stranded = None, 0
     for seed in range(ATTEMPTS):
         bench = _Bench(network, seed)
+        # An odd port out is better a device's than a worker's, which would cap the rate at d − 1.
+        bench.ports_to_skip = stranded
         for size in sizes:
             order = bench.random.permutation(network.workers)
             # A retry shifts the runs of workers, which may have lined up and left the rest out.
@@ -234,7 +239,7 @@ def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> 
         bench.pair_leftovers()
         wiring = bench.wiring()
         if connected_components(wiring.adjacency)[0] == 1:
-            if bench.free.sum() < 2:
+            if not bench.free.any():
                 return wiring
-            best = best or wiring
+            best, stranded = best or wiring, stranded or int(bench.free.sum() % 2)
     return best

@@ -11,7 +11,7 @@ from graphmill.engines.collectives import plans
 from graphmill.engines.collectives.design import Plan
 from graphmill.engines.collectives.direct import DirectConnect
 from graphmill.engines.collectives.forecast import exchange
-from graphmill.engines.collectives.planner import Planner
+from graphmill.engines.collectives.planner import ROUNDING, Planner
 from graphmill.engines.collectives.wiring import Wiring
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.allreduce.fixed import diagram
@@ -158,6 +158,11 @@ def plan_network(study: Study) -> None:
             retimed, paced = timed[plan.wiring]
             for size, each in zip(sizes, retimed, strict=True):
                 times = _baselines(network, size, count) | {"planned": each.seconds}
+                if each.seconds > ROUNDING * network.conventional(size, count):
+                    study.context.warn(
+                        f"with {count} devices, no one wiring was found that matches the baselines "
+                        f"at every size; plan {units.show_size(size)} on its own"
+                    )
                 where = (NAME, "allreduce", study.ranks, count, size)
                 study.times += [Time(*where, *entry) for entry in times.items()]
             study.times += [

@@ -73,6 +73,13 @@ def test_with_latency_one_wiring_loses_at_no_size(m):
     assert timed[0].packing.hops <= min(8, timed[-1].packing.hops)
 
 
+def test_an_odd_port_out_is_left_on_a_device():
+    network = DirectConnect(13, 3, 5, 12.5e9, 1e-6)
+    planner = Planner(network, [1 << 10, 1 << 30])
+    assert planner.plan(8).wiring.degrees[:13].min() == 3
+    assert planner.plan(8).seconds < network.conventional(1 << 30, 8)
+
+
 @pytest.mark.parametrize(("n", "d"), list(itertools.product([2, 3, 6, 7], [1, 2, 3, 5])))
 def test_odd_shapes(n, d):
     network = DirectConnect(n, d, 4, 1, 1e-3)

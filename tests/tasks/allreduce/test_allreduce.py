@@ -116,6 +116,14 @@ def test_a_huge_topology_is_refused_before_it_is_built(run_stage, asked):
         run_stage("allreduce", allreduce=asked)
 
 
+def test_a_wiring_that_loses_at_some_size_is_owned_up_to(run_stage):
+    asked = {"ranks": 5, "ports": 3, "aggregators": 2, "aggregator_ports": 5}
+    both = run_stage("allreduce", allreduce=asked | {"bytes": ["1KiB", "1GiB"]})
+    assert "plan 1 KiB on its own" in both.warnings[0]
+    alone = times(run_stage("allreduce", allreduce=asked | {"bytes": "1KiB"}))
+    assert alone["planned"] <= alone["aggregation-tree"]
+
+
 def test_ranks_must_match_the_platform(run_stage):
     with pytest.raises(InputError, match="ranks is 12, but zion has 16"):
         run_stage("allreduce", allreduce={"platform": "zion", "ranks": 12})
