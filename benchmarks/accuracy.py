@@ -119,7 +119,7 @@ def cases(table: str, approximations: list[str]) -> Iterator[Case]:
     elif table == "embeddings":
         yield {"embedding_dim": 64, "parts": 1}
         for name in (name for name in approximations if name != "summary"):
-            yield {"embedding_dim": 64, "parts": 4, "ranks": 2, "approximation": name}
+            yield {"embedding_dim": 64, "parts": 4, "approximation": name}
     else:
         for wire in ("fp32", "bf16"):
             yield {"parts": 4, "ranks": 2, "wire": wire}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numpy.typing import NDArray
 
 from graphmill.engines.gnn.parts import Floats
@@ -74,7 +75,7 @@ def _tile(lanes: int, masked: bool) -> Callable[..., Any]:
                 builder.store(builder.load(total), target, align=4)
             return context.get_dummy_value()
 
-        triple = types.UniTuple(types.int64, 3)
+        triple = UniTuple(types.int64, 3)
         return types.void(out, x, columns, weights, triple, triple, types.boolean), emit
 
     return instruction(typer)

@@ -42,10 +42,10 @@ def cluster(points: Floats, weights: Floats, count: int, rng: np.random.Generato
     return labels
 
 
-def _quotas(mass: NDArray[np.floating], total: int) -> NDArray[np.int64]:
+def _quotas(mass: NDArray[np.number], total: int) -> NDArray[np.int64]:
     """One each, and the rest in proportion."""
     ends = np.rint(np.cumsum(mass) / mass.sum() * (total - len(mass))).astype(np.int64)
-    return np.diff(ends, prepend=0) + 1
+    return np.asarray(np.diff(ends, prepend=0) + 1)
 
 
 def _lloyd(

@@ -1,6 +1,7 @@
 """Which vertices teach, which judge, and how predictions are scored."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ def accuracy(labels: Labels, predicted: NDArray[np.integer], role: int) -> float
 
 def class_scores(
     truth: NDArray[np.integer], predicted: NDArray[np.integer], classes: int
-) -> dict[str, NDArray[np.generic]]:
+) -> dict[str, NDArray[Any]]:
     """Precision, recall, F1 and support by class; NaN where there is nothing to divide by."""
     right = np.bincount(truth[truth == predicted], minlength=classes)
     support, claimed = (np.bincount(given, minlength=classes) for given in (truth, predicted))

@@ -41,7 +41,7 @@ class Part:
 
 def matrix(weights: Any, columns: Any, offsets: Any, width: int) -> Matrix:
     """A CSR matrix with the narrowest indices that fit."""
-    index = np.int32 if len(columns) < 2**31 else np.int64
+    index: Any = np.int32 if len(columns) < 2**31 else np.int64
     arrays = np.asarray(weights, np.float32), np.asarray(columns, index), np.asarray(offsets, index)
     return sparse.csr_array(arrays, shape=(len(offsets) - 1, width))
 

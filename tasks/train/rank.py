@@ -86,7 +86,7 @@ def _train(job: Job, wire: Wire, ops: Ops, on_epoch: Callable[[float], None]) ->
         trainer.data_bytes,
         trainer.resumed_from,
         trainer.checkpoints.damaged if trainer.checkpoints else [],
-        table and _table_report(table),
+        _table_report(table) if table else None,
     )
 
 

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from distributed import get_worker
@@ -35,9 +36,7 @@ class Failure:
 def _store(host: str, port: int, **options: Any) -> Any:
     # A broken connection comes back as an exception; torch would also print a C++ stack for it.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-    from torch.distributed import TCPStore
-
-    return TCPStore(host, port, **options)
+    return import_module("torch.distributed").TCPStore(host, port, **options)
 
 
 class Meeting:

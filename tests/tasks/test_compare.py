@@ -15,7 +15,7 @@ def test_each_variant_is_averaged_over_its_seeds_beside_the_baseline(tmp_path):
         "load": {"graph": write_graph(tmp_path / "graph", planted(300, noise=4))},
         "partition": {"method": "random"},
         "train": {"epochs": 20, "dropout": 0},
-        "cluster": {"workers": 1},
+        "cluster": {"workers": 1, "threads": 1},
     }
     wanted = CompareSettings(
         approximations=["none", "sample", "halo"], overlaps=[0.2, 0.4], seeds=2
