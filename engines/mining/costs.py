@@ -36,7 +36,7 @@ class CostModel:
         if (masked := self._with_masks(tabled)).masked:
             yield masked
         width = self.profile.max_higher if plan.upward else degree
-        hub = len(plan.pattern.neighbours[0]) == plan.pattern.size - 1
+        hub = all(0 in where.joined for where in (*plan.loops[1:], *plan.sizes))
         if hub and plan.pattern.size > 3 and width <= MAX_LOCAL and not plan.listing:
             yield replace(plan, local=True)
 

@@ -13,12 +13,13 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.mining import pattern as patterns_module
 from graphmill.engines.mining.formulas import Compiler, Formula
 from graphmill.engines.mining.pattern import Pattern
+from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Term
+from graphmill.engines.mining.terms import Pivots, Term
 
 MOTIF = "motif "
-CHUNK_COST = 4e6  # enough work to hide the cost of a call
-_MIN_CHUNKS, _MAX_CHUNKS = 8, 4096
+_CHUNK_COST, _GPU_CHUNK_COST = 4e6, 1e9  # enough work to hide a call, or a launch
+_MIN_CHUNKS, _MIN_DEEP_CHUNKS, _MAX_CHUNKS = 8, 128, 4096
 _SINGLE_ROUNDS = 256
 _RUN = 16
 
@@ -135,7 +136,12 @@ def assemble(
         answers.append(Answer(name, pattern, induced, weights, divisor))
     costs = tuple(map(compiler.cost, terms))
     if chunks is None:
-        chunks = min(max(1 << int(sum(costs) / CHUNK_COST).bit_length(), _MIN_CHUNKS), _MAX_CHUNKS)
+        # The cost of a deep search is easily underestimated, and its chunks must still be short.
+        deep = any(isinstance(t, Pivots) or (isinstance(t, Plan) and t.depth > 3) for t in terms)
+        fitting = (
+            1 << int(sum(costs) / (_GPU_CHUNK_COST if compiler.gpu else _CHUNK_COST)).bit_length()
+        )
+        chunks = min(max(fitting, _MIN_DEEP_CHUNKS if deep else _MIN_CHUNKS), _MAX_CHUNKS)
     return Job(
         tuple(answers), terms, costs, per_vertex, max(min(chunks, compiler.graph.vertices), 1)
     )

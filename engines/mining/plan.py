@@ -201,7 +201,7 @@ class Plan:
     @cached_property
     def chained(self) -> tuple[Where, ...]:
         """The sets that a search by intersection keeps: each narrows its parent by one row."""
-        sets = set()
+        sets: set[Where] = set()
         for where in (*self.loops[1:], *self.sizes):
             sets.update(where.known_at(level) for level in where.joined[1:])
         counted = {w for w in self.sizes if w == w.hoisted}

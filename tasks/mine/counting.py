@@ -39,7 +39,7 @@ def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally
     with context.timed("compile"):
         pool.on_each(_compile, subject, job, pool.threads)
 
-    batches = _batches(waiting, tally, pool, seconds / job.chunks)
+    batches = _batches(waiting, tally, pool)
     with context.timed("kernel"), context.progress("counting", len(chunks), reused) as advance:
         due = perf_counter() + _BATCH_SECONDS / 2
         for batch, part in pool.map(_count, batches, subject, job, pool.threads):
@@ -51,13 +51,12 @@ def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally
     return tally, pool, reused
 
 
-def _batches(waiting: list[int], tally: Tally, pool: Pool, guess: float) -> Iterator[list[int]]:
+def _batches(waiting: list[int], tally: Tally, pool: Pool) -> Iterator[list[int]]:
     """About a second of work each, by the latest chunks' times, and smaller towards the end."""
     least = 1 if pool.threads == 1 else _CHUNKS_A_THREAD * pool.threads
     while waiting:
         recent = list(tally.seconds.values())[-32:]
-        each = sum(recent) / len(recent) if recent else guess
-        size = int(_BATCH_SECONDS * pool.threads / max(each, 1e-6))
+        size = int(_BATCH_SECONDS * pool.threads * len(recent) / max(sum(recent), 1e-6))
         if pool.workers > 1:
             size = min(size, len(waiting) // (4 * pool.workers))
         size = max(size, min(least, -(-len(waiting) // pool.workers)))

@@ -65,8 +65,8 @@ def pattern_text(pattern: Pattern, labels: Labels) -> str:
     """The pattern as `--pattern` takes it."""
     line = io.StringIO()
     names = [labels.names[code] for code in pattern.labels]
-    quoting = csv.QUOTE_ALL if any(name.startswith(" ") for name in names) else csv.QUOTE_MINIMAL
-    csv.writer(line, quoting=quoting).writerow(names)
+    padded = any(name.startswith(" ") for name in names)
+    csv.writer(line, quoting=csv.QUOTE_ALL if padded else csv.QUOTE_MINIMAL).writerow(names)
     return f"{pattern}:" + line.getvalue().removesuffix("\r\n")
 
 

@@ -9,7 +9,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import types
+from numba.core.types import int64
+from numba.core.types.containers import UniTuple
+from numba.core.types.misc import CPointer
 
 from graphmill.engines.jit import instruction
 
@@ -42,13 +44,13 @@ def pointer(_: Any, array: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
-    return types.CPointer(array.dtype)(array), emit
+    return CPointer(array.dtype)(array), emit
 
 
 @instruction
 def advance(_: Any, start: Any, _items: Any) -> Any:
     """The address so many items further on."""
-    return start(start, types.int64), lambda _c, builder, _s, args: builder.gep(args[0], [args[1]])
+    return start(start, int64), lambda _c, builder, _s, args: builder.gep(args[0], [args[1]])
 
 
 @instruction
@@ -78,7 +80,7 @@ def add_wide(_: Any, _low: Any, _high: Any, _other_low: Any, _other_high: Any) -
         total = builder.add(_join(builder, *args[:2]), _join(builder, *args[2:]))
         return _halves(context, builder, signature, total)
 
-    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), emit
+    return UniTuple(int64, 2)(*[int64] * 4), emit
 
 
 @instruction
@@ -92,8 +94,8 @@ def add_product(_: Any, _low: Any, _high: Any, factors: Any) -> Any:
         total = builder.add(_join(builder, *args[:2]), product)
         return _halves(context, builder, signature, total)
 
-    words = types.UniTuple(types.int64, len(factors))
-    return types.UniTuple(types.int64, 2)(types.int64, types.int64, words), emit
+    words = UniTuple(int64, len(factors))
+    return UniTuple(int64, 2)(int64, int64, words), emit
 
 
 @instruction
@@ -104,4 +106,4 @@ def call_back(_: Any, _address: Any, _value: Any) -> Any:
         function = builder.inttoptr(args[0], ir.FunctionType(_WORD, [_WORD]).as_pointer())
         return builder.call(function, [args[1]])
 
-    return types.int64(types.int64, types.int64), emit
+    return int64(int64, int64), emit

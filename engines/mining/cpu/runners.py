@@ -41,8 +41,8 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
             wedges, credit = np.zeros(graph.vertices + 1, np.uint32), 8 if term.per_vertex else 1
             return lambda roots, at: credit * whole(*count_squares(roots, *rows, wedges, at))
         case Pentagons():
-            table = np.zeros((2, graph.vertices + 1), np.uint32)
-            buffers = (*rows, graph.up_offsets, graph.up_targets, *table)
+            table, entries = np.zeros((2, graph.vertices + 1), np.uint32)
+            buffers = (*rows, graph.up_offsets, graph.up_targets, table, entries)
             # A chunk's share may be negative.
             return lambda roots, _: (whole(*count_pentagons(roots, *buffers)) ^ 2**127) - 2**127
         case Pivots():

@@ -4,8 +4,6 @@ A list is sorted, and given as a pointer and a range. A vertex's mark has bit i 
 adjacent to the vertex at level i, so one load tests it against every earlier level.
 """
 
-from numpy import int64
-
 from graphmill.engines.jit import lowest_bit
 from graphmill.engines.mining.cpu.machine import Pointer, advance, step, without_lowest
 from graphmill.engines.mining.ranked import BLOCK
@@ -34,12 +32,13 @@ def flip_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int) -
 def count_marked(items: Pointer, start: int, end: int, marks: Pointer, mask: int, want: int) -> int:
     """The items whose mark, under `mask`, is `want`."""
     found = 0
-    while start + 4 <= end:
-        found += (marks[items[start]] & mask == want) + (marks[items[start + 1]] & mask == want)
-        found += (marks[items[start + 2]] & mask == want) + (marks[items[start + 3]] & mask == want)
-        start += 4
-    for i in range(start, end):
-        found += marks[items[i]] & mask == want
+    while start + BLOCK <= end:
+        for i in range(BLOCK):
+            found += marks[items[start + i]] & mask == want
+        start += BLOCK
+    # The visible bound keeps LLVM from vectorising the remainder, which has no gather to use.
+    for i in range((end - start) % BLOCK if end > start else 0):
+        found += marks[items[start + i]] & mask == want
     return found
 
 
@@ -164,7 +163,8 @@ def window(word: int, start: int, end: int) -> int:
 
 @step
 def has_bit(bitmap: Pointer, place: int) -> int:
-    return int64(bitmap[place >> 6] >> (place & 63) & 1)  # type: ignore[return-value]
+    bit: int = bitmap[place >> 6] >> (place & 63) & 1
+    return bit
 
 
 @step

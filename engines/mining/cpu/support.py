@@ -36,7 +36,8 @@ class SupportCounter:
         vertices = np.concatenate([self._by_label[start:end] for start, end in ranges])
         arrays = (blueprint.labels, blueprint.neighbours, blueprint.orbits, blueprint.orders)
         rows = (graph.offsets, graph.targets, graph.labels)
-        found = _support(vertices, *rows, *arrays, least, *self._roles, self._frames)
+        possible, proven = self._roles
+        found = _support(vertices, *rows, *arrays, least, possible, proven, self._frames)
         self._roles[:, vertices] = 0
         return found
 

@@ -161,7 +161,7 @@ class _Search:
         self._roots = (device.upload(roots), device.upload(ends), len(roots))
         self._counters = device.empty(2, np.uint64)
         self._totals = device.zeros(2 * _WARPS * self._blocks, np.uint64)
-        self._shared = (
+        self._shared: tuple[DeviceArray | int, ...] = (
             *resident.arrays,
             device.upload(np.array(plan.pattern.labels, np.int32)),
             device.empty(self._blocks * items, np.uint32),

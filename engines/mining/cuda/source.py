@@ -1,6 +1,7 @@
 """The CUDA generator: a plan as a kernel in which each warp takes an edge and searches from it."""
 
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 from graphmill.engines.mining.plan import NO_LABEL, Plan, Where
@@ -11,19 +12,21 @@ BLOCK_THREADS = 128
 _SIGNATURE = f"""\
 // Task t is an edge from the first root whose `task_ends` exceeds t. `counters` holds the tasks
 // taken and the matches met; of those, the ones from `skipped` on go to `out`.
-extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}) search(
+extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}, 1) search(
     const unsigned* roots, const i64* task_ends, int root_count, i64 first_task, i64 last_task,
     const i64* offsets, const i64* split, const unsigned* targets, const int* labels,
     const int* wanted, unsigned* lists, i64 room, u64* counters, u64* totals, i64 vertices,
     u64* credits, unsigned* out, u64 skipped, u64 capacity)"""
 
 
+@cache
 def fixed_source(name: str) -> str:
     """A kernel file, after the set operations that it uses."""
     folder = Path(__file__).parent
     return (folder / "sets.cuh").read_text() + "\n" + (folder / name).read_text()
 
 
+@cache
 def cuda_source(plan: Plan) -> str:
     """A source whose `search` runs the plan. The plan must have no loop over a table."""
     writer = _CudaWriter(plan, braces=True)

@@ -2,14 +2,17 @@ import os
 import subprocess
 import sys
 
-COUNT = """
 from graphmill.engines.mining.cpu.cache import load_kernel
-search = load_kernel('''
+
+SOURCE = """
 from graphmill.engines.mining.cpu.machine import bare_kernel
 @bare_kernel
 def search(n):
     return n + 1
-''')
+"""
+COUNT = f"""
+from graphmill.engines.mining.cpu.cache import load_kernel
+search = load_kernel({SOURCE!r})
 print(search(41), len(search.stats.cache_hits))
 """
 
@@ -31,6 +34,7 @@ def test_processes_may_compile_at_once_and_later_ones_load_from_disk(tmp_path):
     assert len(list(tmp_path.glob("kernels/*.py"))) == 1
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    assert run_at_once(tmp_path / "file", 1) == [["42", "0"]]
+    monkeypatch.setenv("GRAPHMILL_CACHE", str(tmp_path / "file"))
+    assert load_kernel(SOURCE)(41) == 42

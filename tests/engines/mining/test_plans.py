@@ -7,9 +7,11 @@ from fractions import Fraction
 import networkx as nx
 import pytest
 
+from graphmill.engines.mining.cpu.source import numba_source
+from graphmill.engines.mining.cuda.source import cuda_source
 from graphmill.engines.mining.formulas import Compiler
 from graphmill.engines.mining.job import assemble
-from graphmill.engines.mining.pattern import automorphisms, canonical, parse_pattern
+from graphmill.engines.mining.pattern import automorphisms, canonical, motifs, parse_pattern
 from tests.engines.cuda.support import open_target
 from tests.engines.mining import oracle
 
@@ -94,6 +96,18 @@ def test_many_more_random_plans(seed, target):
 def test_each_technique_agrees_with_brute_force(text, kind, per_vertex):
     rng, pattern = random.Random(2), parse_pattern(text)
     check_plan(rng, oracle.graph_with(rng, pattern, 11), pattern, kind=kind, per_vertex=per_vertex)
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_every_plan_of_every_motif_becomes_source(gpu):
+    compiler = Compiler(oracle.ranked(nx.complete_graph(40)), gpu=gpu)
+    for number, pattern in enumerate(motifs(5).values()):
+        pattern = canonical(pattern.weighted() if number % 2 else pattern)
+        for plan in {next(iter(formula)) for formula in compiler.choices(pattern)}:
+            if gpu:
+                assert "total.add(" in cuda_source(plan)
+            else:
+                assert compile(numba_source(plan), "generated", "exec")
 
 
 def check_masks(seed, pattern, induced=False):
