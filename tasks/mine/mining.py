@@ -8,7 +8,7 @@ from graphmill.tasks.mine import resident
 from graphmill.tasks.mine.resident import Subject
 from graphmill.tasks.pool import Pool
 
-# Below this much work for one thread, starting workers costs more than they save.
+# Workers must save this much of one thread's time, and that of preparing the graph again.
 SMALL_SECONDS = 6.0
 
 
@@ -24,7 +24,7 @@ class Mining:
         if self._workers:
             return self._workers
         # A parent that has touched a GPU can no longer start one worker for each.
-        small = seconds < SMALL_SECONDS and not self.subject.gpu
+        small = seconds < SMALL_SECONDS + self.context.seconds["prepare"] and not self.subject.gpu
         pool = self.context.cluster.pool(small=small)
         if pool.client is not None:
             self._workers = pool

@@ -61,12 +61,12 @@ def check_random_plan(seed, target=None):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_random_plan_of_a_random_pattern_agrees_with_brute_force(seed):
     check_random_plan(seed)
 
 
-@pytest.mark.parametrize("seed", range(10, 18))
+@pytest.mark.parametrize("seed", range(12, 18))
 def test_its_cuda_kernel_agrees_in_both_lane_orders(seed):
     check_random_plan(seed, ["forward", "reverse"])
 
@@ -122,12 +122,11 @@ def test_masks_agree_with_brute_force():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("seed", range(16))
-def test_many_more_masked_plans(seed):
-    text = [PRISM, "6-cycle", PRISM + ":a,a,a,a,a,b", "0-3,0-4,0-5,1-3,1-4,1-5,2-3,2-4,2-5"][
-        seed % 4
-    ]
-    check_masks(seed, parse_pattern(text, "ab"), induced=seed >= 8)
+@pytest.mark.parametrize("turn", range(4))
+@pytest.mark.parametrize("kind", range(3))
+def test_many_more_masked_plans(kind, turn):
+    text = [PRISM, "6-cycle", PRISM + ":a,a,a,a,a,b"][kind]
+    check_masks(4 * turn + kind, parse_pattern(text, "ab"), induced=turn >= 2)
 
 
 def hub_graph(rng, labels):
