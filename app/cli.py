@@ -19,6 +19,7 @@ _COMMANDS = {
     "compare": "Train under each approximation, beside one part.",
     "runs": "List runs, or show what changed between two.",
     "gc": "Free the space that no kept run needs.",
+    "doctor": "Show the machine's GPUs and versions, and check each GPU path.",
 }
 _STAGES = [name for name in stages.NAMES if name != "report"]
 

@@ -189,6 +189,18 @@ def gc(keep: int, days: float, dry_run: bool, store: str, as_json: bool) -> None
     print(f"{verb} {len(garbage.runs)} runs and {total / 1e6:,.1f} MB.")
 
 
+@click.command()
+@click.option("--scheduler", metavar="ADDRESS", help="Also examine this Dask scheduler's workers.")
+@_store
+@_json
+def doctor(scheduler: str | None, store: str, as_json: bool) -> None:
+    """Show the GPUs, the versions and what each stage would use, and check every GPU path against
+    the CPU. It exits with 1 if a check fails."""
+    from graphmill.doctor import report
+
+    report(scheduler, store, as_json)
+
+
 def _given(options: Values) -> tuple[Values, dict[str, str]]:
     values, blamed = flags.given(options)
     return merged(values, assignments(options["changes"])), blamed

@@ -1,6 +1,8 @@
 """Where the work runs. None of this changes a result."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from graphmill.configs.base import Section, option
 
@@ -8,7 +10,12 @@ from graphmill.configs.base import Section, option
 class ClusterSettings(Section):
     device: Literal["auto", "cpu", "gpu"] = option(
         "auto",
-        "Where kernels and training run; auto takes the GPUs if there are any.",
+        "Where loading, kernels and training run; auto takes the GPUs for whatever passes a check.",
+        hashed=False,
+    )
+    engine: Literal["graphmill", "cugraph"] = option(
+        "graphmill",
+        "Whose code runs PageRank, BFS, betweenness and triangle counts on a GPU.",
         hashed=False,
     )
     workers: int | None = option(
@@ -36,3 +43,16 @@ class ClusterSettings(Section):
         metavar="SIZE",
         hashed=False,
     )
+
+    @model_validator(mode="after")
+    def _cugraph_needs_a_gpu(self) -> Self:
+        if self.engine == "cugraph" and self.device == "cpu":
+            raise ValueError("the engine cugraph runs only on a GPU: leave out --device cpu")
+        return self
+
+    @property
+    def gpu_demand(self) -> str | None:
+        """The flag that makes a missing GPU an error."""
+        if self.device == "gpu":
+            return "--device gpu"
+        return "--engine cugraph" if self.engine == "cugraph" else None

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
@@ -18,7 +17,9 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.threads import available_cores
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks import devices
+from graphmill.tasks.gpu import memory, paths
 from graphmill.tasks.pool import Pool
+from graphmill.tasks.progress import Listener
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,9 +36,10 @@ class Cluster:
         self._store = store
         self._client: Client | None = None
         self._opened = ExitStack()
+        self._on_gpu: dict[str, bool] = {}
 
     def __enter__(self) -> Cluster:
-        if self.settings.device == "gpu":
+        if self.settings.gpu_demand:
             # Refuse a missing GPU now, even if every stage turns out to be reused.
             _ = self.device
         return self
@@ -58,16 +60,40 @@ class Cluster:
     @cached_property
     def device(self) -> Literal["cpu", "gpu"]:
         """Where kernels and training run."""
-        wanted = self.settings.device
-        if wanted == "cpu" or devices.emulated():
-            return "gpu" if wanted == "gpu" else "cpu"
+        if self.settings.device == "cpu":
+            return "cpu"
+        if devices.emulated():
+            return "gpu"
         if self.is_local:
             obstacle = devices.why_no_gpu()
         else:
             obstacle = next(filter(None, self.client().run(devices.why_no_gpu).values()), None)
-        if obstacle and wanted == "gpu":
-            raise InputError(f"--device gpu: {obstacle}")
+        if obstacle and self.settings.gpu_demand:
+            raise InputError(f"{self.settings.gpu_demand}: {obstacle}")
         return "cpu" if obstacle else "gpu"
+
+    def on_gpu(self, path: str, listener: Listener) -> bool:
+        """Whether to take one of `gpu.paths.PATHS`. If not, despite GPUs, it says why, once."""
+        if path not in self._on_gpu:
+            self._on_gpu[path] = self.device == "gpu" and self._is_sound(path, listener)
+        return self._on_gpu[path]
+
+    def _is_sound(self, path: str, listener: Listener) -> bool:
+        # A local pool here is the driver: neither question makes a CUDA call in it.
+        machines = self.pool(small=True)
+        if obstacle := next(filter(None, machines.on_each(paths.obstacle, path)), None):
+            listener.note(f"{path} stays off the GPU: {obstacle}")
+            return False
+        if self.settings.device == "gpu":
+            return True
+        from graphmill.tasks.gpu import verdicts
+
+        if failure := next(filter(None, machines.on_each(verdicts.failure, path)), None):
+            listener.warn(
+                f"{path} stays off the GPU, where it failed its check against the CPU "
+                f"({failure}); `graphmill doctor` checks it again"
+            )
+        return failure is None
 
     @cached_property
     def workers(self) -> int:
@@ -76,12 +102,13 @@ class Cluster:
         if not self.is_local:
             return asked or len(self.client().nthreads())
         if self._has_gpu_workers:
-            if asked and asked > devices.visible_gpus():
+            gpus = len(devices.visible_gpus())
+            if asked and asked > gpus:
                 raise InputError(
-                    f"--workers {asked}: there is one worker a GPU, and {devices.visible_gpus()} "
-                    "are visible; ask for fewer, or for --device cpu"
+                    f"--workers {asked}: there is one worker a GPU, and {gpus} are visible; "
+                    "ask for fewer, or for --device cpu"
                 )
-            return asked or devices.visible_gpus()
+            return asked or gpus
         fitting = available_cores() // (self.settings.threads or 1)
         return asked or max(1, min(fitting, _MOST_DEFAULT_WORKERS))
 
@@ -97,12 +124,17 @@ class Cluster:
         hosts = Counter(urlsplit(address).hostname for address in cores)
         return max(1, min(count // hosts[urlsplit(at).hostname] for at, count in cores.items()))
 
-    def pool(self, *, small: bool = False) -> Pool:
+    def pool(self, *, small: bool = False, gpu: bool = False, torch: bool = False) -> Pool:
         """Where to run pieces of work. `small` work is not worth starting workers for.
 
         A scheduler's workers are running already, and may have the only GPUs, so they get it all.
+        Work for a `gpu`, by `torch` or not, runs in this process only if it will never start
+        workers, whose memory it would hold.
         """
-        if self.is_local and (small or self.workers == 1):
+        real_gpu = gpu and self._has_gpu_workers
+        if self.is_local and ((small and not real_gpu) or self.workers == 1):
+            if real_gpu:
+                memory.share_pool(with_torch=torch)
             return Pool(1, self.settings.threads or available_cores())
         return Pool(self.workers, self.threads, self.client())
 
@@ -148,6 +180,7 @@ class Cluster:
             "host": "127.0.0.1",
             # None would still open an HTTP port, on every interface.
             "dashboard_address": "127.0.0.1:0",
+            "worker_dashboard_address": "127.0.0.1:0",
             "scheduler_kwargs": {"dashboard": False},
             "silence_logs": logging.CRITICAL,
         }
@@ -158,24 +191,18 @@ class Cluster:
         logger.setLevel(logging.CRITICAL)
         self._opened.enter_context(dask.config.set(_LOCAL_CONFIG))
         if self._has_gpu_workers:
-            cluster = _gpu_cluster(options)
+            from graphmill.tasks.gpu.workers import gpu_cluster
+
+            cluster = gpu_cluster(options)
         else:
-            cluster = LocalCluster(
-                processes=True, worker_dashboard_address="127.0.0.1:0", **options
-            )
+            cluster = LocalCluster(processes=True, **options)
         self._opened.enter_context(cluster)
         client = Client(cluster, set_as_default=False)
         self._opened.callback(client.close)
         return client
 
     def _connect(self) -> Client:
-        from distributed import Client
-
-        place = f"--scheduler {self.settings.scheduler}"
-        try:
-            client = Client(self.settings.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{place}: no Dask scheduler answers there ({error})") from None
+        place, client = f"--scheduler {self.settings.scheduler}", connect(self.settings.scheduler)
         self._opened.callback(client.close)
         wanted = self.settings.workers or 1
         try:
@@ -206,15 +233,15 @@ _LOCAL_CONFIG = {
 }
 
 
-def _gpu_cluster(options: dict[str, Any]) -> Any:
-    if not find_spec("dask_cuda"):
-        raise InputError(
-            "several GPUs need dask-cuda: install graphmill with its `gpu` extra, "
-            "or use one GPU with --workers 1"
-        )
-    from dask_cuda import LocalCUDACluster
+def connect(address: str | None) -> Client:
+    from distributed import Client
 
-    return LocalCUDACluster(**options)
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler {address}: no Dask scheduler answers there ({error})"
+        ) from None
 
 
 @contextmanager

@@ -4,7 +4,13 @@ import os
 import shutil
 import subprocess
 from functools import cache
+from importlib import metadata
 from importlib.util import find_spec
+from itertools import takewhile
+
+# Wheels carry the CUDA version in their names, and conda's packages do not.
+_SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x")
+_PACKAGES = "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugraph dask-cuda"
 
 
 def emulated() -> bool:
@@ -13,21 +19,27 @@ def emulated() -> bool:
 
 
 @cache
-def _installed_gpus() -> int:
+def installed_gpus() -> tuple[str, ...]:
+    """The name, memory and driver of each GPU in this machine."""
     if not (program := shutil.which("nvidia-smi")):
-        return 0
+        return ()
+    query = [program, "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]
     try:
-        listing = subprocess.run([program, "-L"], capture_output=True, text=True, timeout=30)
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return sum(line.startswith("GPU ") for line in listing.stdout.splitlines())
+        listing = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    return tuple(filter(None, map(str.strip, listing.stdout.splitlines())))
 
 
-def visible_gpus() -> int:
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    numbers = [str(number) for number in range(len(installed_gpus()))]
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if chosen is None or not _installed_gpus():
-        return _installed_gpus()
-    return sum(name.strip() not in ("", "-1", "NoDevFiles") for name in chosen.split(","))
+    if chosen is None or not numbers:
+        return numbers
+    # CUDA stops at the first name that it does not know.
+    names = map(str.strip, chosen.split(","))
+    return list(takewhile(lambda name: name in numbers or name[:4] in ("GPU-", "MIG-"), names))
 
 
 def why_no_gpu() -> str | None:
@@ -37,3 +49,14 @@ def why_no_gpu() -> str | None:
     if not find_spec("cupy"):
         return "CuPy is not installed; install graphmill with its `gpu` extra"
     return None
+
+
+@cache
+def versions() -> dict[str, str | None]:
+    """Of the packages that decide what a GPU computes. None of them is imported."""
+    return {package: _version(package) for package in _PACKAGES.split()}
+
+
+def _version(package: str) -> str | None:
+    found = (each for end in _SUFFIXES for each in metadata.distributions(name=package + end))
+    return next((each.version for each in found), None)

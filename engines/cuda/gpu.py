@@ -1,5 +1,6 @@
 """The launch interface on a real GPU, through CuPy."""
 
+import sys
 from typing import Any, cast
 
 import numpy as np
@@ -50,8 +51,20 @@ class Gpu:
         self._device.synchronize()
 
     def free_memory(self) -> int:
-        # The driver counts what CuPy's pool holds in reserve as used.
-        return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+        # The driver counts what a pool holds in reserve as used.
+        idle = self._cupy.get_default_memory_pool().free_bytes() + _idle_in_rmm()
+        return int(self._device.mem_info[0] + idle)
+
+
+def _idle_in_rmm() -> int:
+    """RMM's pool can tell what is in use only where its allocations are tracked."""
+    tracker: Any = (
+        sys.modules["rmm"].mr.get_current_device_resource() if "rmm" in sys.modules else None
+    )
+    pool: Any = getattr(tracker, "upstream_mr", None)
+    if hasattr(tracker, "get_allocated_bytes") and hasattr(pool, "pool_size"):
+        return int(pool.pool_size() - tracker.get_allocated_bytes())
+    return 0
 
 
 class _GpuModule:

@@ -6,39 +6,52 @@ from typing import Any
 from graphmill.configs import units
 from graphmill.configs.errors import InputError
 from graphmill.engines.threads import available_cores
+from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.readers.formats import open_edges
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
 from graphmill.storage.readers.model import EdgeFile
 from graphmill.storage.readers.nodes import read_nodes
-from graphmill.storage.renumbering import HostRenumberer
+from graphmill.storage.renumbering import HostRenumberer, Renumberer
 from graphmill.storage.sources import Source, copy_into
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Cell, Table
+from graphmill.tasks.gpu.memory import advising, is_out_of_memory
 from graphmill.tasks.load import companions_role, tables
 from graphmill.tasks.load.in_memory import load_in_memory
-from graphmill.tasks.load.job import Job, agree
+from graphmill.tasks.load.job import Counts, Job, agree
 from graphmill.tasks.load.shuffle import Shuffle
+from graphmill.tasks.load.vertices import Vertices
 from graphmill.tasks.stage import Result
 
 _ALWAYS_FITS = 1 << 30
+# Bytes of memory needed. A smaller graph is unlikely to repay importing cuDF.
+_WORTH_A_GPU = 1 << 30
 
 
+@advising("load")
 def run(context: Context) -> Result:
-    files = _open_edges(context, lambda source: source)
-    fits = _fits(sum(file.memory for file in files), context.settings.cluster.memory_limit)
-    if not fits and not context.cluster.is_local:
+    files, cluster, draft = (
+        _open_edges(context, lambda source: source),
+        context.cluster,
+        context.draft,
+    )
+    needed = sum(file.memory for file in files)
+    fits = _fits(needed, cluster.settings.memory_limit)
+    worth_it = cluster.settings.device == "gpu" or needed >= _WORTH_A_GPU
+    gpu = worth_it and cluster.on_gpu("load", context.listener)
+    # The GPUs of several workers, or of a scheduler's, are not this process's to use.
+    here = fits and not (gpu and cluster.pool(gpu=True).client)
+    if not here and not cluster.is_local:
         files = _open_edges(context, context.for_workers)
     job = _job(context, files)
-    renumberer, draft = HostRenumberer(), context.draft
-    if fits:
-        threads = context.settings.cluster.threads or available_cores()
-        with context.progress("Loading", sum(len(file.pieces) for file in files) + 1) as advance:
-            vertices, counts = load_in_memory(job, renumberer, draft, threads, advance)
+    if here:
+        vertices, counts, gpu = _in_memory(context, job, gpu)
     else:
-        context.note("the edges may not fit in memory, so they are sorted through the store")
-        pool = context.cluster.pool()
-        vertices, counts = Shuffle(job, renumberer, draft, pool, context.progress).load()
+        if not fits:
+            context.note("the edges may not fit in memory, so they are sorted through the store")
+        pool = cluster.pool(gpu=gpu)
+        vertices, counts = Shuffle(job, _renumberer(gpu), draft, pool, context.progress).load()
     if counts.conflicts and job.settings.duplicates is None:
         context.warn(
             f"{job.name}: {counts.conflicts:,} repeated edges differ in weight from the first, "
@@ -64,7 +77,27 @@ def run(context: Context) -> Result:
         "features": 0 if features is None else features.shape[1],
         "feature_columns": job.nodes.feature_columns if job.nodes else [],
     }
-    return Result(metrics, [_summary(metrics, [len(side) for side in vertices.sides])])
+    summary = _summary(metrics, [len(side) for side in vertices.sides])
+    return Result(metrics, [summary], "gpu" if gpu else "cpu")
+
+
+def _renumberer(gpu: bool) -> Renumberer:
+    return FrameRenumberer() if gpu else HostRenumberer()
+
+
+def _in_memory(context: Context, job: Job, gpu: bool) -> tuple[Vertices, Counts, bool]:
+    """Also gives whether the GPU did it. Nothing is written until the GPU's part is done."""
+    threads = context.settings.cluster.threads or available_cores()
+    try:
+        with context.progress(
+            "Loading", sum(len(file.pieces) for file in job.files) + 1
+        ) as advance:
+            return *load_in_memory(job, _renumberer(gpu), context.draft, threads, advance), gpu
+    except Exception as error:
+        if not (gpu and is_out_of_memory(error)):
+            raise
+    context.listener.warn("load runs on the CPU: the edges do not fit the GPU's memory")
+    return _in_memory(context, job, False)
 
 
 def _input_file(context: Context, source: Source) -> InputFile:

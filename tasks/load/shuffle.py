@@ -20,13 +20,23 @@ from graphmill.configs.load import Duplicates
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import to_arrow
 from graphmill.storage.readers.model import Piece
-from graphmill.storage.renumbering import Keys, Renumberer, edge_keys, imbalance, sort_edges
+from graphmill.storage.renumbering import (
+    HostRenumberer,
+    Keys,
+    Renumberer,
+    edge_keys,
+    imbalance,
+    sort_edges,
+)
 from graphmill.tasks.load.batches import Batches
 from graphmill.tasks.load.job import Counts, Job
 from graphmill.tasks.load.scratch import Scratch, Stretch
 from graphmill.tasks.load.tables import edge_parts, write_edges
 from graphmill.tasks.load.vertices import Vertices, number_vertices
 from graphmill.tasks.pool import Pool
+
+# The GPUs are the workers'.
+_IN_THE_DRIVER = HostRenumberer()
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -122,7 +132,7 @@ class Shuffle:
 
     def _number(self, chunks: list[str]) -> Vertices:
         ends = [[self._distinct(chunks, side)] for side in range(self.job.sides)]
-        vertices, _ = number_vertices(self.job, ends, self.shared.renumberer)
+        vertices, _ = number_vertices(self.job, ends, _IN_THE_DRIVER)
         for side, ids in enumerate(vertices.sides):
             self.shared.scratch.put_ids(f"all.ids{side}", ids)
         return vertices
@@ -133,8 +143,8 @@ class Shuffle:
             held.append(self.shared.scratch.get_ids(f"{chunk}.ids{side}"))
             # Merging only when as much again has come keeps the work linear.
             if sum(ids.nbytes for ids in held[1:]) > max(held[0].nbytes, self.shared.chunk_bytes):
-                held = [self.shared.renumberer.number(held)[0]]
-        return self.shared.renumberer.number(held)[0]
+                held = [_IN_THE_DRIVER.number(held)[0]]
+        return _IN_THE_DRIVER.number(held)[0]
 
     def _sort(self, chunks: list[str], directed: bool) -> tuple[list[_Run], list[_Range]]:
         runs = self._each("Renumbering", _sort_chunk, chunks, directed)

@@ -3,7 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from graphmill.engines.traversal import betweenness
 from graphmill.storage.outputs import Checkpoints
 from graphmill.tasks.context import Context
+from graphmill.tasks.gpu.cugraph_calls import CugraphDependencies
 from graphmill.tasks.pool import Pool
 from graphmill.tasks.traverse import placement
 from graphmill.tasks.traverse.clock import Clock
-from graphmill.tasks.traverse.job import Answer, Job
+from graphmill.tasks.traverse.job import Answer, Job, Route
 
 # Work is counted in arcs. Below this much, threads here finish before workers could start.
 SMALL_WORK = 4 * 10**9
@@ -40,19 +41,19 @@ class _Share:
 
 class _Ready(NamedTuple):
     blocking: str
-    device: str
+    route: Route
     at_once: int
     seconds: dict[str, float]
 
 
 # A worker keeps its layouts from one batch to the next.
-_prepared: list[tuple[_Share, placement.AnyDependencies, str]] = []
+_prepared: list[tuple[_Share, placement.AnyDependencies, Route]] = []
 # Layouts have working buffers, and a scheduler's worker may run several tasks at once.
 _in_use = threading.Lock()
 
 
-def solve(context: Context, job: Job) -> tuple[Answer, Pool]:
-    """Gives the pool too, whose workers now hold the graph."""
+def solve(context: Context, job: Job, used: list[Pool], spread: Any = None) -> Answer:
+    """Adds to `used` the pool whose workers hold the graph. `spread` is as for other traversals."""
     facts, settings = job.loaded.metrics, job.settings
     vertices, directed = facts["vertices"], facts["directed"]
     sources = betweenness.pick_sources(vertices, settings.samples, context.settings.seed)
@@ -63,9 +64,14 @@ def solve(context: Context, job: Job) -> tuple[Answer, Pool]:
         context.note(f"betweenness: {done:,} of {len(sources):,} sources were finished earlier")
 
     left = len(sources) - done
-    pool = context.cluster.pool(small=left * work < SMALL_WORK or left < context.cluster.workers)
+    small = left * work < SMALL_WORK or left < context.cluster.workers
+    # A spread graph takes all the workers for every batch, and is driven from here.
+    pool = Pool(1, 1) if spread else context.cluster.pool(small=small, gpu=job.route != "cpu")
+    used.append(pool)
     share = _Share(job, len(sources), pool.threads)
-    blocking, device, at_once, seconds = pool.on_each(_prepare, share)[0]
+    if spread:
+        _prepared[:] = [(share, CugraphDependencies(job.graph(), spread), job.route)]
+    blocking, route, at_once, seconds = pool.on_each(_prepare, share)[0]
     size = _batch_size(pool.workers, at_once, left, work)
     pieces = ((first, sources[first : first + size]) for first in range(done, len(sources), size))
     early: dict[int, Sums] = {}
@@ -84,7 +90,7 @@ def solve(context: Context, job: Job) -> tuple[Answer, Pool]:
     seconds["compile"] += compiling
     values = betweenness.scale(total, len(sources), directed=directed)
     metrics = {"sources": len(sources), "resumed_sources": resumed}
-    return Answer(values, seconds, metrics, None, blocking, device), pool
+    return Answer(values, seconds, metrics, None, blocking, route)
 
 
 def drop_layouts() -> None:
@@ -109,7 +115,7 @@ def _restore(checkpoints: Checkpoints, vertices: int) -> tuple[int, Sums]:
     return int(numbers[-1]), numbers[:-1].copy()
 
 
-def _dependencies(share: _Share) -> tuple[placement.AnyDependencies, str]:
+def _dependencies(share: _Share) -> tuple[placement.AnyDependencies, Route]:
     if not _prepared or _prepared[0][0] != share:
         _prepared.clear()
         _prepared.append((share, *placement.dependencies(share.job, share.sources, share.threads)))
@@ -120,8 +126,8 @@ def _prepare(share: _Share) -> _Ready:
     clock = Clock()
     share.job.graph()  # Reading it is no part of any phase.
     with _in_use, clock.timed("prepare"):
-        dependencies, device = _dependencies(share)
-    return _Ready(dependencies.blocking, device, dependencies.batch, clock.seconds)
+        dependencies, route = _dependencies(share)
+    return _Ready(dependencies.blocking, route, dependencies.batch, clock.seconds)
 
 
 def _run_batch(piece: tuple[int, NDArray[np.int64]], share: _Share) -> tuple[Sums, float]:

@@ -1,19 +1,24 @@
 """Run the chosen traversals, and store a column for each."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from graphmill.tasks.context import Context
+from graphmill.tasks.gpu.memory import advising
+from graphmill.tasks.gpu.spread import on_enough_gpus
+from graphmill.tasks.pool import Pool
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.stage import Result
 from graphmill.tasks.tables import with_ids
-from graphmill.tasks.traverse import algorithms, batches, findings, placement
+from graphmill.tasks.traverse import algorithms, batches, findings, routes
 from graphmill.tasks.traverse.job import Answer, Job, drop_graph
 from graphmill.tasks.traverse.lookup import find_vertex
 
 
+@advising("traverse")
 def run(context: Context) -> Result:
     job = _job(context)
     _warn_of_unused(context, job)
@@ -22,7 +27,6 @@ def run(context: Context) -> Result:
     finally:
         _release()
     _warn_of_limit(context, job, answers)
-    _say_where(context, job, answers)
     for answer in answers.values():
         for phase, seconds in answer.seconds.items():
             context.seconds[phase] = context.seconds.get(phase, 0.0) + seconds
@@ -42,21 +46,64 @@ def _job(context: Context) -> Job:
     source = -1 if settings.source is None else find(settings.source, "--source")
     restarts = settings.personalise if "pagerank" in settings.algorithms else []
     personalise = tuple(find(name, "--personalise") for name in restarts)
-    return Job(loaded, settings, source, personalise, gpu=context.cluster.device == "gpu")
+    return Job(loaded, settings, source, personalise)
 
 
 def _solve(context: Context, job: Job) -> dict[str, Answer]:
-    # One process does each of these whole, so starting workers would gain nothing.
-    pool = context.cluster.pool(small=True)
+    # One process does each but betweenness whole, so starting workers would gain the CPU nothing.
+    used = [context.cluster.pool(small=True)]
     if job.settings.weighted or "sssp" in job.settings.algorithms:
-        list(pool.map(algorithms.check_weights, [job]))
-    whole: list[str] = [name for name in job.settings.algorithms if name != "betweenness"]
-    listener = Listener() if pool.client else context.listener
-    answers = dict(pool.map(algorithms.solve, whole, job, pool.threads, listener))
-    if "betweenness" in job.settings.algorithms:
-        answers["betweenness"], pool = batches.solve(context, job)
-    pool.on_each(_release)
-    return {name: answers[name] for name in job.settings.algorithms}
+        list(used[0].map(algorithms.check_weights, [job]))
+    jobs: dict[str, Job] = {
+        name: replace(job, route=routes.choose(context, name)) for name in job.settings.algorithms
+    }
+    answers: dict[str, Answer] = {}
+    for name in jobs:
+        if jobs[name].route == "cugraph":
+            if answer := _by_cugraph(context, name, jobs[name], used):
+                answers[name] = answer
+            else:
+                jobs[name] = job
+    for route in ("cuda", "cpu"):
+        if names := [name for name in jobs if jobs[name].route == route]:
+            answers |= _by_route(context, names, jobs[names[0]], used)
+    for name, answer in answers.items():
+        if answer.route != jobs[name].route:
+            context.warn(f"{name} ran on the CPU: the graph does not fit the GPU's memory")
+    _release_workers(used)
+    return {name: answers[name] for name in jobs}
+
+
+def _by_route(context: Context, names: list[str], job: Job, used: list[Pool]) -> dict[str, Answer]:
+    answers = {}
+    if whole := [name for name in names if name != "betweenness"]:
+        pool = context.cluster.pool(small=True, gpu=job.route != "cpu")
+        used.append(pool)
+        listener = Listener() if pool.client else context.listener
+        answers = dict(pool.map(algorithms.solve, whole, job, pool.threads, listener))
+    if "betweenness" in names:
+        answers["betweenness"] = batches.solve(context, job, used)
+    return answers
+
+
+def _by_cugraph(context: Context, name: str, job: Job, used: list[Pool]) -> Answer | None:
+    def on_all(client: Any) -> Answer:
+        _release_workers(used)
+        try:
+            if name == "betweenness":
+                return batches.solve(context, job, used, client)
+            return algorithms.solve(name, job, 1, context.listener, client)
+        finally:
+            batches.drop_layouts()
+
+    return on_enough_gpus(
+        context, name, lambda: _by_route(context, [name], job, used)[name], on_all
+    )
+
+
+def _release_workers(used: list[Pool]) -> None:
+    if pool := next((pool for pool in used if pool.client), None):
+        pool.on_each(_release)
 
 
 def _release() -> None:
@@ -84,15 +131,6 @@ def _warn_of_limit(context: Context, job: Job, answers: Mapping[str, Answer]) ->
         )
 
 
-def _say_where(context: Context, job: Job, answers: Mapping[str, Answer]) -> None:
-    for name, answer in answers.items():
-        if job.gpu and answer.device == "cpu":
-            if placement.has_kernel(name, job.settings):
-                context.warn(f"{name} ran on the CPU: the graph does not fit the GPU's memory")
-            else:
-                context.note(f"{name} ran on the CPU: it has no CUDA kernel")
-
-
 def _metrics(answers: Mapping[str, Answer]) -> dict[str, Any]:
     """`blocking` is that of the first algorithm that can be blocked, PageRank before the others."""
     blockable = (name for name in ("pagerank", "betweenness", "bfs") if name in answers)
@@ -103,7 +141,12 @@ def _metrics(answers: Mapping[str, Answer]) -> dict[str, Any]:
     for answer in answers.values():
         metrics |= answer.metrics
     metrics["algorithms"] = {
-        name: {"blocking": answer.blocking, "device": answer.device, "seconds": answer.seconds}
+        name: {
+            "blocking": answer.blocking,
+            "device": answer.device,
+            "engine": "cugraph" if answer.route == "cugraph" else "graphmill",
+            "seconds": answer.seconds,
+        }
         for name, answer in answers.items()
     }
     return metrics

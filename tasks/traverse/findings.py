@@ -24,7 +24,8 @@ def _pagerank(job: Job, answer: Answer) -> Iterator[Finding]:
     ranks, count = answer.values, len(answer.values)
     rows = [(name, rank, rank * count) for name, rank in _highest(job, ranks)]
     title = "Highest personalised PageRank" if job.personalise else "Highest PageRank"
-    note = f"After {answer.metrics['iterations']:,} iterations."
+    iterations = answer.metrics["iterations"]
+    note = "By cuGraph." if iterations is None else f"After {iterations:,} iterations."
     yield Table(title, ["vertex", "PageRank", "times the mean"], rows, note)
     places = np.unique(np.geomspace(1, count, 60).round().astype(np.int64))
     held = np.cumsum(np.sort(ranks)[::-1])[places - 1]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -13,6 +13,8 @@ from graphmill.engines.traversal.checks import without_weights
 from graphmill.storage.outputs import Output
 from graphmill.tasks.tables import read_graph
 
+Route = Literal["cpu", "cuda", "cugraph"]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -21,7 +23,7 @@ class Job:
     # Vertices, where the settings have ids.
     source: int
     personalise: tuple[int, ...]
-    gpu: bool
+    route: Route = "cpu"
 
     def graph(self, *, weights: bool = False) -> Graph:
         held = _held(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
@@ -42,7 +44,11 @@ class Answer:
     # True where the value is null.
     unreached: NDArray[Any] | None = None
     blocking: str = "none"
-    device: str = "cpu"
+    route: Route = "cpu"
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.route == "cpu" else "gpu"
 
 
 @dataclass(frozen=True)

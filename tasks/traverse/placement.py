@@ -1,10 +1,9 @@
-"""The traversals that have CUDA kernels, built for the job's device, with its name."""
+"""The traversals that have CUDA kernels, built for the job's route, with the one they took."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from graphmill.configs.traverse import TraverseSettings
 from graphmill.engines import cuda
 from graphmill.engines.traversal.betweenness import Dependencies
 from graphmill.engines.traversal.bfs import Search
@@ -12,44 +11,41 @@ from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
 from graphmill.engines.traversal.cuda.bfs import CudaSearch
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.engines.traversal.pagerank import CpuStepper, Stepper, Walk
-from graphmill.tasks.traverse.job import Job
+from graphmill.tasks.gpu.cugraph_calls import CugraphDependencies
+from graphmill.tasks.traverse.job import Job, Route
 
 OnGpu = TypeVar("OnGpu")
 OnCpu = TypeVar("OnCpu")
-AnyDependencies = Dependencies | CudaDependencies
+AnyDependencies = Dependencies | CudaDependencies | CugraphDependencies
 
 
-def has_kernel(algorithm: str, settings: TraverseSettings) -> bool:
-    if algorithm == "betweenness":
-        return not settings.weighted
-    return algorithm in ("pagerank", "bfs")
-
-
-def stepper(job: Job, walk: Walk, threads: int) -> tuple[Stepper, str]:
+def stepper(job: Job, walk: Walk, threads: int) -> tuple[Stepper, Route]:
     plan = job.plan(threads)
-    return _place(job.gpu, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
+    return _place(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
 
 
-def search(job: Job, threads: int) -> tuple[Search | CudaSearch, str]:
+def search(job: Job, threads: int) -> tuple[Search | CudaSearch, Route]:
     graph, plan = job.graph(), job.plan(threads)
-    return _place(job.gpu, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
+    return _place(job, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
 
 
-def dependencies(job: Job, sources: int, threads: int) -> tuple[AnyDependencies, str]:
+def dependencies(job: Job, sources: int, threads: int) -> tuple[AnyDependencies, Route]:
     weighted = job.settings.weighted
     graph, plan = job.graph(weights=weighted), job.plan(threads)
+    if job.route == "cugraph":
+        return CugraphDependencies(graph), job.route
     return _place(
-        job.gpu and has_kernel("betweenness", job.settings),
+        job,
         lambda gpu: CudaDependencies(graph, sources, plan, gpu),
         lambda: Dependencies(graph, sources, plan, weighted=weighted),
     )
 
 
 def _place(
-    gpu: bool, on_gpu: Callable[[cuda.Device], OnGpu], on_cpu: Callable[[], OnCpu]
-) -> tuple[OnGpu | OnCpu, str]:
+    job: Job, on_gpu: Callable[[cuda.Device], OnGpu], on_cpu: Callable[[], OnCpu]
+) -> tuple[OnGpu | OnCpu, Route]:
     """A graph that does not fit the GPU still gets its answer. The stage then warns."""
-    if gpu:
+    if job.route == "cuda":
         with suppress(MemoryError):
-            return on_gpu(cuda.open_device()), "gpu"
+            return on_gpu(cuda.open_device()), "cuda"
     return on_cpu(), "cpu"

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.renumbering import HostRenumberer, imbalance, pack
+from graphmill.tasks.gpu import paths
 
 IDS = {
     "dense": range(3, 60),
@@ -18,9 +20,11 @@ IDS = {
 RULES = {"first": lambda weights: weights[0], "sum": sum, "min": min, "count": len}
 
 
-@pytest.fixture(params=[HostRenumberer])
+@pytest.fixture(params=["arrow", "pandas", pytest.param("cudf", marks=pytest.mark.gpu)])
 def renumberer(request):
-    return request.param()
+    if request.param == "cudf" and (reason := paths.obstacle("load")):
+        pytest.skip(reason)
+    return HostRenumberer() if request.param == "arrow" else FrameRenumberer(request.param)
 
 
 @pytest.mark.parametrize("kind", IDS)
@@ -51,7 +55,11 @@ def test_repeats_are_merged_in_their_order(renumberer, rule):
     assert simple.weights.tolist() == list(map(RULES[rule], groups.values()))
     if rule == "first":
         assert simple.conflicts == sum(w != group[0] for group in groups.values() for w in group)
-    assert renumberer.simplify(keys.copy(), None, rule).keys.tolist() == list(groups)
+    bare = renumberer.simplify(keys.copy(), None, rule)
+    assert bare.keys.tolist() == list(groups)
+    counts = list(map(len, groups.values())) if rule in ("sum", "count") else None
+    assert (bare.weights if bare.weights is None else bare.weights.tolist()) == counts
+    assert renumberer.simplify(keys[:0], weights[:0], rule).keys.tolist() == []
 
 
 def test_imbalance_tells_a_symmetric_graph():

@@ -1,0 +1,28 @@
+"""Local Dask workers, one on each GPU."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from distributed import LocalCluster
+
+from graphmill.tasks import devices
+from graphmill.tasks.gpu import memory
+
+
+def gpu_cluster(options: dict[str, Any]) -> LocalCluster:
+    """`options` are those of LocalCluster."""
+    if not find_spec("dask_cuda"):
+        return _Pinned(processes=True, **options)
+    from dask_cuda import LocalCUDACluster
+
+    cluster: LocalCluster = LocalCUDACluster(**options, **memory.worker_options())
+    return cluster
+
+
+class _Pinned(LocalCluster):
+    """Our kernels and training need no RAPIDS: only that each worker sees its own GPU."""
+
+    def new_worker_spec(self) -> dict[int, Any]:
+        ((number, spec),) = super().new_worker_spec().items()
+        environment = {"CUDA_VISIBLE_DEVICES": devices.visible_gpus()[number]}
+        return {number: {**spec, "options": {**spec["options"], "env": environment}}}
