@@ -163,9 +163,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--method", choices=["metis", "random"], default="metis")
     parser.add_argument("--approximation", nargs="+", default=["summary", "ghost"])
-    parser.add_argument("--table-rows", type=int, default=200_000)
+    parser.add_argument("--table-rows", type=int, default=100_000)
     parser.add_argument("--embedding-dim", type=int, default=2048)
-    parser.add_argument("--cache", type=float, nargs="+", default=[0.1, 1.0])
+    parser.add_argument("--cache", type=float, nargs="+", default=[0.05, 1.0])
     parser.add_argument("--spill-dir", help="on a disk, not in memory")
     arguments = parser.parse_args()
     if {"step", "share"} & set(arguments.case):
