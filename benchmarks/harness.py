@@ -1,4 +1,4 @@
-"""What the mining and traversal benchmarks share: options, timing, programs and tables."""
+"""What the benchmarks share: options, timing, programs and tables."""
 
 import argparse
 import json

@@ -16,8 +16,9 @@ export NCCL_SOCKET_IFNAME=$interface GLOO_SOCKET_IFNAME=$interface
 
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 dask scheduler --interface "$interface" --port 8786 --no-dashboard &
-# One worker for each GPU of each node.
-srun dask-cuda-worker "$address" --interface "$interface" --no-dashboard &
+# One worker for each GPU of each node, with one memory pool for RAPIDS, CuPy and PyTorch.
+srun dask-cuda-worker "$address" --interface "$interface" --no-dashboard \
+    --rmm-pool-size 1GiB --rmm-track-allocations --set-rmm-allocator-for-libs cupy,torch &
 
 graphmill run "$config" --scheduler "$address" --device gpu \
     --workers $((SLURM_JOB_NUM_NODES * SLURM_GPUS_ON_NODE))

@@ -30,7 +30,9 @@ class Family:
         for process in self.members():
             with suppress(psutil.Error):
                 for held in process.net_connections("inet"):
-                    found |= {end.ip for end in (held.laddr, held.raddr) if end}
+                    found |= {
+                        end.ip.removeprefix("::ffff:") for end in (held.laddr, held.raddr) if end
+                    }
         return found
 
     def kill(self):

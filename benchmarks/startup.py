@@ -1,0 +1,47 @@
+"""How long commands take as a user meets them: whole processes, imports included.
+
+    python -m benchmarks.startup
+
+The first demo has no compiled kernel, no Prefect database and no font cache.
+"""
+
+import os
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import GRAPHMILL, Table, best_of, describe_machine, timed
+from graphmill.engines.threads import available_cores
+
+_CACHES = ("GRAPHMILL_CACHE", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "PREFECT_HOME")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {name: str(Path(folder, name)) for name in _CACHES}
+        environment.pop("PREFECT_API_URL", None)
+        graph = ".graphmill/inputs/demo-0"
+        table = Table(describe_machine(available_cores()), {"command": 44, "seconds": 7})
+        for label, runs, arguments in (
+            ("demo, the first time", 1, ["demo"]),
+            ("demo, in a new store", 1, ["demo", "--store", "other"]),
+            ("demo, every stage reused", 1, ["demo"]),
+            ("mine, reused", 5, ["mine", graph]),
+            ("train, reused", 5, ["train", graph]),
+            ("--help", 5, ["--help"]),
+        ):
+            command = [*GRAPHMILL, *arguments]
+            run = partial(
+                subprocess.run,
+                command,
+                cwd=folder,
+                env=environment,
+                check=True,
+                capture_output=True,
+            )
+            table.row(label, best_of(runs, partial(timed, run)).seconds)
+
+
+if __name__ == "__main__":
+    main()
