@@ -24,7 +24,7 @@ from graphmill.engines.gnn.approximations import Recipe, build_parts
 from graphmill.engines.gnn.embeddings import TableOptions
 from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_roles
 from graphmill.engines.gnn.network import Architecture
-from graphmill.engines.gnn.ops import CpuOps
+from graphmill.engines.gnn.ops import CpuOps, Ops
 from graphmill.engines.gnn.parts import Part
 from graphmill.engines.gnn.training import Plan, Trainer
 from graphmill.engines.gnn.wire import Wire
@@ -32,6 +32,7 @@ from graphmill.engines.graph import Graph
 from graphmill.engines.partition import metis_parts, random_parts
 
 MIB = 2**20
+CPU = torch.device("cpu")
 
 
 def generate(vertices: int, edges: int, width: int, classes: int) -> Dataset:
@@ -51,18 +52,19 @@ def one_part(data: Dataset) -> list[Part]:
     return build_parts(data.graph, assignment, 1, data.features, Recipe())
 
 
-def step(data: Dataset, plan: Plan, thread_counts: list[int]) -> None:
+def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.device = CPU) -> None:
     from torch_geometric.nn import GCNConv
     from torch_geometric.utils import to_torch_csr_tensor
 
     warnings.filterwarnings("ignore", "Sparse")
     shape, graph, parts = plan.architecture, data.graph, one_part(data)
     edges = torch.from_numpy(np.stack([graph.sources(), graph.targets]).astype(np.int64))
-    adjacency = to_torch_csr_tensor(edges, size=graph.vertices)
+    adjacency = to_torch_csr_tensor(edges.to(device), size=graph.vertices)
     x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels.classes).long()
-    chosen = torch.from_numpy(data.labels.roles == TRAIN)
-    first = GCNConv(shape.inputs, shape.hidden, cached=True)
-    second = GCNConv(shape.hidden, shape.classes, cached=True)
+    chosen = torch.from_numpy(np.flatnonzero(data.labels.roles == TRAIN))
+    x, y, chosen = x.to(device), y.to(device), chosen.to(device)
+    first = GCNConv(shape.inputs, shape.hidden, cached=True).to(device)
+    second = GCNConv(shape.hidden, shape.classes, cached=True).to(device)
     start = shape.named(shape.initial_weights(plan.seed))
     first.lin.weight.data.copy_(start["weight0"].T)
     second.lin.weight.data.copy_(start["weight1"][0].T)
@@ -76,20 +78,25 @@ def step(data: Dataset, plan: Plan, thread_counts: list[int]) -> None:
         loss = torch.nn.functional.cross_entropy(second(hidden, adjacency)[chosen], y[chosen])
         loss.backward()
         adam.step()
-        return time.perf_counter() - began, loss.item()
+        value = loss.item()  # This waits for a GPU.
+        return time.perf_counter() - began, value
+
+    def ops(threads: int) -> Ops:
+        return CpuOps(threads) if device == CPU else Ops(device)
 
     # This also fills PyG's cache and compiles our kernels.
-    losses = fit(replace(plan, dropout=0, epochs=2), parts, data.labels).losses
+    losses = fit(replace(plan, dropout=0, epochs=2), parts, data.labels, ops=ops(1)).losses
     np.testing.assert_allclose(losses, [peer_step(0)[1] for _ in losses], rtol=1e-4)
     print(f"step: without dropout the losses agree with PyG's ({losses[0]:.5f}, {losses[1]:.5f})")
     for threads in thread_counts:
         torch.set_num_threads(threads)
-        trainer = Trainer(plan, parts, {0: data.labels}, Wire(), CpuOps(threads))
+        trainer = Trainer(plan, parts, {0: data.labels}, Wire(), ops(threads))
         trainer.fit()
         # The first step has no validation, so it is left out. PyG's steps have none at all.
         ours = min(epoch.seconds for epoch in trainer.progress.history[1:])
         peer = min(peer_step(plan.dropout)[0] for _ in range(plan.epochs - 1))
-        print(f"step: {threads} threads: {ours:.3f} s, PyG {peer:.3f} s, {peer / ours:.1f}x")
+        where = f"{threads} threads" if device == CPU else device
+        print(f"step: {where}: {ours:.3g} s, PyG {peer:.3g} s, {peer / ours:.1f}x")
 
 
 def share(data: Dataset, plan: Plan, method: str, approximations: list[str]) -> None:

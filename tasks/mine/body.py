@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.mining.job import MOTIF, Job, plan_job
@@ -13,7 +14,8 @@ from graphmill.engines.mining.listing import plan_listing
 from graphmill.engines.mining.pattern import Pattern, parse_pattern
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Finding
-from graphmill.tasks.mine import findings, resident
+from graphmill.tasks.gpu.memory import advising
+from graphmill.tasks.mine import findings, resident, triangles
 from graphmill.tasks.mine.counting import count_chunks
 from graphmill.tasks.mine.frequent import find_frequent, frequent_table
 from graphmill.tasks.mine.matches import write_matches
@@ -26,6 +28,7 @@ from graphmill.tasks.tables import with_ids
 _ESTIMATE_CHUNKS = 2048
 
 
+@advising("mine")
 def run(context: Context) -> Result:
     try:
         return _run(context)
@@ -44,14 +47,17 @@ def _run(context: Context) -> Result:
     if loaded.metrics["directed"]:
         context.warn("the graph is directed, and mining ignores direction")
 
-    subject = Subject(loaded, labelled, context.cluster.device == "gpu")
+    by_cugraph = triangles.takes(context, patterns)
+    gpu = not by_cugraph and context.cluster.on_gpu("mine", context.listener)
+    subject = Subject(loaded, labelled, gpu)
     with context.timed("prepare"):
         mining = Mining(context, subject, resident.ranked(subject))
     context.seconds.update(compile=0.0, kernel=0.0)
     metrics: dict[str, Any] = {}
     shown: list[Finding] = []
+    corners = triangles.count(context) if by_cugraph else None
     if patterns or settings.motifs:
-        metrics, shown = _count(mining, patterns, labels)
+        metrics, shown = _count(mining, patterns, labels, corners)
     else:
         metrics["counts"] = {}
     if settings.frequent and settings.support and labels:
@@ -60,12 +66,17 @@ def _run(context: Context) -> Result:
         metrics["frequent"] = len(found)
         shown += findings.frequent(found, labels, settings.support)
     mining.release()
-    return Result(metrics, shown, context.cluster.device)
+    metrics["engine"] = "graphmill" if corners is None else "cugraph"
+    return Result(metrics, shown, "gpu" if gpu or corners is not None else "cpu")
 
 
 def _count(
-    mining: Mining, patterns: Mapping[str, Pattern], labels: Labels | None
+    mining: Mining,
+    patterns: Mapping[str, Pattern],
+    labels: Labels | None,
+    corners: NDArray[Any] | None,
 ) -> tuple[dict[str, Any], list[Finding]]:
+    """`corners` are the triangles at each vertex, if cuGraph has counted all that is asked."""
     context, graph, gpu = mining.context, mining.graph, mining.subject.gpu
     settings = context.settings.mine
     with context.timed("compile"):
@@ -91,16 +102,21 @@ def _count(
         metrics, shown = _estimate(mining, job)
         return metrics | explained, shown + plans
 
-    tally, _, reused = count_chunks(mining, job, range(job.chunks))
-    totals = job.totals(tally)
+    if corners is None:
+        tally, _, reused = count_chunks(mining, job, range(job.chunks))
+        totals, chunks = job.totals(tally), job.chunks
+    else:
+        totals, chunks, reused = dict.fromkeys(patterns, int(corners.sum()) // 3), 0, 0
     context.draft.write("counts", _table(job, count=list(totals.values())))
     metrics = {"counts": {name: totals[name] for name in patterns}}
     if settings.motifs:
         metrics["motifs"] = {n.removeprefix(MOTIF): totals[n] for n in totals if n not in patterns}
-    metrics |= {"chunks": job.chunks, "chunks_reused": reused}
+    metrics |= {"chunks": chunks, "chunks_reused": reused}
     shown = list(findings.counts(job, totals, labels))
     if settings.per_vertex:
-        columns = job.vertex_counts(tally, graph)
+        columns = (
+            job.vertex_counts(tally, graph) if corners is None else dict.fromkeys(patterns, corners)
+        )
         # A motif keeps its prefix only beside a pattern of the same name.
         columns = {
             name if name.removeprefix(MOTIF) in patterns else name.removeprefix(MOTIF): values

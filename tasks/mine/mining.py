@@ -23,9 +23,8 @@ class Mining:
         """Where to run work of about this length, with the graph in place."""
         if self._workers:
             return self._workers
-        # A parent that has touched a GPU can no longer start one worker for each.
-        small = seconds < SMALL_SECONDS + self.context.seconds["prepare"] and not self.subject.gpu
-        pool = self.context.cluster.pool(small=small)
+        small = seconds < SMALL_SECONDS + self.context.seconds["prepare"]
+        pool = self.context.cluster.pool(small=small, gpu=self.subject.gpu)
         if pool.client is not None:
             self._workers = pool
             with self.context.timed("prepare"):

@@ -7,8 +7,9 @@ import numpy as np
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.labels import TEST, TRAIN, VAL, balanced_weights
 from graphmill.storage.outputs import read_parquet
-from graphmill.tasks import devices, findings
+from graphmill.tasks import findings
 from graphmill.tasks.context import Context
+from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.stage import Result
 from graphmill.tasks.train import count_ranks
 from graphmill.tasks.train.job import Job, Report, as_member, torch_has_gpu
@@ -18,6 +19,7 @@ from graphmill.tasks.train.results import write_results
 from graphmill.tasks.train.traffic import cost_metrics, traffic_table
 
 
+@advising("train")
 def run(context: Context) -> Result:
     parts = context.inputs["approximate"].metrics
     labelling = read_labels(context.inputs["load"], context.settings.seed)
@@ -70,8 +72,8 @@ def _jobs(context: Context, labelling: Labelling) -> list[Job]:
     labels, classes = labelling.labels, len(labelling.classes)
     owned = [read_parquet(file, ["index"])["index"].to_numpy() for file in parts.parts("rows")]
     balanced = settings.train.class_weights == "balanced"
-    pool = context.cluster.pool(small=ranks == 1)
-    gpu = context.cluster.device == "gpu" and not devices.emulated()
+    gpu = context.cluster.on_gpu("train", context.listener)
+    pool = context.cluster.pool(small=ranks == 1, gpu=gpu, torch=True)
     if gpu and not all(pool.on_each(torch_has_gpu)):
         if settings.cluster.device == "gpu":
             raise InputError("--device gpu: this PyTorch cannot use the GPU; install a CUDA build")
@@ -111,7 +113,7 @@ def _train(context: Context, jobs: Sequence[Job]) -> tuple[list[Report], int]:
         context.listener.warn(f"{cause}; training goes on from the last checkpoint")
 
     with context.progress("Training", settings.epochs) as advance:
-        if len(jobs) == 1 and cluster.is_local:
+        if len(jobs) == 1 and not cluster.pool(small=True, gpu=jobs[0].gpu).client:
             from graphmill.tasks.train.rank import run_rank
 
             reports = [run_rank(jobs[0], on_epoch)]
