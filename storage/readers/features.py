@@ -38,7 +38,7 @@ def read_features(
             if (row := first_true(np.isinf(block).any(axis=1))) is not None:
                 raise InputError(f"{cells.place(row)}: {what} is too large for a 32-bit float")
             if strict and (row := first_true(np.isnan(block).any(axis=1))) is not None:
-                raise InputError(f"{cells.place(row)}: {what} has no value{_ZERO}")
+                raise InputError(f"{cells.place(row)}: {what} is NaN or has no value{_ZERO}")
         missing = np.isnan(matrix)
         matrix[missing] = 0
         warnings.append(

@@ -121,7 +121,7 @@ def test_ids_that_match_no_edge_get_a_warning(load):
         ("id,label\n4,a\n,b\n", "line 3: the id is empty"),
         ("id,label,split\n4,a,dev\n", "line 2: the split 'dev' is none of train, val, test"),
         ("id,f\n4,1\n30,1o\n100,3\n", "line 3: the feature 'f' '1o' is not a number"),
-        ("id,f\n4,1\n30,\n100,3\n", "line 3: the feature 'f' has no value"),
+        ("id,f\n4,1\n30,\n100,3\n", "line 3: the feature 'f' is NaN or has no value"),
         ("id,f\n4,1e39\n", "line 2: the feature 'f' is too large"),
         ("id;f\n4;1,250\n", "--decimal"),
         ("account,fraud\n4,1\n", "--id-column"),
