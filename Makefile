@@ -4,7 +4,7 @@ SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
 
-.PHONY: demo test lint venv clean always
+.PHONY: demo test lint check-gpu-api venv clean always
 
 demo: venv
 	$(BIN)/graphmill demo
@@ -17,6 +17,16 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs no GPU, but about 8 GB. RAPIDS pins an older Dask and Numba, so it has its own environment.
+check-gpu-api: .venv-gpu/installed
+	.venv-gpu/bin/python -c 'import cudf, cugraph, dask_cuda, dask_cudf, rmm'
+	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/gpu/test_real_api.py
+
+.venv-gpu/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install --quiet --editable '.[gpu,dev]'
+	@touch $@
 
 venv: .venv/linked
 
@@ -37,4 +47,4 @@ venv: .venv/linked
 	@touch $@
 
 clean:
-	rm -rf .venv build *.egg-info
+	rm -rf .venv .venv-gpu build *.egg-info

@@ -8,11 +8,17 @@ from distributed import LocalCluster
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import memory
 
+_START_SECONDS = 300
+
 
 def gpu_cluster(options: dict[str, Any]) -> LocalCluster:
     """`options` are those of LocalCluster."""
     if not find_spec("dask_cuda"):
-        return _Pinned(processes=True, **options)
+        # Only workers that come by scaling are given a specification each.
+        pinned = _Pinned(processes=True, **options | {"n_workers": 0})
+        pinned.scale(options["n_workers"])
+        pinned.wait_for_workers(options["n_workers"], timeout=_START_SECONDS)
+        return pinned
     from dask_cuda import LocalCUDACluster
 
     cluster: LocalCluster = LocalCUDACluster(**options, **memory.worker_options())
