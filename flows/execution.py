@@ -91,9 +91,9 @@ class Execution:
             held.enter_context(self._lease)
             self._runs.save(self.run)
             held.enter_context(crashes.watchdog(self._store.root.url, self.run.id, outliving))
-            held.callback(self._cluster.close)
             get_run_logger().info("graphmill run %s, in %s", self.run.id, self._store.root)
             try:
+                held.enter_context(self._cluster)
                 yield self
             except Exception as error:
                 self.fail("run", error)

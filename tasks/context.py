@@ -23,6 +23,8 @@ class Request:
     skipped: Mapping[str, str]
     store: Store
     cluster: Cluster
+    # The stage that a single-stage command is for. None in a flow.
+    command: str | None
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Runner:
     # Told each stage's key before the store is asked for it.
     claim: Callable[[str, str], None]
     force: Collection[str] = ()
+    command: str | None = None
     outcomes: dict[str, Outcome] = field(default_factory=dict)
 
     def run(self, name: str, listener: Listener, files: Listing | None = None) -> Outcome:
@@ -69,7 +70,7 @@ class Runner:
                 skipped[name] = earlier.reason
             else:
                 return Skipped(stage.name, earlier.reason)
-        request = Request(self.settings, inputs, skipped, self.store, self.cluster)
+        request = Request(self.settings, inputs, skipped, self.store, self.cluster, self.command)
         if reason := stage.skip(request):
             return Skipped(stage.name, reason)
 
@@ -89,7 +90,7 @@ class Runner:
 
         draft, kept = self.store.draft(stage.name, key), self.store.checkpoints(stage.name, key)
         context = Context(
-            self.settings, inputs, skipped, self.store, self.cluster, sources, draft, kept, listener
+            **vars(request), sources=sources, draft=draft, checkpoints=kept, listener=listener
         )
         try:
             return StageResult(self._make(stage, context, recipe), cached=False)
@@ -129,7 +130,7 @@ def run_stage(
     """Run one stage and what it needs, without Prefect."""
     store = Store.open(settings.store)
     with Cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
-        runner = Runner(settings, store, cluster, lease.claim, force=[name] if force else [])
+        runner = Runner(settings, store, cluster, lease.claim, [name] if force else [], name)
         outcome = runner.run("load", listener)
         for each in runner.plan([name]):
             outcome = runner.run(each, listener)

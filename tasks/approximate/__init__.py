@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
+from graphmill.tasks.partition import no_training
 from graphmill.tasks.stage import GRAPH, Stage
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ STAGE = Stage(
     reads=_reads,
     optional=("mine", "traverse"),
     also_hashed=_also_hashed,
+    skip=no_training,
     requires=_requires,
     flags=(*FLAGS, "train.model", "train.structural", "train.scaling"),
 )

@@ -1,6 +1,30 @@
 """The partition stage: which part each vertex trains in."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from graphmill.tasks.stage import GRAPH, Stage
+
+if TYPE_CHECKING:
+    from graphmill.tasks.context import Request
+
+
+def no_training(request: Request) -> str | None:
+    """Why a stage that serves training has nothing to do, unless its own command asks for it."""
+    if request.inputs["load"].metrics["labelled"] or request.command in (
+        "partition",
+        "approximate",
+    ):
+        return None
+    return "the graph has no labels, so nothing is trained"
+
+
+def _skip(request: Request) -> str | None:
+    """Whoever chose the parts wants them, trained on or not."""
+    settings = request.settings.partition
+    return no_training(request) if settings.identity() == type(settings)().identity() else None
+
 
 STAGE = Stage(
     name="partition",
@@ -8,6 +32,7 @@ STAGE = Stage(
     version=1,
     reads=lambda _: {"load": (*GRAPH, "labels")},
     also_hashed=lambda request: {"seed": request.settings.seed},
+    skip=_skip,
     flags=("load",),
     per_vertex={"parts": ()},
     exported=("parts",),

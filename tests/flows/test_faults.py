@@ -19,10 +19,10 @@ JOB = {"cluster": {"workers": 2}, "train": {"epochs": 150, "patience": 0}}
 QUIET = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
 
 
-def some(stages, count):
-    """A seeded few always run, and the rest with `-m exhaustive`."""
-    chosen = random.Random(0).sample(stages, count)
-    return [pytest.param(s, marks=[] if s in chosen else pytest.mark.exhaustive) for s in stages]
+def stages(seed):
+    """One of the long stages always runs, and every other with `-m exhaustive`."""
+    chosen = random.Random(seed).choice(["mine", "traverse", "approximate", "train"])
+    return [pytest.param(s, marks=[] if s == chosen else pytest.mark.exhaustive) for s in NAMES]
 
 
 def record(folder):
@@ -85,7 +85,7 @@ def test_kill_9_in_mid_training_leaves_nothing_running_and_resumes(
     assert served.state(record(tmp_path)["flow_run"])["type"] == "COMPLETED"
 
 
-@pytest.mark.parametrize("stage", some(NAMES, 1))
+@pytest.mark.parametrize("stage", stages(seed=0))
 def test_the_driver_is_killed(
     stage, tmp_path, cli, family, served, scheduler, undisturbed, in_process
 ):
@@ -103,7 +103,7 @@ def test_the_driver_is_killed(
     assert_same_results(resumed, undisturbed)
 
 
-@pytest.mark.parametrize("stage", some(NAMES, 1))
+@pytest.mark.parametrize("stage", stages(seed=1))
 def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed):
     from distributed import Client
 
