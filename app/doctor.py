@@ -34,7 +34,7 @@ def report(scheduler: str | None, store: str, as_json: bool) -> None:
 
 
 def _tables(machines: Mapping[str, Machine], working: Mapping[str, Machine]) -> Iterator[Table]:
-    rows = [[name, m.host, m.python, m.cores, _gpus(m)] for name, m in machines.items()]
+    rows = [(name, m.host, m.python, m.cores, _gpus(m)) for name, m in machines.items()]
     yield Table("Machines", ["", "host", "Python", "cores", "GPUs"], rows)
     versions = [
         [package, ", ".join(dict.fromkeys(m.versions[package] or "–" for m in machines.values()))]

@@ -144,7 +144,7 @@ def pagerank(walk: Walk, client: Any = None) -> tuple[Floats, bool]:
     restarts = walk.restart > 0 if len(walk.restart) else np.ones(graph.vertices, np.bool_)
     known = np.flatnonzero(restarts & linked)
     if not len(known):
-        return restarts / max(np.count_nonzero(restarts), 1), True
+        return restarts / float(np.count_nonzero(restarts) or 1), True
     # Without weights it computes in float32, whose rounding is larger than a usual tolerance.
     weights = np.ones(graph.arcs) if graph.weights is None else graph.weights
     loaded, lone = _Loaded(graph, client, weights, transposed=True), restarts & ~linked
@@ -188,7 +188,7 @@ class CugraphDependencies:
             return self.of(sources[:1]) + self.of(sources[1:])
         result = self._loaded.call("betweenness_centrality", k=sources.tolist(), normalized=False)
         scaled = self._loaded.values(result, "betweenness_centrality", 0.0)
-        sums = scaled * count
+        sums: Floats = scaled * count
         # A single source's own value comes as 0 / 0.
         sums[sources] = scaled[sources] * (count - 1) if count > 1 else 0.0
         return sums * ((1 if self._directed else 2) / others)

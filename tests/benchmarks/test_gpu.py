@@ -14,7 +14,7 @@ from tests.tasks.gpu import standin
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 BARE = """
 import importlib.util, runpy, sys
-absent = "click dask distributed fsspec pandas prefect pyarrow pydantic pymetis rich yaml".split()
+absent = "click dask distributed pandas prefect pyarrow pydantic pymetis rich yaml".split()
 sys.modules.update(dict.fromkeys(absent))
 find_spec = importlib.util.find_spec
 importlib.util.find_spec = lambda name, *a: None if name == "graphmill" else find_spec(name, *a)
