@@ -16,7 +16,7 @@ def gpu_cluster(options: dict[str, Any]) -> LocalCluster:
     if not find_spec("dask_cuda"):
         # Only workers that come by scaling are given a specification each.
         pinned = _Pinned(processes=True, **options | {"n_workers": 0})  # type: ignore[no-untyped-call]
-        pinned.scale(options["n_workers"])
+        pinned.scale(options["n_workers"])  # type: ignore[no-untyped-call]
         pinned.wait_for_workers(options["n_workers"], timeout=_START_SECONDS)
         return pinned
     from dask_cuda import LocalCUDACluster
