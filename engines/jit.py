@@ -28,8 +28,10 @@ def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, args[0])
-    return builder.gep(array.data, [context.cast(builder, args[1], index_type, types.intp)])
+    start = args[0]
+    if not isinstance(array_type, types.CPointer):
+        start = context.make_array(array_type)(context, builder, start).data
+    return builder.gep(start, [context.cast(builder, args[1], index_type, types.intp)])
 
 
 @instruction
@@ -76,7 +78,7 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, value: Any) 
 
 @instruction
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]`. An index out of range is harmless."""
+    """Start loading `array[index]`, of an array or a pointer. An index out of range is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         int32 = ir.IntType(32)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 from math import lcm
 
 import numpy as np
@@ -18,10 +19,9 @@ from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import Pivots, Term
 
 MOTIF = "motif "
-_CHUNK_COST, _GPU_CHUNK_COST = 4e6, 1e9  # enough work to hide a call, or a launch
+_CHUNK_COST, _GPU_CHUNK_COST = 3e7, 1e9  # enough work to warm the caches, or hide a launch
 _MIN_CHUNKS, _MIN_DEEP_CHUNKS, _MAX_CHUNKS = 8, 128, 4096
-_SINGLE_ROUNDS = 256
-_RUN = 16
+_RUN_GROWTH, _LONGEST_RUN = 3, 2048
 
 
 @dataclass
@@ -150,14 +150,27 @@ def assemble(
 def dealt_roots(vertices: int, chunk: int, chunks: int) -> NDArray[np.uint32]:
     """A chunk's roots. They are dealt in turn from the highest degree down, so chunks cost alike.
 
-    The hubs go one by one, and the rest in short runs that share cache lines.
+    The hubs go one by one, and the rest in ever longer runs: vertices of equal degree keep the
+    file's order, so those of a run tend to read the same rows.
     """
-    singles = min(_SINGLE_ROUNDS * chunks, vertices)
-    places = np.arange(chunk, singles, chunks)
-    if singles < vertices:
-        runs = np.arange(singles + chunk * _RUN, vertices, chunks * _RUN)[:, None] + np.arange(_RUN)
-        places = np.concatenate([places, runs[runs < vertices]])
-    return (vertices - 1 - places[::-1]).astype(np.uint32)
+    first, stride = _deal(vertices, chunks)
+    roots = first + chunk * stride
+    return roots[roots >= 0].astype(np.uint32)
+
+
+@lru_cache(maxsize=8)
+def _deal(vertices: int, chunks: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Chunk 0's roots in ascending order, and how far each lies from the next chunk's."""
+    first, stride, held = [], [], 0
+    while (left := vertices - held * chunks) > 0:
+        run = min(max(held // _RUN_GROWTH, 1), _LONGEST_RUN, -(-left // chunks))
+        # Every other round goes backwards, or the first chunk would always get the most.
+        backwards = len(first) % 2
+        first.append(left - 1 - np.arange(run) - backwards * (chunks - 1) * run)
+        stride.append(np.full(run, run if backwards else -run))
+        held += run
+    none = np.empty(0, np.int64)
+    return np.concatenate([none, *first])[::-1].copy(), np.concatenate([none, *stride])[::-1].copy()
 
 
 def contiguous_roots(graph: RankedGraph, chunk: int, chunks: int) -> NDArray[np.uint32]:

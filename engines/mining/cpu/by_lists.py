@@ -124,7 +124,7 @@ class ListWriter(NumbaWriter):
         with self.block(f"for i{level} in range({start}, end{level})"):
             self.line(f"{vertex} = int64({items}[i{level}])")
             if level == 1 and any(w.joined[-1] == level and not w.is_range for w in plan.scanned):
-                self.line("coming = offsets[" + f"{items}[min(i1 + 2, end1 - 1)]]")
+                self.line("coming = offsets[" + f"{items}[min(i1 + 6, end1 - 1)]]")
                 self.line("prefetch(targets_, coming)", "prefetch(targets_, coming + 16)")
             self.skip_if(skips)
             self.visit(level)

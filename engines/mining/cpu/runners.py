@@ -14,6 +14,8 @@ from graphmill.engines.mining.cpu.short_cycles import (
     count_pentagons,
     count_squares,
     count_triangles,
+    credit_triangles,
+    triangle_queue,
 )
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.plan import Plan
@@ -34,9 +36,12 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
         case Stars():
             return _stars(term, graph)
         case Triangles():
-            arguments = (*rows, graph.up_offsets, graph.up_targets)
-            marks, credit = np.zeros(graph.vertices + 1, np.uint8), 3 if term.per_vertex else 1
-            return lambda roots, at: credit * count_triangles(roots, *arguments, marks, at)
+            marks = np.zeros(graph.vertices + 1, np.uint8)
+            arguments = (*rows, graph.up_offsets, graph.up_targets, marks)
+            if term.per_vertex:
+                return lambda roots, at: 3 * credit_triangles(roots, *arguments, at)
+            queue = triangle_queue(graph.up_targets)
+            return lambda roots, _: count_triangles(roots, *arguments, queue)
         case Squares():
             wedges, credit = np.zeros(graph.vertices + 1, np.uint32), 8 if term.per_vertex else 1
             return lambda roots, at: credit * whole(*count_squares(roots, *rows, wedges, at))

@@ -4,7 +4,7 @@ A list is sorted, and given as a pointer and a range. A vertex's mark has bit i 
 adjacent to the vertex at level i, so one load tests it against every earlier level.
 """
 
-from graphmill.engines.jit import lowest_bit
+from graphmill.engines.jit import lowest_bit, prefetch
 from graphmill.engines.mining.cpu.machine import Pointer, advance, step, without_lowest
 from graphmill.engines.mining.ranked import BLOCK
 
@@ -191,7 +191,11 @@ def fill_matrix(
     words = (size + 63) >> 6
     for i in range(size):
         slots[members[i]] = i + 1
+        prefetch(up_targets, up_offsets[members[i]])
     for i in range(size):
+        coming = up_offsets[members[min(i + 3, size - 1)]]
+        for line in range(1, 4):
+            prefetch(up_targets, coming + 16 * line)
         start, end = up_offsets[members[i]], up_offsets[members[i] + 1]
         if size < 64:
             # Outsiders have slot 0, and their bit is shifted away.

@@ -16,6 +16,16 @@ from graphmill.engines.mining.cpu.sets import clear_table, flip_marks
 from graphmill.engines.mining.ranked import BLOCK
 
 _AHEAD = 4
+# Triangles are counted in batches of at most this many roots, and about as many blocks.
+_BATCH = 2048
+_BLOCKS_AHEAD = 24
+_LISTED_AT_ONCE = 8
+
+
+def triangle_queue(up_targets: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Room for a batch. A hub may add every block of the graph, but untouched pages are free."""
+    room = 2 * _BATCH + len(up_targets) // BLOCK + _BLOCKS_AHEAD + _LISTED_AT_ONCE
+    return np.zeros(room, np.uint32)
 
 
 @bare_kernel
@@ -28,13 +38,64 @@ def count_triangles(
     up_offsets: NDArray[np.int64],
     up_targets: NDArray[np.uint32],
     marks: NDArray[np.uint8],
-    at: NDArray[np.int64],
+    queue: NDArray[np.uint32],
 ) -> int:
-    """Count the triangles whose middle vertex is a root, and credit their vertices in `at`.
+    """Count the triangles whose middle vertex is a root.
 
     From the middle, only the part of the lowest vertex's row past the root is scanned: half the
     work of starting at the lowest. Whole blocks are read, since what precedes it is never marked.
+    A batch's blocks are listed first, so that one flat loop can fetch them well ahead.
     """
+    starts, middles, row, rest = pointer(offsets), pointer(split), pointer(targets), pointer(later)
+    ends, up, marked = pointer(up_offsets), pointer(up_targets), pointer(marks)
+    stops = pointer(queue)
+    blocks = advance(stops, _BATCH)
+    total = done = 0
+    while done < len(roots):
+        batch = listed = 0
+        while done + batch < len(roots) and batch < _BATCH and listed < _BATCH:
+            root = roots[done + batch]
+            for arc in range(starts[root], middles[root]):
+                last, count = ends[row[arc] + 1] // BLOCK - 1, (rest[arc] + BLOCK - 1) // BLOCK
+                # Writing too many is cheaper than a branch; the next row overwrites the excess.
+                for i in range(_LISTED_AT_ONCE):
+                    blocks[listed + i] = last - i
+                for i in range(_LISTED_AT_ONCE, count):
+                    blocks[listed + i] = last - i
+                listed += count
+            stops[batch] = listed
+            batch += 1
+        for i in range(_BLOCKS_AHEAD):
+            prefetch(up_targets, blocks[i] * BLOCK)
+        first = 0
+        for place in range(batch):
+            root, stop = roots[done + place], int64(stops[place])
+            if stop > first:
+                flip_marks(row, middles[root], starts[root + 1], marked, 1)
+                for block in range(first, stop):
+                    prefetch(up_targets, blocks[block + _BLOCKS_AHEAD] * BLOCK)
+                    start = blocks[block] * BLOCK
+                    for i in range(BLOCK):
+                        total += marked[up[start + i]]
+                flip_marks(row, middles[root], starts[root + 1], marked, 1)
+                first = stop  # type: ignore[assignment]
+        done += batch
+    return total
+
+
+@bare_kernel
+def credit_triangles(
+    roots: NDArray[np.uint32],
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    later: NDArray[np.uint32],
+    up_offsets: NDArray[np.int64],
+    up_targets: NDArray[np.uint32],
+    marks: NDArray[np.uint8],
+    at: NDArray[np.int64],
+) -> int:
+    """Count the same triangles, and credit their vertices in `at`."""
     row, rest, ends, up = pointer(targets), pointer(later), pointer(up_offsets), pointer(up_targets)
     marked, credit = pointer(marks), pointer(at)
     total = 0
@@ -47,20 +108,12 @@ def count_triangles(
             coming = ends[row[min(arc + _AHEAD, middle - 1)] + 1]
             prefetch(up_targets, coming - 1)
             prefetch(up_targets, coming - 17)
-            end = ends[row[arc] + 1]
-            start = end - rest[arc]
-            found = 0
-            if len(at):
-                for place in range(start, end):
-                    credit[up[place]] += marked[up[place]]
-                    found += marked[up[place]]
-                credit[row[arc]] += found
-                credit[root] += found
-            else:
-                while end > start:
-                    end -= BLOCK
-                    for i in range(BLOCK):
-                        found += marked[up[end + i]]
+            end, found = ends[row[arc] + 1], 0
+            for place in range(end - rest[arc], end):
+                credit[up[place]] += marked[up[place]]
+                found += marked[up[place]]
+            credit[row[arc]] += found
+            credit[root] += found
             total += found
         flip_marks(row, middle, last, marked, 1)
     return total
