@@ -79,6 +79,8 @@ def _jobs(context: Context, labelling: Labelling) -> list[Job]:
             raise InputError("--device gpu: this PyTorch cannot use the GPU; install a CUDA build")
         context.listener.warn("this PyTorch cannot use the GPU, so training runs on the CPU")
         gpu = False
+    width = parts.metrics["width"] + settings.train.embedding_dim + settings.train.hidden
+    work = parts.metrics["rows"] * width * settings.train.hidden
     return [
         Job(
             settings.train,
@@ -89,7 +91,7 @@ def _jobs(context: Context, labelling: Labelling) -> list[Job]:
             classes,
             balanced_weights(labels, classes) if balanced else None,
             gpu,
-            pool.threads,
+            min(pool.threads, 1 + work // ranks // _WORK_PER_THREAD),
             context.draft,
             context.checkpoints.folder,
         )

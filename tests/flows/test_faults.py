@@ -85,7 +85,7 @@ def test_kill_9_in_mid_training_leaves_nothing_running_and_resumes(
     assert served.state(record(tmp_path)["flow_run"])["type"] == "COMPLETED"
 
 
-@pytest.mark.parametrize("stage", stages(seed=0))
+@pytest.mark.parametrize("stage", stages(seed=2))
 def test_the_driver_is_killed(
     stage, tmp_path, cli, family, served, scheduler, undisturbed, in_process
 ):
@@ -103,7 +103,7 @@ def test_the_driver_is_killed(
     assert_same_results(resumed, undisturbed)
 
 
-@pytest.mark.parametrize("stage", stages(seed=1))
+@pytest.mark.parametrize("stage", stages(seed=0))
 def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed):
     from distributed import Client
 

@@ -109,7 +109,7 @@ def test_a_schedule_fires(tmp_path, cli, served):
         "--name",
         "often",
         "--cron",
-        "*/5 * * * * *",
+        "* * * * * */5",
         "--timezone",
         "Asia/Tokyo",
     )
