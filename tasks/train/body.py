@@ -18,6 +18,9 @@ from graphmill.tasks.train.model_file import write_model
 from graphmill.tasks.train.results import write_results
 from graphmill.tasks.train.traffic import cost_metrics, traffic_table
 
+# Multiplications in a step. With fewer, a further thread mostly spins while it waits.
+_WORK_PER_THREAD = 1 << 25
+
 
 @advising("train")
 def run(context: Context) -> Result:
