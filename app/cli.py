@@ -1,5 +1,7 @@
 """The `graphmill` command. Each subcommand is built only when it is asked for."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -56,6 +58,10 @@ def graphmill() -> None:
 
 
 def main() -> None:
+    # Imports make millions of objects that all stay. Searching them for garbage, again and again
+    # and once more on the way out, would take seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A scheduler's SIGTERM must stop the workers just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

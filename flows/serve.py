@@ -14,7 +14,8 @@ from prefect.types.entrypoint import EntrypointType
 from graphmill.configs.errors import InputError
 from graphmill.configs.settings import Settings
 from graphmill.flows import crashes, form
-from graphmill.flows.launch import FLOWS, prefect_server
+from graphmill.flows.launch import prefect_server
+from graphmill.flows.session import FLOWS
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.progress import Listener
@@ -38,7 +39,7 @@ def serve(
     """Serve until interrupted. Only the pipeline gets the schedule."""
     schedule = _schedule(cron, timezone, settings)
     runs = Runs(Store.open(settings.store))
-    with prefect_server(port, full=True) as embedded:
+    with prefect_server(listener, port, full=True) as embedded:
         api = get_current_settings().api.url or ""
         runner = Runner(f"graphmill-{name}", query_seconds=_POLL_SECONDS, limit=None)
         for flow in FLOWS:

@@ -3,6 +3,7 @@
 Prefect's own temporary server is stopped only by `atexit`, so `kill -9` would orphan it.
 """
 
+import gc
 import os
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -31,8 +32,11 @@ def home() -> Path:
 
 
 @contextmanager
-def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[str]:
-    """Yield the API's address. A `full` server also has the UI and the scheduler."""
+def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[], str]]:
+    """Start it, and yield a function that waits for it and gives the API's address.
+
+    A `full` server also has the UI and the scheduler.
+    """
     home().mkdir(parents=True, exist_ok=True)
     try:
         listener = socket.create_server((HOST, port))
@@ -61,15 +65,17 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[str]:
             start_new_session=True,
         )
         listener.close()
-        try:
+
+        def ready() -> str:
             if not _answers(port):
                 log.seek(0)
                 said = log.read().decode(errors="replace")[-2000:]
-                raise OSError(
-                    f"Prefect's server, with its data in {home()}, did not start:\n{said}"
-                )
+                raise OSError(f"Prefect's server, with data in {home()}, did not start:\n{said}")
             starting.release()
-            yield api
+            return api
+
+        try:
+            yield ready
         finally:
             server.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -100,10 +106,14 @@ def _follow_parent(parent: int) -> None:
 
 def _serve(descriptor: int, full: bool) -> None:
     threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
+    # Starting makes millions of objects that all stay; collecting among them is time lost.
+    gc.disable()
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=not full, final=True)
+    gc.freeze()
+    gc.enable()
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=3)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 

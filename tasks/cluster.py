@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 from collections import Counter
@@ -199,6 +200,8 @@ class Cluster:
         self._opened.enter_context(cluster)
         client = Client(cluster, set_as_default=False)
         self._opened.callback(client.close)
+        # Importing torch or Numba would otherwise spend much of its time collecting garbage.
+        client.run(gc.set_threshold, 100_000)
         return client
 
     def _connect(self) -> Client:

@@ -29,8 +29,8 @@ def run(context: Context) -> Result:
     labelling.check()
     _warn_of_gaps(context, labelling)
     jobs = _jobs(context, labelling)
-    with context.timed("kernel"):
-        reports, restarts = _train(context, jobs)
+    reports, restarts = _train(context, jobs)
+    context.seconds["kernel"] = sum(epoch.seconds for epoch in reports[0].progress.history)
     for name in (name for report in reports for name in report.damaged_checkpoints):
         context.listener.warn(f"the checkpoint {name} was damaged, and was not used")
 

@@ -85,13 +85,10 @@ def family():
 @pytest.fixture
 def in_process(served):
     """Point this process's Prefect at the served one, for the Python API."""
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from graphmill.flows.session import using
 
-    from graphmill.flows.launch import flush
-
-    with temporary_settings({PREFECT_API_URL: served.env["PREFECT_API_URL"]}):
+    with using(served.env["PREFECT_API_URL"]):
         yield
-        flush()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from graphmill.configs.parsing import read_settings
 from graphmill.configs.settings import Settings
 from graphmill.flows.form import from_parameters, to_parameters
-from graphmill.flows.launch import FLOWS
+from graphmill.flows.session import FLOWS
 
 GIVEN = {"load": {"graph": "/g.csv", "nodes": "/n.csv", "directed": False}, "train": {"hidden": 8}}
 
