@@ -12,6 +12,7 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.mining.job import MOTIF, Job, plan_job
 from graphmill.engines.mining.listing import plan_listing
 from graphmill.engines.mining.pattern import Pattern, parse_pattern
+from graphmill.tasks.clock import Clock
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Finding
 from graphmill.tasks.gpu.memory import advising
@@ -50,7 +51,7 @@ def _run(context: Context) -> Result:
     by_cugraph = triangles.takes(context, patterns)
     gpu = not by_cugraph and context.cluster.on_gpu("mine", context.listener)
     subject = Subject(loaded, labelled, gpu)
-    with context.timed("prepare"):
+    with Clock(context.seconds).timed("prepare"):
         mining = Mining(context, subject, resident.ranked(subject))
     context.seconds.update(compile=0.0, kernel=0.0)
     metrics: dict[str, Any] = {}

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.engines.traversal import bfs, checks, components, cores, dijkstra, pagerank
 from graphmill.engines.traversal.betweenness import check_lengths
+from graphmill.tasks.clock import Clock
 from graphmill.tasks.gpu import cugraph_calls
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.tables import vertex_name
 from graphmill.tasks.traverse import placement
-from graphmill.tasks.traverse.clock import Clock
 from graphmill.tasks.traverse.job import Answer, Job
 
 # A progress bar for less work than this, in arcs visited, would only flicker.

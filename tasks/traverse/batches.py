@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from graphmill.engines.traversal import betweenness
 from graphmill.storage.outputs import Checkpoints
+from graphmill.tasks.clock import Clock
 from graphmill.tasks.context import Context
 from graphmill.tasks.gpu.cugraph_calls import CugraphDependencies
 from graphmill.tasks.pool import Pool
 from graphmill.tasks.traverse import placement
-from graphmill.tasks.traverse.clock import Clock
 from graphmill.tasks.traverse.job import Answer, Job, Route
 
 # Work is counted in arcs. Below this much, threads here finish before workers could start.

@@ -1,7 +1,6 @@
 """Seconds by phase, with compilation kept out of the others."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,12 +8,12 @@ from numba.core import event
 
 
 class Clock:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)
+    def __init__(self, seconds: dict[str, float] | None = None) -> None:
+        self.seconds = {} if seconds is None else seconds
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
-        """Which kernels a traversal needs depends on the graph, so they load as it goes.
+        """Kernels load when they are first called, in the midst of other work.
 
         Numba holds its lock for just that time, whether it compiles or reads its cache.
         """
@@ -22,5 +21,6 @@ class Clock:
         start = time.perf_counter()
         with event.install_timer("numba:compiler_lock", compiling.append):
             yield
-        self.seconds[phase] += time.perf_counter() - start - sum(compiling)
-        self.seconds["compile"] += sum(compiling)
+        own = time.perf_counter() - start - sum(compiling)
+        for name, seconds in ((phase, own), ("compile", sum(compiling))):
+            self.seconds[name] = self.seconds.get(name, 0.0) + seconds
