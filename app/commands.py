@@ -60,7 +60,9 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
 def stage_command(name: str) -> click.Command:
     stage = stages.stage(name)
 
-    @flags.setting_flags(name, *stage.flags, *requests.COMMON)
+    common = [each for each in requests.COMMON if stage.exported or each != "output"]
+
+    @flags.setting_flags(name, *stage.flags, *common)
     @click.command(name, help=stage.summary)
     @click.option("--force", is_flag=True, help="Recompute this stage.")
     @_json

@@ -24,6 +24,7 @@ from graphmill.configs.errors import InputError
 HOST = "127.0.0.1"
 _START_SECONDS = 600
 _STOP_SECONDS = 10
+_MADE = "database-made"
 
 
 def home() -> Path:
@@ -54,6 +55,7 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
     # Two servers must not create or migrate the database at once.
     starting = FileLock(home() / "starting.lock")
     with tempfile.TemporaryFile() as log, listener, starting:
+        _drop_half_made_database()
         server = subprocess.Popen(
             command,
             env=environment,
@@ -71,6 +73,7 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
                 log.seek(0)
                 said = log.read().decode(errors="replace")[-2000:]
                 raise OSError(f"Prefect's server, with data in {home()}, did not start:\n{said}")
+            (home() / _MADE).touch()
             starting.release()
             return api
 
@@ -82,6 +85,13 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
                 server.communicate(timeout=_STOP_SECONDS)
             server.kill()
             server.wait()
+
+
+def _drop_half_made_database() -> None:
+    """A first start that was killed can leave one. A folder that the user chose is left alone."""
+    if not os.environ.get("PREFECT_HOME") and not (home() / _MADE).exists():
+        for file in home().glob("prefect.db*"):
+            file.unlink()
 
 
 def _answers(port: int) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,7 +33,7 @@ def call(flow: str, settings: Settings, force: Collection[str], caller: Caller) 
     finally:
         CALLER.reset(token)
     if caller.result is None:
-        state.result()
+        state.result(_sync=True)
         raise OSError(f"Prefect ended the run: {state.message}")
     return caller.result
 
@@ -55,9 +56,11 @@ def using(api: str) -> Iterator[None]:
         try:
             yield
         finally:
-            # Task states and logs travel in the background, and must arrive first.
-            APILogWorker.drain_all(timeout=30, at_exit=False)
-            EventsWorker.drain_all(timeout=30, at_exit=False)
+            # Task states and logs travel in the background, and must arrive first. Under a
+            # notebook's event loop, draining would only give something to await.
+            with ThreadPoolExecutor(1) as elsewhere:
+                for worker in (APILogWorker, EventsWorker):
+                    elsewhere.submit(worker.drain_all, timeout=30, at_exit=False).result()
 
 
 @contextmanager

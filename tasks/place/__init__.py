@@ -44,8 +44,11 @@ def _sources(settings: Settings) -> dict[str, list[str]]:
 
 def _skip(request: Request) -> str | None:
     own = request.settings.place
-    if own.run or own.embedding_bytes or own.dense_bytes or "train" in request.inputs:
+    if own.run or own.embedding_bytes or own.dense_bytes:
         return None
+    if trained := request.inputs.get("train"):
+        wanted = request.command or trained.metrics["embedding_bytes"]
+        return None if wanted else "the model has no embedding tables to place"
     if request.settings.load.graph:
         return "nothing was trained, so there is no model to place; set place.embedding_bytes"
     return "there is no model to place: give --run, or --embedding-bytes and --dense-bytes"

@@ -1,3 +1,4 @@
+import asyncio
 import os
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_only_what_a_change_touches_runs_again(tmp_path):
     edges.write_text(edges.read_text() + edges.read_text().splitlines()[1] + "\n")
     assert computed(run(config)) == {"load", "report"}
     edges.write_text(edges.read_text() + "v0,v120\n")
-    assert computed(run(config)) >= everything - {"place"}
+    assert computed(run(config)) == everything
 
     # A truncated table is rebuilt, and gives the same again.
     before = run(config)
@@ -172,3 +173,14 @@ def test_compare_tabulates_each_variant_beside_one_part(tmp_path):
     assert pq.read_table(tmp_path / "results" / "comparison.parquet").to_pylist() == [
         *rows.values()
     ]
+
+
+def test_a_run_works_under_a_notebooks_event_loop(tmp_path):
+    (tmp_path / "g.txt").write_text("1 2\n2 3\n3 1\n")
+
+    async def cell():
+        return run(tmp_path / "g.txt", store=tmp_path / "store", report={"enabled": False})
+
+    summary = asyncio.run(cell())
+    assert summary["stages"]["mine"]["metrics"]["counts"]["triangle"] == 1
+    assert "no labels" in summary["skipped"]["partition"]
