@@ -229,6 +229,9 @@ _LOCAL_CONFIG = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
+    # With Dask's setting, every array over 128 KiB is mapped afresh and faulted in page by page.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
     # The profiler takes the GIL a hundred times a second.
     "distributed.worker.profile.enabled": False,
     # A worker inside METIS or a compiler sends no heartbeat, and a dead local one is seen at once.
