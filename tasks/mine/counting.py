@@ -34,7 +34,8 @@ def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally
         # Compiling here first also spares every worker from doing it.
         with context.timed("compile"):
             pilot = resident.counter(subject, job, context.cluster.pool(small=True).threads)
-        seconds = pilot.forecast()
+        # The trial misses the top hubs, which can be most of the work.
+        seconds = max(seconds, pilot.forecast())
     pool = mining.pool(seconds * len(waiting) / job.chunks)
     with context.timed("compile"):
         pool.on_each(_compile, subject, job, pool.threads)
