@@ -45,7 +45,7 @@ class Terminal(Listener):
         with progress.Progress(
             *columns, console=Console(stderr=True), transient=True, speed_estimate_period=600
         ) as bars:
-            bar = bars.add_task(printable(label), total=total, completed=done)
+            bar = bars.add_task(printable(label), total=total, completed=int(done))
             yield lambda amount: bars.advance(bar, amount)
 
     def _lines(self, label: str, total: float, earlier: float) -> Advance:

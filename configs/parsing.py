@@ -128,7 +128,7 @@ def fields(name: str) -> Iterator[tuple[str, FieldInfo]]:
 
 
 def section_of(field: FieldInfo) -> type[Section] | None:
-    kind = field.annotation
+    kind: Any = field.annotation
     is_class = isinstance(kind, type) and get_origin(kind) is None
     return kind if kind and is_class and issubclass(kind, Section) else None
 

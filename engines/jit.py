@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import CPointer
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,7 +30,7 @@ def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array_type, index_type = signature.args[:2]
     start = args[0]
-    if not isinstance(array_type, types.CPointer):
+    if not isinstance(array_type, CPointer):
         start = context.make_array(array_type)(context, builder, start).data
     return builder.gep(start, [context.cast(builder, args[1], index_type, types.intp)])
 

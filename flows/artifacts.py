@@ -48,7 +48,7 @@ class PrefectListener(Listener):
                 if bar is None:
                     bar = create_progress_artifact(percent, description=escaped(label))
                 else:
-                    update_progress_artifact(bar, percent)  # type: ignore[arg-type]
+                    update_progress_artifact(bar, percent)
 
         def advance(amount: float) -> None:
             nonlocal done, shown

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from graphmill.configs.errors import InputError
 from graphmill.flows import artifacts

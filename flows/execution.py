@@ -10,8 +10,9 @@ from uuid import UUID
 
 from prefect import Task, get_client, get_run_logger, runtime
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.settings import get_current_settings
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from graphmill.configs.errors import InputError, RunFailed
 from graphmill.configs.parsing import assignments, read_settings

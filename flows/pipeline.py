@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings

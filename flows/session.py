@@ -52,7 +52,7 @@ def has_server() -> bool:
 @contextmanager
 def using(api: str) -> Iterator[None]:
     """Talk to a server that will stop afterwards."""
-    with temporary_settings({"api.url": api}):  # type: ignore[dict-item]
+    with temporary_settings({"api.url": api}):
         try:
             yield
         finally:

@@ -161,7 +161,8 @@ def dealt_roots(vertices: int, chunk: int, chunks: int) -> NDArray[np.uint32]:
 @lru_cache(maxsize=8)
 def _deal(vertices: int, chunks: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Chunk 0's roots in ascending order, and how far each lies from the next chunk's."""
-    first, stride, held = [], [], 0
+    first: list[NDArray[np.int64]] = []
+    stride, held = [], 0
     while (left := vertices - held * chunks) > 0:
         run = min(max(held // _RUN_GROWTH, 1), _LONGEST_RUN, -(-left // chunks))
         # Every other round goes backwards, or the first chunk would always get the most.

@@ -11,14 +11,14 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from graphmill.tasks.findings import Chart, Diagram
 
 _COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b23a48", "#7a5bb5", "#6b7280", "#0e9aa7", "#a6761d"]
 _STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"])
-    * matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
