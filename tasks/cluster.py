@@ -232,8 +232,11 @@ _LOCAL_CONFIG = {
     # With Dask's setting, every array over 128 KiB is mapped afresh and faulted in page by page.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
-    # The profiler takes the GIL a hundred times a second.
+    # Dask's watching of itself would take a tenth of a core from the kernels, in each process.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.worker.memory.monitor-interval": "500ms",
     # A worker inside METIS or a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
 }
