@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from graphmill.engines.mining.cpu.cache import cache_folder
+from graphmill.engines.cache import cache_folder
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import memory
 

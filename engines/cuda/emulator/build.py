@@ -1,7 +1,6 @@
 """Turn CUDA source into a host library, and keep every build on disk."""
 
 import hashlib
-import os
 import platform
 import re
 import shutil
@@ -12,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from graphmill.engines.cache import cache_folder
 from graphmill.engines.cuda.device import CompileError
 from graphmill.engines.cuda.signature import MAX_BLOCK, Signature, Signatures, without_comments
 from graphmill.engines.errors import Refusal
@@ -88,13 +88,6 @@ def _entry(signature: Signature) -> str:
     )
 
 
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("GRAPHMILL_CACHE"):
-        return Path(chosen).absolute() / "emulator"
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(base).absolute() / "graphmill" / "emulator"
-
-
 @cache
 def _compiler() -> tuple[str, str]:
     """The compiler, and all that decides its output besides the text and the flags."""
@@ -109,7 +102,7 @@ def _compiler() -> tuple[str, str]:
 def _build(kind: str, text: str, flags: list[str]) -> Path:
     compiler, identity = _compiler()
     digest = hashlib.sha256("\0".join([identity, text, *_FLAGS, *flags]).encode()).hexdigest()
-    target = _cache_folder() / f"{kind}-{digest[:24]}"
+    target = cache_folder() / "emulator" / f"{kind}-{digest[:24]}"
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -13,18 +13,13 @@ from pathlib import Path
 from typing import cast
 
 from graphmill.engines import jit
+from graphmill.engines.cache import cache_folder
 from graphmill.engines.mining import ranked
 from graphmill.engines.mining.cpu import machine, sets
 
 Kernel = Callable[..., tuple[int, int]]
 
 _LOADING = threading.Lock()
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GRAPHMILL_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphmill"
 
 
 def load_kernel(source: str) -> Kernel:
