@@ -11,7 +11,7 @@ RETRY_SECONDS = [2.0, 8.0, 30.0]
 
 _LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EPERM, errno.EROFS)
 # By name, to spare importing them: Dask's lost workers, and what object stores' clients raise.
-_PASSING = {"KilledWorker", "WorkersLost", "ClientError", "BotoCoreError", "FSTimeoutError"}
+_PASSING = {"KilledWorker", "ClientError", "BotoCoreError", "FSTimeoutError"}
 
 
 def is_passing(error: BaseException) -> bool:
