@@ -4,7 +4,7 @@ SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
 
-.PHONY: demo test lint check-gpu-api venv clean always
+.PHONY: demo test lint bench check-gpu-api venv clean always
 
 demo: venv
 	$(BIN)/graphmill demo
@@ -17,6 +17,14 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each variable is an option of `python -m benchmarks`; see docs/benchmarks.md.
+option = $(if $(2),--$(1) $(2))
+bench: venv
+	$(BIN)/python -m benchmarks $(strip $(if $(QUICK),--quick) $(call option,only,$(ONLY)) \
+		$(call option,data,$(DATA)) $(call option,work,$(WORK)) $(call option,gap,$(GAP)) \
+		$(call option,graphminer,$(GRAPHMINER)) $(call option,graphset,$(GRAPHSET)) \
+		$(call option,arbcount,$(ARBCOUNT)) $(call option,graphmini,$(GRAPHMINI)))
 
 # Needs no GPU, but about 8 GB. RAPIDS pins an older Dask and Numba, so it has its own environment.
 check-gpu-api: .venv-gpu/installed

@@ -1,6 +1,6 @@
 """Loading an edge list: whole processes and their peak memory, beside NetworKit's reader.
 
-    python -m benchmarks.load EDGES.txt --work DIR
+    python -m benchmarks.load EDGES.txt --work DIR [--networkit]
 
 EDGES.txt holds two non-negative integers a line, with one space between. The large input is
 disjoint copies of it, made once in the work folder. Every run has a new store, so it includes
@@ -11,27 +11,25 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from benchmarks.harness import GRAPHMILL, Disagreements, Table, describe_machine
+from benchmarks.harness import GRAPHMILL, Disagreements, Table, Timing, describe_machine
+from benchmarks.peaks import watched
+from benchmarks.ratios import record
 
-CASES = ("networkit", "shuffled", "large")
+CASES = ("shuffled", "large")
+PEER = "NetworKit, reading only"
 
 NETWORKIT = """
 import json, sys, networkit
@@ -51,36 +49,9 @@ class Run:
 
 
 def measure(command: list[str]) -> Run:
-    peaks: dict[int, int] = {}
-    ended = threading.Event()
-
-    def watch(root: psutil.Process) -> None:
-        # Not getrusage: a child's maximum starts at what its parent held, and misses the workers.
-        family = [root]
-        for tick in range(sys.maxsize):
-            with suppress(psutil.Error, OSError, IndexError):
-                if tick % 25 == 0:
-                    family = [root, *root.children(recursive=True)]
-                for member in family:
-                    status = Path(f"/proc/{member.pid}/status").read_text()
-                    peaks[member.pid] = 1024 * int(status.split("VmHWM:")[1].split()[0])
-            if ended.wait(0.02):
-                return
-
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
-        watcher = threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True)
-        watcher.start()
-        out, err = process.communicate()
-    seconds = time.perf_counter() - start
-    ended.set()
-    watcher.join()
-    if process.returncode:
-        raise RuntimeError(f"exit status {process.returncode}:\n{err[-2000:]}")
-    answer = json.loads(out)
-    return Run(seconds, max(peaks.values()), len(peaks), answer.get("metrics", answer)["edges"])
+    run = watched(command)
+    answer = json.loads(run.output)
+    return Run(run.seconds, max(run.peaks), len(run.peaks), answer.get("metrics", answer)["edges"])
 
 
 def run_load(edges: Path, options: argparse.Namespace) -> Run:
@@ -115,6 +86,7 @@ def main() -> None:
     add("edges", type=Path)
     add("--work", type=Path, required=True, help="holds the stores and the derived inputs")
     add("--cases", nargs="*", choices=CASES, default=CASES, help="beside the plain load")
+    add("--networkit", action="store_true", help="also time its reader")
     add("--copies", type=int, default=10, help="in the large input (default: 10)")
     add("--memory-limit", default="2GB", help="of each worker (default: 2GB)")
     add("--workers", type=int, default=2, help="(default: 2)")
@@ -126,9 +98,9 @@ def main() -> None:
     cases: dict[str, tuple[Callable[[], Run], int]] = {
         "graphmill": (partial(run_load, source, options), 1)
     }
-    if "networkit" in options.cases:
+    if options.networkit:
         command = [sys.executable, "-c", NETWORKIT, str(source)]
-        cases["NetworKit, reading only"] = (partial(measure, command), 1)
+        cases[PEER] = (partial(measure, command), 1)
     if "shuffled" in options.cases:
         mixed = derived(
             source, "shuffled", work, lambda e: [np.random.default_rng(0).permutation(e, 1)]
@@ -152,6 +124,8 @@ def main() -> None:
         table.row(name, f"{best.edges:,}", best.seconds, ratio, peak, best.processes)
         if best.edges != times * base.edges:
             disagreements.append(f"{name}: {best.edges:,} edges, not {times * base.edges:,}")
+        elif name == PEER:
+            record(f"{source.name}, whole processes", PEER, Timing(best.seconds), base.seconds)
     disagreements.finish()
 
 

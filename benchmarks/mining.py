@@ -9,18 +9,15 @@ memory    each process's peak memory while the command loads a file and counts (
 import argparse
 import heapq
 import json
-import re
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-import psutil
 
 from benchmarks.datasets import Dataset
 from benchmarks.harness import (
@@ -34,8 +31,10 @@ from benchmarks.harness import (
     run_graphmill,
     timed,
 )
+from benchmarks.peaks import watched
 from benchmarks.peers.libraries import Library
 from benchmarks.peers.miners import CENSUS, MINERS, fastest
+from benchmarks.ratios import record
 from graphmill.engines.mining.counter import Counter
 from graphmill.engines.mining.job import Job, Tally, plan_job
 from graphmill.engines.mining.pattern import parse_pattern
@@ -45,6 +44,12 @@ SMALL_PATTERNS = ("triangle", "4-clique", "5-clique", "diamond", "4-cycle")
 # Two triangles joined by three edges.
 PRISM = "0-1,1-2,2-0,3-4,4-5,5-3,0-3,1-4,2-5"
 GROUPS = {"small": (*SMALL_PATTERNS, CENSUS), "general": ("house", "pentagon", PRISM)}
+# These counts differ from GraphMini's as well as from ours. They give no ratio, and fail no run.
+KNOWN_MISCOUNTS = {("graphset", "pentagon"), ("graphset", PRISM)}
+
+
+def _shown(case: str) -> str:
+    return "prism" if case == PRISM else case
 
 
 def job_for(ranked: RankedGraph, case: str) -> Job:
@@ -91,7 +96,8 @@ def kernels(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
         cells = [str(peers[name][1]) if name in peers else "" for name in roots]
         for name, (label, peer) in list(peers.items()):
             if not peer.stopped and peer.answer != timing.answer:
-                wrong.append(f"{case}: ours {timing.answer}, {name} ({label}) {peer.answer}")
+                if (name, case) not in KNOWN_MISCOUNTS:
+                    wrong.append(f"{case}: ours {timing.answer}, {name} ({label}) {peer.answer}")
                 cells[list(roots).index(name)] += " (differs)"
                 del peers[name]
         whole, verdict = timing.seconds + prepare.seconds, ["", "", ""]
@@ -99,8 +105,9 @@ def kernels(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
             name, (label, best) = min(peers.items(), key=lambda peer: peer[1][1].seconds)
             ratios[case] = best.seconds / timing.seconds
             verdict = [best.against(timing.seconds), best.against(whole), f"{name}: {label}"]
-        name = "prism" if case == PRISM else case
-        table.row(name, f"{sum(timing.answer):,}", timing, whole, *cells, *verdict)
+            record(f"{dataset.name}, {_shown(case)}", name, best, timing.seconds)
+            record(f"{dataset.name}, {_shown(case)}, with our ordering", name, best, whole)
+        table.row(_shown(case), f"{sum(timing.answer):,}", timing, whole, *cells, *verdict)
     if set(SMALL_PATTERNS) <= set(ratios):
         mean = geometric_mean(ratios[case] for case in SMALL_PATTERNS)
         print(f"\nGeometric mean over {', '.join(SMALL_PATTERNS)}: {mean:.2f}x")
@@ -129,6 +136,8 @@ def _beside_igraph(
     wedges = int((degrees * (degrees - 1) // 2).sum())
     if not peer.stopped and (triangles := round(peer.answer * wedges / 3)) != ours.answer[0]:
         wrong.append(f"triangle: ours {ours.answer}, igraph {triangles}")
+    record(f"{dataset.name}, triangle", "igraph", peer, ours.seconds)
+    record(f"{dataset.name}, triangle, with our ordering", "igraph", peer, ours.seconds + prepare)
     print(
         f"\nigraph's transitivity_undirected takes {peer} s: {peer.against(ours.seconds)} our "
         f"triangles, and {peer.against(ours.seconds + prepare)} with our preparation."
@@ -150,14 +159,18 @@ def scaling(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
         if options.prepare:
             continue
         columns = ["workers", "kernel seconds", "speed-up", "command seconds", "its speed-up"]
-        table = Table(f"{Path(source).name}, {case}, 1 thread a worker.", dict.fromkeys(columns, 0))
+        title = f"{Path(source).name}, {_shown(case)}"
+        table = Table(f"{title}, 1 thread a worker.", dict.fromkeys(columns, 0))
         runs = []
         for workers in (1, options.workers):
             command = [*_mine_command(source, case, store, workers), "--force"]
-            runs.append(timed(lambda command=command: run_graphmill(*command)))  # type: ignore[misc]
+            runs.append(timed(partial(run_graphmill, *command)))
             first, kernel = (run.answer["seconds"]["kernel"] for run in (runs[0], runs[-1]))
             whole = runs[-1].seconds
             table.row(workers, kernel, f"{first / kernel:.2f}x", whole, runs[0].against(whole))
+        title += f" on {options.workers} workers"
+        record(f"{title}, kernel", "ours on 1 worker", Timing(first), kernel)
+        record(f"{title}, whole command", "ours on 1 worker", runs[0], whole)
         one, many = (_counts(run.answer["metrics"]) for run in runs)
         if one != many:
             wrong.append(f"{case}: {one} on one worker, {many} on {options.workers}")
@@ -198,8 +211,7 @@ def replay(source: str, options: argparse.Namespace, wrong: Disagreements) -> No
             sum(dealt) / max(sum(dealt[worker::workers]) for worker in range(workers)),
             sum(ranges) / max(part.sum() for part in np.array_split(ranges, workers)),
         )
-        name = "prism" if case == PRISM else case
-        table.row(name, job.chunks, sum(dealt), *(f"{ratio:.2f}x" for ratio in speed_ups))
+        table.row(_shown(case), job.chunks, sum(dealt), *(f"{ratio:.2f}x" for ratio in speed_ups))
 
 
 def _chunk_seconds(tally: Tally) -> list[float]:
@@ -208,33 +220,16 @@ def _chunk_seconds(tally: Tally) -> list[float]:
 
 def memory(source: str, options: argparse.Namespace, wrong: Disagreements) -> None:
     for case in [] if options.prepare else options.patterns:
-        with tempfile.TemporaryDirectory() as store, open(Path(store, "summary"), "w+") as summary:
+        with tempfile.TemporaryDirectory() as store:
             command = [*GRAPHMILL, *_mine_command(source, case, store, options.workers), "--json"]
-            peaks = _peak_memory(subprocess.Popen(command, stdout=summary))
-            summary.seek(0)
-            counts = _counts(json.load(summary)["metrics"])
+            run = watched(command)
+        counts = _counts(json.loads(run.output)["metrics"])
         found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
         table = Table(f"{Path(source).name}, {found}.", {"process": 8, "peak resident GB": 0})
-        for number, peak in enumerate(peaks):
+        for number, peak in enumerate(run.peaks):
             table.row(f"child {number}" if number else "command", peak / 1e9)
         if options.expect is not None and list(counts.values()) != [options.expect]:
             wrong.append(f"{case}: ours {counts}, expected {options.expect}")
-
-
-def _peak_memory(process: subprocess.Popen[bytes]) -> list[int]:
-    """The kernel's high-water marks, as last read, of a process and then its descendants."""
-    peaks: dict[int, int] = {}
-    root = psutil.Process(process.pid)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess, OSError):
-            for member in (root, *root.children(recursive=True)):
-                status = Path(f"/proc/{member.pid}/status").read_text()
-                if mark := re.search(r"VmHWM:\s*(\d+) kB", status):
-                    peaks[member.pid] = 1024 * int(mark[1])
-        time.sleep(0.02)
-    if process.returncode:
-        raise RuntimeError(f"graphmill exited with {process.returncode}")
-    return list(peaks.values())
 
 
 def main() -> None:

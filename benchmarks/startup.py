@@ -17,6 +17,13 @@ from graphmill.engines.threads import available_cores
 _CACHES = ("GRAPHMILL_CACHE", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "PREFECT_HOME")
 
 
+def _run(arguments: list[str], folder: str, environment: dict[str, str]) -> None:
+    command = [*GRAPHMILL, *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"graphmill exited with {done.returncode}:\n{done.stderr[-2000:]}")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {name: str(Path(folder, name)) for name in _CACHES}
@@ -31,15 +38,7 @@ def main() -> None:
             ("train, reused", 5, ["train", graph]),
             ("--help", 5, ["--help"]),
         ):
-            command = [*GRAPHMILL, *arguments]
-            run = partial(
-                subprocess.run,
-                command,
-                cwd=folder,
-                env=environment,
-                check=True,
-                capture_output=True,
-            )
+            run = partial(_run, arguments, folder, environment)
             table.row(label, best_of(runs, partial(timed, run)).seconds)
 
 

@@ -20,6 +20,8 @@ import numpy as np
 import torch
 
 from benchmarks.gnn_common import Dataset, fit
+from benchmarks.harness import Timing
+from benchmarks.ratios import record
 from graphmill.engines.gnn.approximations import Recipe, build_parts
 from graphmill.engines.gnn.embeddings import TableOptions
 from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_roles
@@ -97,6 +99,7 @@ def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.devi
         peer = min(peer_step(plan.dropout)[0] for _ in range(plan.epochs - 1))
         where = f"{threads} threads" if device == CPU else device
         print(f"step: {where}: {ours:.3g} s, PyG {peer:.3g} s, {peer / ours:.1f}x")
+        record(f"a step on {graph.edges:,} edges, {where}", "PyG", Timing(peer), ours)
 
 
 def share(data: Dataset, plan: Plan, method: str, approximations: list[str]) -> None:

@@ -28,6 +28,7 @@ from benchmarks.harness import (
 )
 from benchmarks.peers.gap import Gap
 from benchmarks.peers.libraries import LIBRARIES, TOLERANCE, Library
+from benchmarks.ratios import record
 from graphmill.engines.generators import kronecker
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.betweenness import Dependencies
@@ -125,6 +126,8 @@ def _iteration(
             # GAP drops the rank of isolated vertices, which shifts the early iterations a little.
             if options.gap and not agrees(ranks, peers["GAP"], 0.02):
                 wrong.append(f"{dataset.name}: {mode} and GAP")
+            for name, peer in peers.items():
+                record(f"{dataset.name}, a PageRank iteration, {mode}", name, peer, seconds)
             product = built.answer.product
             layout = product.nbytes or csr_bytes(graph)
             table.row(
@@ -181,6 +184,8 @@ def _algorithms(
                 if not agrees(answer(ours.answer), peer):
                     wrong.append(f"{dataset.name}: {algorithm} from {start}, and {name}'s")
         means = {name: _mean(each) for name, each in timings.items()}
+        for name in rivals:
+            record(f"{dataset.name}, {algorithm}", name, means[name], means["ours"].seconds)
         cells = {
             name: f"{means[name]} ({means[name].against(means['ours'].seconds)})" for name in rivals
         }
@@ -207,6 +212,10 @@ def auto(sources: list[str], options: argparse.Namespace, wrong: Disagreements) 
         )
         if np.abs(plain.answer.values - chosen.answer.values).sum() > 1e-5:
             wrong.append(f"{dataset.name}: auto and none")
+        # Where it chose `none`, the ratio is only noise.
+        if chosen.answer.blocking != "none":
+            case = f"{dataset.name}, {AUTO_ITERATIONS} iterations, auto"
+            record(case, "ours with no blocking", plain, chosen.seconds)
         ratio = chosen.against(plain.seconds) + " (under 0.1 s)" * (plain.seconds < 0.1)
         table.row(dataset.name, plain, chosen, chosen.answer.blocking, ratio)
 

@@ -1,0 +1,54 @@
+"""A whole command's seconds, and the peak memory of each of its processes (Linux only)."""
+
+import itertools
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Watched:
+    """`peaks` are resident bytes: the command's, and then its descendants'."""
+
+    seconds: float
+    peaks: list[int]
+    output: str
+
+
+def watched(command: Sequence[str]) -> Watched:
+    peaks: dict[int, int] = {}
+    ended = threading.Event()
+
+    def watch(root: psutil.Process) -> None:
+        # Not getrusage: a child's maximum starts at what its parent held, and misses the workers.
+        family = [root]
+        for tick in itertools.count():
+            with suppress(psutil.Error):
+                if tick % 25 == 0:
+                    family = [root, *root.children(recursive=True)]
+            for member in family:
+                with suppress(OSError, IndexError):
+                    status = Path(f"/proc/{member.pid}/status").read_text()
+                    peaks[member.pid] = 1024 * int(status.split("VmHWM:")[1].split()[0])
+            if ended.wait(0.02):
+                return
+
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        watcher = threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True)
+        watcher.start()
+        output, errors = process.communicate()
+    seconds = time.perf_counter() - start
+    ended.set()
+    watcher.join()
+    if process.returncode:
+        raise RuntimeError(f"exit status {process.returncode}:\n{errors[-2000:]}")
+    return Watched(seconds, list(peaks.values()), output)
