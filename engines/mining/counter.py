@@ -14,26 +14,26 @@ from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.threads import on_threads
 
 if TYPE_CHECKING:
-    from graphmill.engines.cuda import Device
+    from graphmill.engines.mining.cuda.runners import DeviceGraph
 
 _PILOT_SLICES = 128
 
 
 class Counter:
-    """Making one compiles or loads the kernels, so that `run` is the algorithm alone."""
+    """Making one compiles or loads the kernels, so that `run` is the algorithm alone.
+
+    Its working buffers serve one call at a time.
+    """
 
     def __init__(
-        self, job: Job, graph: RankedGraph, *, threads: int = 1, device: "Device | None" = None
+        self, job: Job, graph: RankedGraph, *, threads: int = 1, device: "DeviceGraph | None" = None
     ) -> None:
         self.job, self.graph = job, graph
         self._runners: list[list[Runner]]
         if device is None:
             self._runners = [[cpu_runner(t, graph) for t in job.terms] for _ in range(threads)]
         else:
-            from graphmill.engines.mining.cuda.runners import DeviceGraph
-
-            resident = DeviceGraph(device, graph)
-            self._runners = [[resident.runner(term) for term in job.terms]]
+            self._runners = [[device.runner(term) for term in job.terms]]
         for runner, at in zip(self._runners[0], self._blank_credits(), strict=True):
             runner(np.empty(0, np.uint32), at)
 

@@ -104,7 +104,7 @@ def _mine() -> None:
         found: dict[str, Any] = {}
         for per_vertex in (False, True):
             job = plan_job(ranked, patterns, per_vertex=per_vertex, gpu=gpu, chunks=2)
-            tally = Counter(job, ranked, device=device if gpu else None).run(range(job.chunks))
+            tally = Counter(job, ranked, device=resident if gpu else None).run(range(job.chunks))
             found |= job.totals(tally) if not per_vertex else {}
         for name, counts in job.vertex_counts(tally, ranked).items():
             found[f"{name} by vertex"] = counts

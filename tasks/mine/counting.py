@@ -70,7 +70,8 @@ def _compile(subject: Subject, job: Job, threads: int) -> None:
 
 
 def _count(chunks: list[int], subject: Subject, job: Job, threads: int) -> Tally:
-    return resident.counter(subject, job, threads).run(chunks)
+    with resident.in_use:
+        return resident.counter(subject, job, threads).run(chunks)
 
 
 def _save(checkpoints: Checkpoints, job: Job, tally: Tally) -> None:

@@ -48,8 +48,13 @@ def find_frequent(mining: Mining, max_edges: int, least: int) -> dict[Pattern, i
 
 
 def _supports(block: list[Pattern], subject: Subject, least: int, threads: int) -> list[int]:
-    if subject.gpu:
-        return [resident.on_device(subject).support(pattern, least) for pattern in block]
+    with resident.in_use:
+        if subject.gpu:
+            return [resident.on_device(subject).support(pattern, least) for pattern in block]
+        return _supports_on_cpu(block, subject, least, threads)
+
+
+def _supports_on_cpu(block: list[Pattern], subject: Subject, least: int, threads: int) -> list[int]:
     counters, waiting = resident.support_counters(subject, threads), iter(block)
     supports = {}
 

@@ -1,5 +1,6 @@
 """What a process keeps between pieces of work: the ranked graph, and kernels bound to it."""
 
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -17,6 +18,9 @@ from graphmill.tasks.tables import read_graph
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
+
+# Kernels have working buffers, and a scheduler's worker may run several tasks at once.
+in_use = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,8 @@ def on_device(subject: Subject) -> "DeviceGraph":
 
 @lru_cache(maxsize=1)
 def counter(subject: Subject, job: Job, threads: int) -> Counter:
-    if subject.gpu:
-        from graphmill.engines.cuda import open_device
-
-        return Counter(job, ranked(subject), device=open_device())
-    return Counter(job, ranked(subject), threads=threads)
+    device = on_device(subject) if subject.gpu else None
+    return Counter(job, ranked(subject), threads=threads, device=device)
 
 
 @lru_cache(maxsize=1)

@@ -9,6 +9,7 @@ from networkx.algorithms.isomorphism import GraphMatcher
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.ranked import RankedGraph
@@ -70,9 +71,10 @@ def graph_with(random, pattern, vertices, density=0.4):
     return graph
 
 
-def run(job, graph, **options):
+def run(job, graph, device=None, **options):
     """A job's totals, and its counts per vertex if it has any."""
-    tally = Counter(job, graph, **options).run(range(job.chunks))
+    resident = device and DeviceGraph(device, graph)
+    tally = Counter(job, graph, device=resident, **options).run(range(job.chunks))
     columns = job.vertex_counts(tally, graph) if job.per_vertex else {}
     return job.totals(tally), {name: column.tolist() for name, column in columns.items()}
 

@@ -2,7 +2,6 @@ import networkx as nx
 import pytest
 
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.counter import Counter
 from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.cuda.source import cuda_source, fixed_source
 from graphmill.engines.mining.job import plan_job
@@ -54,9 +53,9 @@ def test_the_grid_shrinks_to_fit_free_memory_and_then_is_refused():
     totals, _ = oracle.run(job, graph, device=open_target("forward", memory=held + 2500))
     assert totals == {"p": 91_390}
     with pytest.raises(Refusal, match="no room for"):
-        Counter(job, graph, device=open_target("forward", memory=held + 600))
+        oracle.run(job, graph, device=open_target("forward", memory=held + 600))
     with pytest.raises(Refusal, match="the graph does not fit"):
-        Counter(job, graph, device=open_target("forward", memory=held // 2))
+        oracle.run(job, graph, device=open_target("forward", memory=held // 2))
 
 
 def test_kernels_compile_for_real_gpus():

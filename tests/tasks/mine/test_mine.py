@@ -7,6 +7,7 @@ from pathlib import Path
 import networkx as nx
 import pyarrow.parquet as pq
 import pytest
+from distributed import LocalCluster
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.mining.pattern import parse_pattern
@@ -176,6 +177,22 @@ def test_other_workers_reuse_the_finished_chunks(run_stage, graph, scheduler, mo
     assert result.metrics["chunks_reused"] == 3
     assert result.metrics["counts"] == {"triangle": len(TRIANGLES), "4-cycle": SQUARES}
     assert {row["id"]: row["triangle"] for row in rows(result, "per_vertex")} == nx.triangles(GRAPH)
+
+
+def test_a_worker_that_runs_several_tasks_at_once_counts_right(run_stage, tmp_path):
+    file = write_csv(tmp_path / "all.csv", ["src", "dst"], combinations(range(400), 2))
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=4,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as workers:
+        cluster = {"scheduler": workers.scheduler_address, "threads": 1}
+        result = run_stage("mine", file, cluster=cluster)
+    assert result.metrics["counts"] == {"triangle": comb(400, 3), "4-cycle": 3 * comb(400, 4)}
 
 
 def test_finished_parts_of_a_listing_are_not_written_again(run_stage, graph, tmp_path, monkeypatch):
