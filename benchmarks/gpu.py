@@ -38,9 +38,11 @@ from scipy import sparse
 from benchmarks.harness import Disagreements, Table, Timing, best_of, describe_machine, timed
 from graphmill.engines import generators
 from graphmill.engines.cuda import Device, open_device
+from graphmill.engines.emulation import emulated
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.ranked import RankedGraph
@@ -51,7 +53,6 @@ from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
 from graphmill.engines.traversal.cuda.bfs import CudaSearch
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.engines.traversal.pagerank import Walk, converge
-from graphmill.tasks.devices import emulated
 from graphmill.tasks.gpu import checks, cugraph_calls, paths
 
 CORES = available_cores()
@@ -170,7 +171,8 @@ def mining(device: Device, options: argparse.Namespace, wrong: Disagreements) ->
 
 def _count(ranked: RankedGraph, name: str, device: Device | None, limit: float) -> Timing:
     job = plan_job(ranked, {name: parse_pattern(name)}, gpu=device is not None)
-    counter, start = Counter(job, ranked, threads=CORES, device=device), time.perf_counter()
+    resident = DeviceGraph(device, ranked) if device else None
+    counter, start = Counter(job, ranked, threads=CORES, device=resident), time.perf_counter()
 
     def stop_if_late() -> None:
         if time.perf_counter() - start > limit:

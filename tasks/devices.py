@@ -8,6 +8,10 @@ from importlib import metadata
 from importlib.util import find_spec
 from itertools import takewhile
 
+from graphmill.configs.errors import InputError
+from graphmill.engines import emulation
+from graphmill.engines.errors import Refusal
+
 # Wheels carry the CUDA version in their names, and conda's packages do not.
 _SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x")
 _PACKAGES = "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugraph dask-cuda"
@@ -15,7 +19,10 @@ _PACKAGES = "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugra
 
 def emulated() -> bool:
     """Whether CUDA kernels go to the CPU emulator, which is for tests."""
-    return os.environ.get("GRAPHMILL_CUDA") == "emulator"
+    try:
+        return emulation.emulated()
+    except Refusal as refusal:
+        raise InputError(str(refusal)) from None
 
 
 @cache

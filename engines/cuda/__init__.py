@@ -3,12 +3,10 @@
 Importing this package makes no CUDA call, which would tie every forked worker to the first GPU.
 """
 
-import os
-
 from graphmill.engines.cuda.device import CompileError, Device, DeviceArray, KernelFault, Module
 from graphmill.engines.cuda.emulator import Emulator
 from graphmill.engines.cuda.gpu import Gpu
-from graphmill.engines.errors import Refusal
+from graphmill.engines.emulation import emulated
 
 __all__ = [
     "CompileError",
@@ -26,7 +24,4 @@ def open_device() -> Device:
 
     Call it in the worker, never in a parent that has yet to start them.
     """
-    choice = os.environ.get("GRAPHMILL_CUDA", "")
-    if choice not in ("", "emulator"):
-        raise Refusal(f"GRAPHMILL_CUDA is {choice!r}: set it to 'emulator', or leave it unset")
-    return Emulator() if choice else Gpu()
+    return Emulator() if emulated() else Gpu()
