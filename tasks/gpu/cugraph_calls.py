@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
+from graphmill.engines.traversal.bfs import bfs as cpu_bfs
 from graphmill.engines.traversal.checks import check_distances, checked_weights
 from graphmill.engines.traversal.pagerank import Walk
 from graphmill.engines.traversal.product import Blocking
@@ -20,6 +22,7 @@ from graphmill.tasks.gpu.memory import OutOfMemoryError
 # cuGraph counts arcs in the type of the vertex ids, and a cuDF column is no longer than this.
 MOST_ARCS = 2_147_483_100
 _PIECE_EDGES = 1 << 26
+_SUM_TOLERANCE = 1e-3
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
@@ -176,6 +179,28 @@ class CugraphDependencies:
         self._known = int(np.count_nonzero(self._linked))
         # Among two vertices, none lies between others.
         self._loaded = _Loaded(graph, client) if self._known > 2 else None
+
+    @classmethod
+    def checked(cls, graph: Graph, client: Any = None) -> "CugraphDependencies":
+        """cuGraph counts shortest paths in 32 bits, which an 18 × 18 grid overflows in silence.
+
+        A source's dependencies sum to the inner vertices of one shortest path to each vertex. That
+        is tested from a hub and from the vertex farthest from it, whose paths tend to be the most.
+        """
+        dependencies = cls(graph, client)
+        if not graph.arcs:
+            return dependencies
+        source = int(graph.degrees.argmax())
+        for _ in range(2):
+            depths = cpu_bfs(graph, source)
+            found = dependencies.of(np.array([source])).sum()
+            if not np.isclose(found, (depths[depths > 0] - 1).sum(), rtol=_SUM_TOLERANCE):
+                raise Refusal(
+                    "betweenness: this graph has more shortest paths than cuGraph can count; "
+                    "leave out --engine cugraph"
+                )
+            source = int(np.where(graph.degrees > 0, depths, -1).argmax())
+        return dependencies
 
     def of(self, sources: Integers) -> Floats:
         """cuGraph scales a sample's sums as NetworkX does, the sources' apart. That is undone."""

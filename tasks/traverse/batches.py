@@ -70,7 +70,7 @@ def solve(context: Context, job: Job, used: list[Pool], spread: Any = None) -> A
     used.append(pool)
     share = _Share(job, len(sources), pool.threads)
     if spread:
-        _prepared[:] = [(share, CugraphDependencies(job.graph(), spread), job.route)]
+        _prepared[:] = [(share, CugraphDependencies.checked(job.graph(), spread), job.route)]
     blocking, route, at_once, seconds = pool.on_each(_prepare, share)[0]
     size = _batch_size(pool.workers, at_once, left, work)
     pieces = ((first, sources[first : first + size]) for first in range(done, len(sources), size))

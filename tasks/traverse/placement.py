@@ -33,7 +33,7 @@ def dependencies(job: Job, sources: int, threads: int) -> tuple[AnyDependencies,
     weighted = job.settings.weighted
     graph, plan = job.graph(weights=weighted), job.plan(threads)
     if job.route == "cugraph":
-        return CugraphDependencies(graph), job.route
+        return CugraphDependencies.checked(graph), job.route
     return _place(
         job,
         lambda gpu: CudaDependencies(graph, sources, plan, gpu),

@@ -1,12 +1,14 @@
 """cuGraph and cuDF as far as we use them, on pandas and igraph, with cuGraph's quirks.
 
 It knows only the vertices of its edges, gives rows in any order, marks the unreachable with the
-type's maximum, and computes in float32 unless the weights are float64. `test_real_api` holds every
-signature here to the real one. It says nothing about what cuGraph itself computes.
+type's maximum, counts paths in 32 bits, and computes in float32 unless the weights are float64.
+`test_real_api` holds every signature here to the real one. It says nothing about what cuGraph
+itself computes.
 """
 
 import sys
 from functools import wraps
+from itertools import pairwise
 from types import SimpleNamespace
 
 import igraph
@@ -129,9 +131,21 @@ def betweenness_centrality(
     divisors = np.full(len(G.ids), len(k) / others)
     if len(k) != others:
         divisors[sources] = (len(k) - 1) / others
-    with np.errstate(invalid="ignore"):
-        values = np.array(G.graph.betweenness(sources=sources), G.real) / divisors
-    return G.rows("betweenness_centrality", values, result_dtype)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = _dependencies(G.graph, sources).astype(G.real) / (1 if G.directed else 2)
+        return G.rows("betweenness_centrality", values / divisors, result_dtype)
+
+
+def _dependencies(graph, sources):
+    """Brandes' algorithm, a row a source, with paths counted in the ids' 32 bits."""
+    matrix, depths = np.array(graph.get_adjacency().data), np.array(graph.distances(sources))
+    levels = [depths == depth for depth in range(int(depths[np.isfinite(depths)].max()) + 1)]
+    paths, sums = levels[0].astype(np.int32), np.zeros(depths.shape)
+    for above, level in pairwise(levels):
+        paths += level * (paths * above @ matrix).astype(np.int32)
+    for below, level in pairwise(levels[:0:-1]):
+        sums += level * paths * (np.where(below, (1 + sums) / paths, 0) @ matrix.T)
+    return sums.sum(axis=0)
 
 
 def _on_one(algorithm):

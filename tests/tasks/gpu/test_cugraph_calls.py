@@ -64,7 +64,7 @@ def test_pagerank_gives_the_ranks_so_far_at_its_limit():
 
 def test_dependencies_of_samples_of_every_size(pair):
     graph, twin = pair
-    dependencies = cugraph_calls.CugraphDependencies(graph)
+    dependencies = cugraph_calls.CugraphDependencies.checked(graph)
     order = np.random.default_rng(0).permutation(len(twin))
     for count in range(1, len(twin) + 1):
         summed = nx.betweenness_centrality_subset(twin, order[:count].tolist(), twin)

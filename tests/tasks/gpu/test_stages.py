@@ -69,6 +69,30 @@ def test_what_cugraph_cannot_do_goes_elsewhere(run_stage, karate, rapids, heard)
     assert "takes weights" in heard.notes[1]
 
 
+def test_more_paths_than_cugraph_counts_are_refused(run_stage, tmp_path, rapids):
+    def betweenness(layers):
+        """Of layers of three, each joined to all of the next, so paths triple with each."""
+        edges = [
+            (a, b) for a in range(3 * layers - 3) for b in range(a // 3 * 3 + 3, a // 3 * 3 + 6)
+        ]
+        nx.write_edgelist(twin := nx.Graph(edges), file := tmp_path / f"{layers}.txt", data=False)
+        result = run_stage(
+            "traverse", file, traverse={"algorithms": ["betweenness"]}, cluster=CUGRAPH
+        )
+        return column(result, "values", "betweenness"), nx.betweenness_centrality(twin, None, False)
+
+    found, wanted = betweenness(21)
+    assert found == pytest.approx(wanted, rel=1e-5)
+    with pytest.raises(InputError, match="more shortest paths than cuGraph can count"):
+        betweenness(22)
+
+
+def test_a_misspelt_emulator_is_an_error(run_stage, path_graph, monkeypatch):
+    monkeypatch.setenv("GRAPHMILL_CUDA", "emulate")
+    with pytest.raises(InputError, match="GRAPHMILL_CUDA is 'emulate'"):
+        run_stage("traverse", path_graph)
+
+
 def test_a_graph_too_large_for_one_gpu_is_spread(run_stage, karate, rapids_workers, heard):
     cluster = rapids_workers(50)
     result = run_stage("traverse", karate, traverse=ALL, cluster=cluster, listener=heard)
