@@ -33,11 +33,10 @@ def counts(job: Job, totals: Mapping[str, int], labels: Labels | None) -> Iterat
     if motifs:
         whole = max(sum(totals[answer.name] for answer in motifs), 1)
         rows = [
-            [a.name.removeprefix(MOTIF), totals[a.name], 100 * totals[a.name] / whole]
-            for a in motifs
+            [a.name.removeprefix(MOTIF), totals[a.name], totals[a.name] / whole] for a in motifs
         ]
         title = f"Connected induced subgraphs of {motifs[0].pattern.size} vertices"
-        yield Table(title, ("motif", "count", "share (%)"), rows)
+        yield Table(title, ("motif", "count", "share"), rows)
     for answer in job.answers[:_MOST_DIAGRAMS]:
         if answer.pattern.size <= MAX_VERTICES:
             yield _diagram(answer.name, answer.pattern, labels, f"{totals[answer.name]:,} matches")
@@ -60,7 +59,7 @@ def top_vertices(loaded: Output, columns: Mapping[str, NDArray[np.int64]]) -> It
         best = np.argsort(-values, kind="stable")[:_TOP_VERTICES].tolist()
         if rows := [(vertex_name(loaded, i), int(values[i])) for i in best if values[i]]:
             yield Table(
-                f"Vertices in most matches of {name}", ("id", "matches"), rows, headline=False
+                f"Vertices in most matches of {name}", ("vertex", "matches"), rows, headline=False
             )
 
 

@@ -5,7 +5,9 @@ import pyarrow as pa
 from graphmill.storage.outputs import Output
 from graphmill.tasks import stages
 from graphmill.tasks.context import Context
-from graphmill.tasks.report import FIGURES_FILE, REPORT_FILE, page
+from graphmill.tasks.findings import Table
+from graphmill.tasks.report import FIGURES_FILE, REPORT_FILE, figures, page, sections
+from graphmill.tasks.report.degrees import degrees_of
 from graphmill.tasks.stage import Result
 from graphmill.tasks.tables import read_ids
 
@@ -13,31 +15,36 @@ from graphmill.tasks.tables import read_ids
 def run(context: Context) -> Result:
     vertices = _joined(context.inputs)
     context.draft.write("vertices", vertices)
-    sections = page.sections(context.inputs)
+    degrees = degrees_of(context.inputs["load"])
+    parts = list(sections.arrange(context.inputs, degrees))
+    drawn = [found for part in parts for found in part.findings if not isinstance(found, Table)]
+    images = {id(found): figures.image(found) for found in drawn}
+    (context.draft.folder / FIGURES_FILE).write_json(
+        [{"title": found.title, "note": found.note, "image": images[id(found)]} for found in drawn]
+    )
     graph = (context.settings.load.graph or "").rstrip("/").rpartition("/")[2]
-    html = page.render(context.settings.report.title or graph, sections, context)
-    figures = [
-        {"title": figure.title, "note": figure.note, "image": figure.image}
-        for section in sections
-        for figure in (*section.charts, *section.diagrams)
-    ]
-    (context.draft.folder / FIGURES_FILE).write_json(figures)
-    report = context.draft.attach(REPORT_FILE, html.encode())
-    return Result({"report": report, "columns": vertices.column_names})
+    title = context.settings.report.title or graph
+    html = page.render(title, parts, lambda found: images[id(found)], context)
+    metrics = {
+        "report": context.draft.attach(REPORT_FILE, html.encode()),
+        "columns": vertices.column_names,
+        "degrees": {
+            each.kind: {"mean": each.mean, "median": each.median, "largest": each.largest}
+            for each in degrees
+        },
+    }
+    return Result(metrics)
 
 
 def _joined(inputs: Mapping[str, Output]) -> pa.Table:
     """Every per-vertex table is in index order, so joining is setting columns side by side."""
     joined = read_ids(inputs["load"])
-    names = set(joined.column_names)
     for stage, output in inputs.items():
         for table_name, columns in stages.stage(stage).per_vertex.items():
             if table_name not in output.tables:
                 continue
             table = output.read(table_name)
             for name in table.column_names:
-                if name in names or (columns and name not in columns):
-                    continue
-                if name not in joined.column_names:
+                if name not in joined.column_names and (name in columns or not columns):
                     joined = joined.append_column(name, table[name])
     return joined

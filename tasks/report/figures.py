@@ -2,9 +2,11 @@
 
 import base64
 import io
+import itertools
 import math
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib
@@ -14,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from graphmill.tasks.findings import Chart, Diagram
+from graphmill.tasks.findings import Chart, Diagram, formatter, percent
 
 _COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b23a48", "#7a5bb5", "#6b7280", "#0e9aa7", "#a6761d"]
 _STYLE: Any = {
@@ -30,6 +32,8 @@ _STYLE: Any = {
 _MOST_MARKERS = 30
 _MOST_LABELLED = 48
 _LONGEST_LABEL = 24
+_MOST_SMALL = 8
+_WIDTH, _HEIGHT = 5.2, 3.1
 
 
 def image(finding: Chart | Diagram) -> str:
@@ -44,25 +48,27 @@ def image(finding: Chart | Diagram) -> str:
 
 
 def _chart(chart: Chart) -> Figure:
-    figure = Figure(figsize=(5.6, 3.4), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
     axes = figure.subplots()
     drawn = _bars(axes, chart) if chart.kind == "bar" else _lines(axes, chart)
-    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
-    for axis, set_scale, is_log in (
-        (axes.xaxis, axes.set_xscale, chart.log_x),
-        (axes.yaxis, axes.set_yscale, chart.log_y),
+    axes.set(xlabel=_axis_title(chart.x_label), ylabel=_axis_title(chart.y_label))
+    for axis, set_scale, name, is_log in (
+        (axes.xaxis, axes.set_xscale, chart.x_label, chart.log_x),
+        (axes.yaxis, axes.set_yscale, chart.y_label, chart.log_y),
     ):
+        ticks = FuncFormatter(_ticks(name))
         if is_log and axis.get_data_interval()[1] > 0:
             set_scale("log")
-            axis.set_major_formatter(FuncFormatter(_tick))
             low, high = axis.get_view_interval()
-            axis.set_minor_formatter(FuncFormatter(_tick) if high < 5 * low else NullFormatter())
+            axis.set_minor_formatter(ticks if high < 5 * low else NullFormatter())
+        if not (chart.kind == "bar" and axis is axes.xaxis):
+            axis.set_major_formatter(ticks)
     axes.grid(axis="y", color="#e5e7eb")
     axes.set_axisbelow(True)
     if len(drawn) > 1:
         names = [_short(name, 40) for name in chart.series]
         figure.legend(drawn, names, loc="outside lower center", ncols=2, frameon=False)
-        figure.set_figheight(3.4 + 0.2 * math.ceil(len(drawn) / 2))
+        figure.set_figheight(_HEIGHT + 0.2 * math.ceil(len(drawn) / 2))
     return figure
 
 
@@ -94,34 +100,61 @@ def _bars(axes: Axes, chart: Chart) -> list[Any]:
 
 def _diagram(diagram: Diagram) -> Figure:
     count = len(diagram.labels)
-    side = 1.7 if count <= 8 else 5.6
-    figure = Figure(figsize=(side, side))
+    small = count <= _MOST_SMALL
+    labels = [_short(label, 12) for label in diagram.labels] if count <= _MOST_LABELLED else []
+    wordy = any(len(label) > 3 for label in labels)
+    figure = Figure(figsize=(2.1 if wordy else 1.5, 1.4) if small else (_WIDTH, _WIDTH))
     axes = figure.add_axes((0, 0, 1, 1))
-    turns = [2 * math.pi * (vertex + 0.5 * (count % 2 == 0)) / count for vertex in range(count)]
-    points = diagram.positions or [(math.sin(turn), math.cos(turn)) for turn in turns]
+    points = diagram.positions or _on_a_circle(diagram)
     edges = Counter((min(edge), max(edge)) for edge in diagram.edges)
     segments = [(points[a], points[b]) for a, b in edges]
-    widths = [min(repeats, 4) * (1.3 if count <= 8 else 0.6) for repeats in edges.values()]
+    widths = [min(repeats, 4) * (1.3 if small else 0.6) for repeats in edges.values()]
     axes.add_collection(LineCollection(segments, linewidths=widths, colors="#8a94a3", zorder=1))
-    labelled = count <= _MOST_LABELLED and any(diagram.labels)
     colours = ["#f9d9b8" if vertex in diagram.marked else "#d4e3f5" for vertex in range(count)]
-    size = 340 if labelled else 130 if count <= 8 else 30
+    size = 1 if wordy else 240 if any(labels) else 130 if small else 30
     xs, ys = [x for x, _ in points], [y for _, y in points]
     axes.scatter(xs, ys, size, colours, edgecolors="#4b5563", linewidths=0.7, zorder=2)
-    for label, (x, y) in zip(diagram.labels, points, strict=True):
-        if labelled:
-            axes.text(x, y, _short(label, 12), ha="center", va="center", fontsize=7)
-    axes.margins(0.2 if count <= 8 else 0.05)
-    axes.set_aspect("equal", adjustable="datalim")
+    for label, x, y, colour in zip(labels, xs, ys, colours, strict=False):
+        box = {"boxstyle": "round", "fc": colour, "ec": "#4b5563", "lw": 0.7} if wordy else None
+        axes.text(x, y, label, ha="center", va="center", fontsize=7, bbox=box)
+    margin = 0.16 if small else 0.08
+    axes.margins(0.5 if small and wordy else margin, margin)
+    if not (small and wordy):
+        axes.set_aspect("equal", adjustable="datalim")
     axes.axis("off")
     return figure
+
+
+def _on_a_circle(diagram: Diagram) -> list[tuple[float, float]]:
+    """Few vertices are seated for the shortest edges, which draws a cycle without crossings."""
+    count = len(diagram.labels)
+    turns = [2 * math.pi * (vertex + 0.5 * (count % 2 == 0)) / count for vertex in range(count)]
+    seats = [(math.sin(turn), math.cos(turn)) for turn in turns]
+    if count > _MOST_SMALL:
+        return seats
+    seatings = ([seats[0], *others] for others in itertools.permutations(seats[1:]))
+    return min(
+        seatings, key=lambda at: round(sum(math.dist(at[a], at[b]) for a, b in diagram.edges), 6)
+    )
 
 
 def _numbers(values: Any) -> list[float]:
     return [math.nan if value is None else float(value) for value in values]
 
 
-def _tick(value: float, _: int | None) -> str:
+def _axis_title(name: str) -> str:
+    """The ticks carry the unit."""
+    return {"seconds": "time", "bytes": "size"}.get(name, name)
+
+
+def _ticks(name: str) -> Callable[[float, int | None], str]:
+    show = formatter(name) or _count
+    if show is percent:
+        return lambda share, _: f"{100 * share:.6f}".rstrip("0").rstrip(".") + "%"
+    return lambda value, _: show(value) if value else "0"
+
+
+def _count(value: float) -> str:
     for power, suffix in ((12, "T"), (9, "G"), (6, "M"), (3, "k")):
         if value >= 10**power:
             return f"{value / 10**power:g}{suffix}"

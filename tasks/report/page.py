@@ -1,7 +1,6 @@
 """The report's HTML."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib import metadata, resources
 
@@ -9,101 +8,67 @@ import jinja2
 
 from graphmill.storage.outputs import Output
 from graphmill.tasks.context import Request
-from graphmill.tasks.findings import Chart, Diagram, Table, cell_text, numeric_columns
-from graphmill.tasks.outcome import findings_of
-from graphmill.tasks.report import figures
-
-# Findings first, then what they cost.
-_HEADINGS = {
-    "load": "The graph",
-    "traverse": "Vertices that stand out",
-    "mine": "Patterns",
-    "train": "The classifier",
-    "partition": "Partitioning",
-    "approximate": "What each part keeps of the others",
-    "allreduce": "Network forecast",
-    "place": "Where the tables should live",
-}
+from graphmill.tasks.findings import (
+    Chart,
+    Diagram,
+    Finding,
+    Table,
+    numeric_columns,
+    printable,
+    text_rows,
+)
+from graphmill.tasks.report import summaries
+from graphmill.tasks.report.sections import Section
 
 
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    note: str
-    image: str
-
-
-@dataclass(frozen=True)
-class Section:
-    stage: str
-    heading: str
-    warnings: Sequence[str]
-    tables: Sequence[Table]
-    charts: Sequence[Picture]
-    diagrams: Sequence[Picture]
-
-
-def sections(inputs: Mapping[str, Output]) -> list[Section]:
-    return [_section(inputs[stage]) for stage in _HEADINGS if stage in inputs]
-
-
-def render(title: str, parts: Sequence[Section], request: Request) -> str:
+def render(
+    title: str,
+    sections: Sequence[Section],
+    image: Callable[[Chart | Diagram], str],
+    request: Request,
+) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"cell": cell_text, "numeric_columns": numeric_columns}
+    environment.filters |= {
+        "image": image,
+        "of_kind": _of_kind,
+        "text_rows": text_rows,
+        "numeric_columns": numeric_columns,
+    }
     template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
-    return environment.from_string(template).render(
+    page = environment.from_string(template).render(
         title=title,
-        tiles=_tiles(request.inputs),
-        sections=parts,
-        skipped=request.skipped,
-        times=_times(request.inputs),
+        tiles=summaries.tiles(request.inputs),
+        sections=sections,
+        run=[_times(request.inputs), *_left_out(request.skipped)],
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=metadata.version("graphmill"),
     )
+    return printable(page)
 
 
-def _section(output: Output) -> Section:
-    found = findings_of(output)
-
-    def pictures(kind: type[Chart] | type[Diagram]) -> list[Picture]:
-        return [Picture(f.title, f.note, figures.image(f)) for f in found if isinstance(f, kind)]
-
-    return Section(
-        output.stage,
-        _HEADINGS[output.stage],
-        output.manifest["warnings"],
-        [finding for finding in found if isinstance(finding, Table)],
-        pictures(Chart),
-        pictures(Diagram),
-    )
-
-
-def _tiles(inputs: Mapping[str, Output]) -> dict[str, str]:
-    metrics = {stage: output.metrics for stage, output in inputs.items()}
-    tiles = {name: cell_text(metrics["load"][name]) for name in ("vertices", "edges")}
-    for pattern, count in list(metrics.get("mine", {}).get("counts", {}).items())[:2]:
-        tiles[f"{pattern} matches"] = cell_text(count)
-    for stage, metric, label in (
-        ("train", "test_accuracy", "test accuracy"),
-        ("partition", "edge_cut", "of edges cut"),
-    ):
-        if (share := metrics.get(stage, {}).get(metric)) is not None:
-            tiles[label] = f"{share:.1%}"
-    return tiles
+def _of_kind(findings: Sequence[Finding], kind: str) -> list[Finding]:
+    return [found for found in findings if type(found).__name__ == kind]
 
 
 def _times(inputs: Mapping[str, Output]) -> Table:
     rows = [
         [
             stage,
+            summaries.duration(output.manifest["seconds"]["total"]),
+            summaries.duration(kernel)
+            if (kernel := output.manifest["seconds"].get("kernel"))
+            else None,
             output.manifest["device"],
             output.manifest["created"][:16].replace("T", " "),
-            output.manifest["seconds"].get("kernel"),
-            output.manifest["seconds"]["total"],
         ]
         for stage, output in inputs.items()
     ]
-    columns = ["stage", "device", "computed (UTC)", "kernel seconds", "total seconds"]
-    return Table("Stages", columns, rows, "Measured when each output was computed.")
+    columns = ["stage", "time", "in kernels", "device", "computed (UTC)"]
+    note = "Measured when each output was computed, which may have been in an earlier run."
+    return Table("The time that each stage took", columns, rows, note)
+
+
+def _left_out(skipped: Mapping[str, str]) -> list[Table]:
+    return [Table("Stages left out", ["stage", "why"], list(skipped.items()))] if skipped else []

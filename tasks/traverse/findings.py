@@ -66,8 +66,12 @@ def _components(job: Job, answer: Answer) -> Iterator[Finding]:
         [number, sizes[number], sizes[number] / len(answer.values), vertex_name(job.loaded, first)]
         for number, first in enumerate(examples)
     ]
-    note = f"{len(sizes):,} in all; lone vertices: {np.count_nonzero(sizes == 1):,}."
-    yield Table("Largest components", ["component", "vertices", "share", "holds"], rows, note)
+    note = "The graph is connected."
+    if len(sizes) > 1:
+        note = f"{len(sizes):,} components, {np.count_nonzero(sizes == 1):,} of them of one vertex."
+    if job.loaded.metrics["directed"]:
+        note += " Direction is ignored."
+    yield Table("Largest components", ["component", "vertices", "share", "a member"], rows, note)
 
 
 def _cores(job: Job, answer: Answer) -> Iterator[Finding]:
