@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from graphmill.engines.collectives.schedule import Builder, Ints, Schedule
+from graphmill.engines.collectives.arrays import Floats, Ints
+from graphmill.engines.collectives.schedule import Builder, Schedule
 
 NONE = np.array(-1)
 
 
-def _even(blocks: int) -> NDArray[np.float64]:
+def _even(blocks: int) -> Floats:
     return np.arange(blocks + 1) / blocks
 
 
@@ -116,7 +116,7 @@ def trees(parents: Sequence[Ints], shares: Sequence[float], chunks: int) -> Sche
         builder.needs(summed, up[:, top])
         builder.needs(down[:, top], summed)
     bounds = np.append(0, np.cumsum(np.repeat(shares, chunks)))
-    return builder.schedule(bounds / bounds[-1], paced=True)
+    return builder.schedule(bounds / bounds[-1], shared_by_size=True)
 
 
 def double_binary_tree(ranks: int, chunks: int) -> Schedule:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 
+from graphmill.engines.collectives.arrays import Floats
 from graphmill.engines.errors import Refusal
 
-Floats = NDArray[np.float64]
 # What mpirun, srun and Kubeflow put before each line.
 _LAUNCHER = re.compile(r"^\s*(\[[\d,]+\]<std\w+>:|\d+:\s)")
 _RESULT = re.compile(r"\s*(\d+)\s+\d+\s+[a-z]\w*\s+(?:[a-z]+\s+)?(.*)")
@@ -98,7 +98,7 @@ def read_measurements(text: str, name: str) -> Measurements:
             size = micros = math.nan
         if size == 0:
             continue
-        if not (0 < size < 2**63 and 0 < micros < math.inf):
+        if not (1 <= size < 2**63 and 0 < micros < math.inf):
             raise Refusal(
                 f"{name}, line {number}: expected a positive size and time, "
                 f"not {size_text!r} and {time_text!r}"

@@ -4,17 +4,17 @@ import random
 
 import numpy as np
 
-from graphmill.engines.collectives.schedule import Ints
+from graphmill.engines.collectives.arrays import Ints
 from graphmill.engines.collectives.topology import Topology
 
 ATTEMPTS = 12
-MOVES_A_RANK = 60
+MOVES_PER_RANK = 60
 
 
 def _hamiltonian(neighbours: list[set[int]], chance: random.Random) -> list[int] | None:
     """Pósa's walk: extend the path, or else turn its end about one of that end's neighbours."""
     path, seen = [0], {0}
-    for _ in range(MOVES_A_RANK * len(neighbours)):
+    for _ in range(MOVES_PER_RANK * len(neighbours)):
         near = sorted(neighbours[path[-1]])
         if len(path) == len(neighbours) and path[0] in near:
             return path

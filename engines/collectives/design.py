@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from graphmill.engines.collectives import packing
+from graphmill.engines.collectives.arrays import Indices
 from graphmill.engines.collectives.direct import DirectConnect
 from graphmill.engines.collectives.packing import Packing
-from graphmill.engines.collectives.wiring import Indices, Wiring
+from graphmill.engines.collectives.wiring import Wiring
 
 if TYPE_CHECKING:
     from graphmill.engines.collectives.search import Search
 
 # Rounds of search, where a linear program weighs the trees and where none can.
-ROUNDS = {True: 200, False: 400}
+EXACT_ROUNDS, APPROXIMATE_ROUNDS = 200, 400
 # A search stops once it is this close to its bound.
 CLOSE = 1.003
 # From this ratio of latency to transfer time, depth matters more than the last of the bandwidth.
@@ -93,7 +94,7 @@ class Design:
         from graphmill.engines.collectives.search import Search
 
         search = self.searches[price] = Search(self.wiring, self._shallowest[0], price, self.exact)
-        search.explore(ROUNDS[self.exact])
+        search.explore(EXACT_ROUNDS if self.exact else APPROXIMATE_ROUNDS)
         is_shallow = self._latency_ratio(size) >= SHALLOW
         self._deepen(search, size, search.depths()[0 if is_shallow else -1 :])
 

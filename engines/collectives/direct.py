@@ -7,6 +7,8 @@ hop up and down the deepest tree.
 import math
 from dataclasses import dataclass
 
+NAME = "direct-connect"
+
 
 @dataclass(frozen=True)
 class DirectConnect:

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from graphmill.engines.collectives import algorithms, cycles
+from graphmill.engines.collectives.arrays import Ints
 from graphmill.engines.collectives.routing import Exchange, Router
-from graphmill.engines.collectives.schedule import Ints, Schedule
+from graphmill.engines.collectives.schedule import Schedule
 from graphmill.engines.collectives.simulator import Simulation
 from graphmill.engines.collectives.topology import Topology
 from graphmill.engines.errors import Refusal

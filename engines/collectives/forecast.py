@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmill.engines.collectives import plans, wiring
-from graphmill.engines.collectives.direct import DirectConnect
+from graphmill.engines.collectives.direct import NAME, DirectConnect
 from graphmill.engines.collectives.routing import Exchange, Router
 
 RANKS = tuple(1 << power for power in range(1, 11))
@@ -96,8 +96,8 @@ def forecast(recorded: Step, like: DirectConnect) -> Iterator[Forecast]:
         devices = network.conventional_devices
         trees = partial(network.aggregation_trees, devices=devices)
         choices: list[tuple[str, str, int, int | None, Timer]] = [
-            ("direct-connect", "ring", 0, 0, network.ring),
-            ("direct-connect", "aggregation-tree", devices, network.ports, trees),
+            (NAME, "ring", 0, 0, network.ring),
+            (NAME, "aggregation-tree", devices, network.ports, trees),
             ("switch", "halving-doubling", 0, None, partial(halving_doubling, network)),
         ]
         for name, algorithm, aggregators, full_trees, timer in choices:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, shortest_path
 
-from graphmill.engines.collectives.wiring import Indices, Wiring, adjacency
+from graphmill.engines.collectives.arrays import Floats, Indices
+from graphmill.engines.collectives.wiring import Wiring, adjacency
 
 MOST_ROOTS = 256
 
@@ -17,7 +17,7 @@ class Packing:
     """Each tree reduces its share of the message towards its centre, then broadcasts it back."""
 
     trees: tuple[Indices, ...]
-    shares: NDArray[np.float64]
+    shares: Floats
     rate: float
     """The inverse of the largest sum of shares on one cable."""
     hops: int

@@ -20,7 +20,7 @@ DENSE_COPIES = 4
 # A row is read, and later read and written to update it.
 ROW_TOUCHES = 3
 # Forward and backward, for each sample and each byte of float32 weights.
-FLOPS_A_DENSE_BYTE = 6 / 4
+FLOPS_PER_DENSE_BYTE = 6 / 4
 # Beyond this a flat ring takes long to simulate, and never wins across hosts.
 MOST_RING_RANKS = 64
 
@@ -79,7 +79,9 @@ class Placer:
         self.network = FixedNetwork(cluster(server, hosts))
         self._accelerators = hosts * server.accelerators.count
         self._cpus = hosts * server.cpus.count
-        self._fast, self._slow = (hosts * free for free in _free_bytes(server, model))
+        self._accelerator_free, self._host_free = (
+            hosts * free for free in _free_bytes(server, model)
+        )
         cpus = self._accelerators + np.arange(self._cpus)
         self._from_hosts = self.network.router.exchange(cpus, np.arange(self._accelerators))
 
@@ -96,13 +98,16 @@ class Placer:
 
     def _shortfall(self, hot_share: float) -> str | None:
         model = self.model
-        if self._fast < 0:
+        if self._accelerator_free < 0:
             return (
                 f"the dense model with its gradients and optimiser state needs "
                 f"{DENSE_COPIES * model.dense_bytes / 1e9:,.4g} GB on each accelerator, which has "
                 f"{self.server.accelerators.memory / 1e9:,.4g} GB"
             )
-        tiers = (("accelerator", hot_share, self._fast), ("host", 1 - hot_share, self._slow))
+        tiers = (
+            ("accelerator", hot_share, self._accelerator_free),
+            ("host", 1 - hot_share, self._host_free),
+        )
         for tier, share, free in tiers:
             if (need := share * model.embedding_bytes) > free + 1:
                 return f"needs {need / 1e9:,.1f} GB of {tier} memory, of {free / 1e9:,.1f} GB free"
@@ -110,7 +115,7 @@ class Placer:
 
     def _step(self, hot_share: float) -> dict[str, float]:
         model, server = self.model, self.server
-        work = FLOPS_A_DENSE_BYTE * model.dense_bytes * model.batch
+        work = FLOPS_PER_DENSE_BYTE * model.dense_bytes * model.batch
         parts = {
             "dense compute": work / (self._accelerators * server.flops),
             "allreduce": self.allreduce[0],
@@ -141,9 +146,9 @@ class Placer:
 
     def splits(self) -> list[Placement]:
         """Every whole percentage that accelerator memory holds, and the most that it holds."""
-        most = min(0.99, max(0.0, self._fast) / self.model.embedding_bytes)
-        if self._shortfall(most) and self._fast < self.model.embedding_bytes:
-            most = max(0.0, self._fast) / self.model.embedding_bytes
+        most = min(0.99, max(0.0, self._accelerator_free) / self.model.embedding_bytes)
+        if self._shortfall(most) and self._accelerator_free < self.model.embedding_bytes:
+            most = max(0.0, self._accelerator_free) / self.model.embedding_bytes
         shares = [percent / 100 for percent in range(1, 100) if percent / 100 < most]
         return [self.at("split", share) for share in (*shares, most)]
 

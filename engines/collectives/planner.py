@@ -17,7 +17,8 @@ from graphmill.engines.errors import Refusal
 
 # Up to this many worker ports, trees are weighed by linear program and more wirings are tried.
 MOST_EXACT_PORTS = 640
-RUNGS_A_TREE = {True: 16, False: 8}
+# The device counts designed for each full tree, up to that size and beyond it.
+EXACT_RUNGS, APPROXIMATE_RUNGS = 16, 8
 ROUNDING = 1 + 1e-9
 
 
@@ -39,7 +40,7 @@ class Planner:
     def rungs(self) -> list[int]:
         """The device counts that are designed: every one, unless a full tree is large."""
         each = self.network.tree_devices
-        step = math.ceil(each / RUNGS_A_TREE[self._exact])
+        step = math.ceil(each / (EXACT_RUNGS if self._exact else APPROXIMATE_RUNGS))
         counts = {*(1 << bit for bit in range(step.bit_length())), each * self.network.ports}
         for trees in range(self.network.ports):
             # With one port left over, the search on a large network gains little from more.

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from graphmill.engines.collectives import algorithms, verify
 from graphmill.engines.collectives.design import Plan
-from graphmill.engines.collectives.direct import DirectConnect
+from graphmill.engines.collectives.direct import NAME, DirectConnect
 from graphmill.engines.collectives.packing import centre
 from graphmill.engines.collectives.schedule import Schedule
 from graphmill.engines.collectives.topology import Link, Topology
@@ -41,7 +41,7 @@ def as_topology(network: DirectConnect, wiring: Wiring) -> Topology:
     labels = [wiring.name(node) for node in range(wiring.nodes)]
     links = [Link(a, b, network.bandwidth, network.latency) for a, b in wiring.cables.tolist()]
     devices = range(wiring.workers, wiring.nodes)
-    return Topology("direct-connect", wiring.workers, labels, links, devices)
+    return Topology(NAME, wiring.workers, labels, links, devices)
 
 
 def as_schedule(plan: Plan, chunks: int) -> Schedule:

@@ -6,13 +6,10 @@ set of devices the cheapest tree is a minimum spanning tree with its idle device
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from graphmill.engines.collectives.arrays import Flags, Floats, Indices
 from graphmill.engines.jit import kernel
 
-Indices = NDArray[np.int32]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 PASSES = 3
 
 

@@ -8,14 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import dijkstra
 
+from graphmill.engines.collectives.arrays import Floats, Ints
 from graphmill.engines.collectives.topology import Link, Topology
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 PAIRS_AT_ONCE = 4096
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from graphmill.engines.collectives.arrays import Floats, Ints
+
 TRANSFER = np.dtype(
     [
         ("source", np.int32),
@@ -52,7 +52,7 @@ class Schedule:
     """A transfer leaves once those that it needs have arrived."""
     follows: Order
     """A transfer may be in flight behind one that it follows, but never overtakes it."""
-    paced: bool = False
+    shared_by_size: bool = False
     """Whether transfers share a link in proportion to their sizes, rather than equally."""
 
     @cached_property
@@ -96,9 +96,11 @@ class Builder:
     def follows(self, later: Ints, earlier: Ints) -> None:
         self._follows.append(_paired(later, earlier))
 
-    def schedule(self, bounds: Floats, paced: bool = False) -> Schedule:
+    def schedule(self, bounds: Floats, shared_by_size: bool = False) -> Schedule:
         orders = (Order.of(pairs, self.count) for pairs in (self._needs, self._follows))
-        return Schedule(bounds, np.concatenate(self._transfers), next(orders), next(orders), paced)
+        return Schedule(
+            bounds, np.concatenate(self._transfers), next(orders), next(orders), shared_by_size
+        )
 
 
 def _paired(later: Ints, earlier: Ints) -> tuple[Ints, Ints]:

@@ -8,22 +8,20 @@ and all chance is seeded, so the result does not depend on the machine's speed.
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import Bounds, linprog, minimize
 from scipy.sparse import csc_array
 
 from graphmill.engines.collectives import pricing
+from graphmill.engines.collectives.arrays import Flags, Floats, Indices
 from graphmill.engines.collectives.packing import Packing, pack
-from graphmill.engines.collectives.wiring import Indices, Wiring
+from graphmill.engines.collectives.wiring import Wiring
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 STEP = 0.08
 MOST_GROUPS = 24
 SHARPNESS = (150.0, 1500.0)
 BALANCE_STEPS = 60
 LP_ROUNDS = 2
-TREES_AN_LP_ROUND = 60
+TREES_PER_LP_ROUND = 60
 
 
 def _groups(wiring: Wiring, set_aside: tuple[Indices, ...]) -> Flags:
@@ -126,12 +124,12 @@ class Search:
 
     def improve(self) -> Packing:
         """Column generation: look for trees that are cheap at the program's dual prices."""
-        self._walk(self._prices, 2 * TREES_AN_LP_ROUND)
+        self._walk(self._prices, 2 * TREES_PER_LP_ROUND)
         self._prices /= self._prices.sum()
         packing = self.weigh(self.wiring.nodes)
         for _ in range(LP_ROUNDS):
             # The duals alone swing wildly, so they are averaged with the settled prices.
-            self._walk(self._duals / self._duals.sum() + self._prices, TREES_AN_LP_ROUND)
+            self._walk(self._duals / self._duals.sum() + self._prices, TREES_PER_LP_ROUND)
             packing = self.weigh(self.wiring.nodes)
         return packing
 

@@ -29,7 +29,7 @@ class Server:
     flops: float
     cpu_idle_power: float
     pcie_switches: int
-    cpus_a_switch: int
+    cpus_per_switch: int
     pcie_linked: bool
     pcie_bandwidth: float
     nics: int
@@ -72,7 +72,7 @@ def _host_links(server: Server, host: int, hosts: int) -> Iterator[tuple[str, st
     for i in range(server.accelerators.count):
         yield part("accelerator", i), part("pcie", i * switches // server.accelerators.count), *pcie
     for switch in range(switches):
-        for i in range(server.cpus_a_switch):
+        for i in range(server.cpus_per_switch):
             cpu = (switch * server.cpus.count // switches + i) % server.cpus.count
             yield part("cpu", cpu), part("pcie", switch), *pcie
     for a, b in mesh("ring", switches) if server.pcie_linked else ():

@@ -11,7 +11,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from graphmill.engines.collectives.routing import Floats, Ints, Router, ragged
+from graphmill.engines.collectives.arrays import Floats, Ints
+from graphmill.engines.collectives.routing import Router, ragged
 from graphmill.engines.collectives.schedule import Order, Schedule
 
 SAME_INSTANT = 1e-11
@@ -28,7 +29,7 @@ class Simulation:
         self._starts = self._routes.indptr.astype(np.int64)
         # Rounded, so that equal chunks have equal weights and their rates are remembered.
         weights = schedule.shares.astype(np.float32).clip(1e-30)
-        self._weights = weights if schedule.paced else np.ones_like(weights)
+        self._weights = weights if schedule.shared_by_size else np.ones_like(weights)
         self._rates = lru_cache(maxsize=256)(self._fair_rates)
 
     def _fair_rates(self, pair_bytes: bytes, weight_bytes: bytes) -> Floats:

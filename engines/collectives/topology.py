@@ -46,7 +46,8 @@ class Topology:
         ends = np.array([link[:2] for link in self.links], np.int64).reshape(-1, 2)
         graph = coo_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), (self.nodes, self.nodes))
         _, component = connected_components(graph, directed=False)
-        if len(apart := np.flatnonzero(component[: self.ranks] != component[0])):
+        adding = (*range(self.ranks), *self.aggregating)
+        if apart := [node for node in adding if component[node] != component[0]]:
             raise Refusal(
                 f"topology {self.name} is disconnected: no path joins {self.labels[0]} and "
                 f"{self.labels[apart[0]]}"

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
+from graphmill.engines.collectives.arrays import Indices, Ints
 from graphmill.engines.collectives.direct import DirectConnect
 
-Indices = NDArray[np.int32]
 Cable = tuple[int, int]
 ATTEMPTS = 8
 PARTNERS_TRIED = 40
@@ -43,7 +42,7 @@ class Wiring:
         return adjacency(self.nodes, self.cables)
 
     @cached_property
-    def degrees(self) -> NDArray[np.int64]:
+    def degrees(self) -> Ints:
         return np.bincount(self.cables.ravel(), minlength=self.nodes)
 
     @cached_property
@@ -68,7 +67,7 @@ def adjacency(nodes: int, cables: Indices) -> csr_array:
     return coo_array((np.ones(len(both)), (both[:, 0], both[:, 1])), (nodes, nodes)).tocsr()
 
 
-class _Bench:
+class _Draft:
     """A wiring in the making."""
 
     def __init__(self, network: DirectConnect, seed: int) -> None:
@@ -90,7 +89,7 @@ class _Bench:
                 self.free[end] -= 1
         return np.arange(start, len(self.cables), dtype=np.int32)
 
-    def cluster(self, size: int, order: NDArray[np.int64], spare_ports: bool) -> None:
+    def cluster(self, size: int, order: Ints, spare_ports: bool) -> None:
         """Add a shallow tree of devices, and hang on it the workers with most ports left."""
         workers, ports = self.network.workers, self.network.device_ports
         first = workers + self.devices
@@ -196,12 +195,12 @@ class _Bench:
 
 def conventional(network: DirectConnect, trees: int) -> Wiring:
     """Full trees, and rings on the ports that they leave."""
-    bench = _Bench(network, seed=0)
+    draft = _Draft(network, seed=0)
     for _ in range(trees):
-        bench.cluster(network.tree_devices, np.arange(network.workers), spare_ports=False)
-    bench.add_rings(network.ring_ports(network.ports - trees))
-    bench.pair_leftovers()
-    return bench.wiring()
+        draft.cluster(network.tree_devices, np.arange(network.workers), spare_ports=False)
+    draft.add_rings(network.ring_ports(network.ports - trees))
+    draft.pair_leftovers()
+    return draft.wiring()
 
 
 def bridged(network: DirectConnect, devices: int) -> Wiring | None:
@@ -213,11 +212,11 @@ def bridged(network: DirectConnect, devices: int) -> Wiring | None:
     reach = extra // 2 * (network.device_ports - 2) + 2
     if network.ports - trees != 2 or extra < 2 or 2 * reach > network.workers:
         return None
-    bench = _Bench(network, seed=0)
+    draft = _Draft(network, seed=0)
     for size in [network.tree_devices] * trees + [extra // 2] * 2:
-        bench.cluster(size, np.arange(network.workers), spare_ports=False)
-    bench.bridge([*range(reach)], [*range(reach, 2 * reach)])
-    return bench.wiring()
+        draft.cluster(size, np.arange(network.workers), spare_ports=False)
+    draft.bridge([*range(reach)], [*range(reach, 2 * reach)])
+    return draft.wiring()
 
 
 def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> Wiring | None:
@@ -228,18 +227,18 @@ def clustered(network: DirectConnect, sizes: tuple[int, ...], scatter: bool) -> 
     """
     best, stranded = None, 0
     for seed in range(ATTEMPTS):
-        bench = _Bench(network, seed)
+        draft = _Draft(network, seed)
         # An odd port out is better a device's than a worker's, which would cap the rate at d − 1.
-        bench.ports_to_skip = stranded
+        draft.ports_to_skip = stranded
         for size in sizes:
-            order = bench.random.permutation(network.workers)
+            order = draft.random.permutation(network.workers)
             # A retry shifts the runs of workers, which may have lined up and left the rest out.
             run = np.roll(np.arange(network.workers), order[0] if seed > 1 else 0)
-            bench.cluster(size, order if scatter else run, spare_ports=True)
-        bench.pair_leftovers()
-        wiring = bench.wiring()
+            draft.cluster(size, order if scatter else run, spare_ports=True)
+        draft.pair_leftovers()
+        wiring = draft.wiring()
         if connected_components(wiring.adjacency)[0] == 1:
-            if not bench.free.any():
+            if not draft.free.any():
                 return wiring
-            best, stranded = best or wiring, stranded or int(bench.free.sum() % 2)
+            best, stranded = best or wiring, stranded or int(draft.free.sum() % 2)
     return best

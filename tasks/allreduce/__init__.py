@@ -44,7 +44,7 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="allreduce",
     summary="Time collectives on a cluster network, and plan its wiring.",
-    version=1,
+    version=2,
     reads=_reads,
     optional=("train",),
     also_hashed=_names,

@@ -1,10 +1,12 @@
 """Time the collectives on every network that is asked for, side by side."""
 
+import math
 from collections import defaultdict
 
 import pyarrow as pa
 
 from graphmill.configs import units
+from graphmill.engines.collectives.direct import NAME
 from graphmill.engines.collectives.topology import natural_ranks
 from graphmill.tasks.allreduce import direct, fixed, measured, replay
 from graphmill.tasks.allreduce.study import Study, Time
@@ -39,16 +41,21 @@ def _tables(times: list[Time]) -> list[Table]:
         cells: dict[tuple[int | None, int], dict[str, str]] = defaultdict(dict)
         for time in group:
             cells[time.aggregators, time.bytes][time.algorithm] = units.show_duration(time.seconds)
-        swept = network == direct.NAME
+        # A long sweep is thinned by whole device counts, from the top.
+        counts = list(dict.fromkeys(devices for devices, _ in cells))
+        kept = set(counts[:: -math.ceil(len(cells) / MOST_SHOWN_ROWS)])
         rows: list[list[Cell]] = [
-            [*[devices] * swept, units.show_size(size), *(row.get(name) for name in names)]
+            [devices, units.show_size(size), *(row.get(name) for name in names)]
             for (devices, size), row in cells.items()
+            if devices in kept
         ]
-        stride = -(-len(rows) // MOST_SHOWN_ROWS)
+        columns = ["devices", "size", *names]
+        if network != NAME:
+            columns, rows = columns[1:], [row[1:] for row in rows]
         basis = next(time.basis for time in group if time.algorithm != "lower-bound")
         title = f"{collective} on {network}{f', {ranks} ranks' if ranks else ''} ({basis})"
-        note = "The table `times` has every row." * (stride > 1)
-        tables.append(Table(title, [*["devices"] * swept, "size", *names], rows[::stride], note))
+        note = "The stored table “times” has every row." if len(rows) < len(cells) else ""
+        tables.append(Table(title, columns, rows, note))
     return tables
 
 
@@ -65,6 +72,7 @@ def run(context: Context) -> Result:
     ]
     study.ranks = next(count for count in ranks if count and count > 1)
     networks = [*fixed.named(study), *described]
+    fixed.require_distinct_names(networks)
 
     with context.timed("kernel"):
         if settings.direct_connect:

@@ -3,25 +3,24 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.engines.collectives import plans
 from graphmill.engines.collectives.design import Plan
-from graphmill.engines.collectives.direct import DirectConnect
+from graphmill.engines.collectives.direct import NAME, DirectConnect
 from graphmill.engines.collectives.forecast import exchange
 from graphmill.engines.collectives.planner import ROUNDING, Planner
 from graphmill.engines.collectives.wiring import Wiring
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.allreduce.fixed import diagram
-from graphmill.tasks.allreduce.study import CHART_SIZES, Study, Time, series, size_chart
-from graphmill.tasks.findings import Chart, Table
+from graphmill.tasks.allreduce.study import CHART_SIZES, Study, Time, size_chart
+from graphmill.tasks.findings import Chart, Table, series
 
-NAME = "direct-connect"
 DEFAULT_PORTS, DEFAULT_DEVICE_PORTS = 4, 8
 MOST_CHARTED_WORKERS = 128
 CABLES = pa.schema({"cable": pa.int32(), "a": pa.string(), "b": pa.string()})
+TREES = pa.schema({"tree": pa.int32(), "share": pa.float64(), "cable": pa.int32()})
 
 
 def network_of(study: Study) -> DirectConnect:
@@ -74,17 +73,6 @@ def _counts(study: Study, planner: Planner, reduces: bool) -> tuple[list[int], i
     return counts, chosen
 
 
-def _publish(study: Study, plan: Plan) -> None:
-    study.write("cables", CABLES, plans.cable_rows(plan.wiring))
-    lengths = [len(tree) for tree in plan.packing.trees]
-    columns = {
-        "tree": np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),
-        "share": np.repeat(plan.packing.shares, lengths),
-        "cable": np.concatenate(plan.packing.trees),
-    }
-    study.context.draft.write("trees", pa.table(columns))
-
-
 def _device_chart(planner: Planner, planned: dict[int, float]) -> Chart:
     """The closed forms cost nothing, so they are drawn for counts that were not planned, too."""
     network, size = planner.network, round(planner.size)
@@ -108,12 +96,14 @@ def _device_chart(planner: Planner, planned: dict[int, float]) -> Chart:
 def _size_chart(planner: Planner, devices: int, sizes: Sequence[int]) -> list[Chart]:
     network = planner.network
     sizes = sorted({*sizes, *(CHART_SIZES if network.workers <= MOST_CHARTED_WORKERS else ())})
+    if len(sizes) == 1:
+        return []
     times = {
         size: _baselines(network, size, devices) | {"planned": plan.seconds}
         for size, plan in zip(sizes, planner.retimed(devices, sizes), strict=True)
     }
     note = f"The plan keeps its wiring for {units.show_size(planner.size)} at every size."
-    return [size_chart(f"{NAME} with {devices} devices", times, note)] * (len(sizes) > 1)
+    return [size_chart(f"{NAME} with {devices} devices", times, note)]
 
 
 def _summary(study: Study, planner: Planner, devices: int) -> Table:
@@ -135,7 +125,7 @@ def _summary(study: Study, planner: Planner, devices: int) -> Table:
         title,
         ["devices", "used", "for full trees", "cables", "trees", "hops", "time (simulated)"],
         [[*facts.values(), units.show_duration(plan.seconds)]],
-        "The tables `cables` and `trees` hold it, and the verifier has passed it.",
+        "It passed the verifier, and is stored in the tables “cables” and “trees”.",
     )
 
 
@@ -172,7 +162,8 @@ def plan_network(study: Study) -> None:
             advance(1)
     plan = planner.plan(chosen)
     plans.check(network, chosen, planner.size, plan)
-    _publish(study, plan)
+    study.write("cables", CABLES, plans.cable_rows(plan.wiring))
+    study.write("trees", TREES, plans.tree_rows(plan))
     if sizes:
         study.findings += [_summary(study, planner, chosen), _device_chart(planner, planned)]
         study.findings += _size_chart(planner, chosen, sizes)

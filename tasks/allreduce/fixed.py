@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from graphmill.configs.errors import InputError
 from graphmill.configs.hardware import is_file
 from graphmill.engines.collectives import topology as topologies
+from graphmill.engines.collectives.direct import NAME
 from graphmill.engines.collectives.fixed import FixedNetwork, require_simulable
 from graphmill.engines.collectives.server import cluster
 from graphmill.engines.collectives.topology import Topology
-from graphmill.tasks.allreduce.hardware import read_server, read_topology
-from graphmill.tasks.allreduce.study import CHART_SIZES, Study, Time, size_chart
+from graphmill.tasks.allreduce.study import CHART_SIZES, MEASURED, Study, Time, size_chart
 from graphmill.tasks.findings import Diagram
+from graphmill.tasks.hardware import read_server, read_topology
 
 MOST_CHARTED_RANKS = 16
 MOST_DRAWN_NODES = 128
@@ -19,7 +20,8 @@ MOST_DRAWN_NODES = 128
 def described(study: Study) -> list[Topology]:
     """The topologies that come from files, and so bring their own numbers of ranks."""
     settings, sources = study.settings, study.context.sources
-    found = [read_topology(file, study.bandwidth, study.latency) for file in sources["topologies"]]
+    files = {file.url: file for file in sources["topologies"]}.values()
+    found = [read_topology(file, study.bandwidth, study.latency) for file in files]
     for source in sources["platform"]:
         server, _ = read_server(source)
         hosts = settings.hosts or -(-(settings.ranks or 1) // server.accelerators.count)
@@ -40,9 +42,19 @@ def named(study: Study) -> list[Topology]:
     return [topologies.named(name, study.ranks, study.bandwidth, study.latency) for name in names]
 
 
-def diagram(
-    topology: Topology, note: str = "Second colour: devices that aggregate."
-) -> list[Diagram]:
+def require_distinct_names(networks: Sequence[Topology]) -> None:
+    """A name is all that tells the networks' rows apart."""
+    taken = {NAME, MEASURED}
+    for topology in networks:
+        if topology.name in taken:
+            raise InputError(
+                f"allreduce: the network name {topology.name!r} is taken; set another `name` in "
+                "the topology or platform file"
+            )
+        taken.add(topology.name)
+
+
+def diagram(topology: Topology) -> list[Diagram]:
     if topology.nodes > MOST_DRAWN_NODES:
         return []
     labels = [
@@ -50,7 +62,8 @@ def diagram(
     ]
     labels = [label.replace("accelerator", "acc") for label in labels]
     edges, marked = [(link.a, link.b) for link in topology.links], list(topology.aggregating)
-    return [Diagram(f"Wiring: {topology.name}", labels, edges, note * bool(marked), marked=marked)]
+    note = "Orange devices aggregate." if marked else ""
+    return [Diagram(f"Wiring: {topology.name}", labels, edges, note, marked=marked)]
 
 
 def simulate(study: Study, networks: Sequence[Topology]) -> None:

@@ -5,10 +5,10 @@ import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.engines.collectives.calibration import Measurements, read_measurements
-from graphmill.tasks.allreduce.study import Study, Time
+from graphmill.tasks.allreduce.study import MEASURED, Study, Time
 from graphmill.tasks.findings import Chart
 
-MEASURED = pa.schema({"bytes": pa.int64(), "seconds": pa.float64()})
+MEASUREMENTS = pa.schema({"bytes": pa.int64(), "seconds": pa.float64()})
 HELD_OUT_EVERY = 4
 
 
@@ -29,10 +29,10 @@ def calibrate(study: Study, measured: Measurements) -> None:
             f"the calibration ends at {units.show_size(known[-1])}; larger sizes are extrapolated"
         )
     study.times += [
-        Time("measured", settings.collective, ranks, None, size, "calibrated", seconds)
+        Time(MEASURED, settings.collective, ranks, None, size, "calibrated", seconds)
         for size, seconds in zip(sizes, measured.predict(sizes).tolist(), strict=True)
     ]
-    study.write("measured", MEASURED, zip(known, measured.seconds.tolist(), strict=True))
+    study.write("measured", MEASUREMENTS, zip(known, measured.seconds.tolist(), strict=True))
     note = ""
     if len(known) > HELD_OUT_EVERY:
         error = float(np.median(measured.held_out_errors(HELD_OUT_EVERY)))

@@ -5,11 +5,12 @@ from collections import defaultdict
 import pyarrow as pa
 
 from graphmill.configs import units
+from graphmill.engines.collectives.direct import NAME
 from graphmill.engines.collectives.forecast import Call, Forecast, Step, forecast
 from graphmill.storage.outputs import Output
-from graphmill.tasks.allreduce.direct import NAME, network_of
-from graphmill.tasks.allreduce.study import Study, series
-from graphmill.tasks.findings import Cell, Chart, Table
+from graphmill.tasks.allreduce.direct import network_of
+from graphmill.tasks.allreduce.study import Study
+from graphmill.tasks.findings import Cell, Chart, Table, percent, series
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 FORECAST = pa.schema({name: _TYPES[kind] for name, kind in Forecast.__annotations__.items()})
@@ -36,14 +37,19 @@ def replay(study: Study, recorded: Step) -> None:
             algorithms.setdefault(time.algorithm, {})[time.bytes] = time.seconds
     rows: list[list[Cell]] = []
     for (network, ranks, collective), algorithms in seconds.items():
+        if collective != "allreduce":
+            continue
         step = recorded.on(ranks)
         exchanges = seconds.get((network, ranks, "all-to-all"), {}).values()
         swap = min((step.cost("all-to-all", each.__getitem__) for each in exchanges), default=None)
-        for algorithm, by_size in algorithms.items() if collective == "allreduce" else ():
+        # A calibration times one collective, and half of a step's traffic makes no step time.
+        is_whole = swap is not None or all(call.collective == "allreduce" for call in step.calls)
+        for algorithm, by_size in algorithms.items():
             reduce = step.cost("allreduce", by_size.__getitem__)
             total = step.compute_seconds + reduce + (swap or 0)
-            shown = [each and units.show_duration(each) for each in (reduce, swap, total)]
-            rows.append([network, ranks, algorithm, *shown, step.compute_seconds / total])
+            parts = [each and units.show_duration(each) for each in (reduce, swap)]
+            whole = [units.show_duration(total), percent(step.compute_seconds / total)]
+            rows.append([network, ranks, algorithm, *parts, *(whole if is_whole else (None, None))])
     columns = ["network", "ranks", "algorithm", "allreduce", "all-to-all", "step", "efficiency"]
     if rows:
         study.findings.append(Table("A training step (simulated)", columns, rows, ASSUMED))
@@ -59,9 +65,10 @@ def scale(study: Study, recorded: Step) -> None:
     steps = series((row.algorithm, row.ranks, row.step_seconds) for row in rows)
     shares = series((row.algorithm, row.ranks, row.efficiency) for row in rows)
     note = (
-        f"{ASSUMED} Aggregation trees have a full tree on every port; halving-doubling, a switch."
+        "Efficiency is the share of a step spent computing. Aggregation trees have a full tree on "
+        "every port; halving-doubling goes through a switch."
     )
     study.findings += [
-        Chart("Step time (simulated)", "ranks", "seconds", steps, note, log_x=True, log_y=True),
+        Chart("Step time (simulated)", "ranks", "seconds", steps, ASSUMED, log_x=True, log_y=True),
         Chart("Scaling efficiency (simulated)", "ranks", "efficiency", shares, note, log_x=True),
     ]

@@ -10,10 +10,11 @@ from graphmill.configs import units
 from graphmill.configs.allreduce import AllreduceSettings
 from graphmill.engines.collectives.forecast import Step
 from graphmill.tasks.context import Context
-from graphmill.tasks.findings import Chart, Finding
+from graphmill.tasks.findings import Chart, Finding, series
 
 DEFAULT_BYTES = 64 << 20
 CHART_SIZES = tuple(1 << power for power in range(10, 31, 2))
+MEASURED = "measured"
 BASES = {"lower-bound": "bound", "calibrated": "interpolated from measurements"}
 
 
@@ -36,7 +37,7 @@ class Study:
     context: Context
     ranks: int
     step: Step | None
-    """Training's step, as it would be on `ranks`."""
+    """Training's step, as it was recorded."""
     times: list[Time] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     metrics: dict[str, Any] = field(default_factory=dict)
@@ -67,26 +68,8 @@ class Study:
         return {name: sorted(each) for name, each in sent.items()} or {collective: [*otherwise]}
 
     def write(self, name: str, schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> None:
-        write_rows(self.context, name, schema, rows)
-
-
-def write_rows(
-    context: Context, name: str, schema: pa.Schema, rows: Iterable[Sequence[Any]]
-) -> None:
-    named = [dict(zip(schema.names, row, strict=True)) for row in rows]
-    context.draft.write(name, pa.Table.from_pylist(named, schema))
-
-
-def series(
-    points: Iterable[tuple[str, float, float]],
-) -> dict[str, tuple[list[float], list[float]]]:
-    """A chart's series from (name, x, y)."""
-    lines: dict[str, tuple[list[float], list[float]]] = {}
-    for name, x, y in points:
-        xs, ys = lines.setdefault(name, ([], []))
-        xs.append(x)
-        ys.append(y)
-    return lines
+        columns = [*zip(*rows, strict=True)] or [()] * len(schema)
+        self.context.draft.write(name, pa.table(columns, schema=schema))
 
 
 def size_chart(title: str, times: Mapping[int, Mapping[str, float]], note: str = "") -> Chart:

@@ -47,7 +47,7 @@ def _skip(request: Request) -> str | None:
     if own.run or own.embedding_bytes or own.dense_bytes:
         return None
     if trained := request.inputs.get("train"):
-        wanted = request.command or trained.metrics["embedding_bytes"]
+        wanted = request.command == "place" or trained.metrics["embedding_bytes"]
         return None if wanted else "the model has no embedding tables to place"
     if request.settings.load.graph:
         return "nothing was trained, so there is no model to place; set place.embedding_bytes"
@@ -57,7 +57,7 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="place",
     summary="Compare embedding tables in accelerator memory, in host memory, and split by heat.",
-    version=1,
+    version=2,
     reads=_reads,
     optional=("train",),
     also_hashed=trained_sizes,

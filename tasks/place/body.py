@@ -1,20 +1,19 @@
 """Compare the placements of a model on a platform, and name the best."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.engines.collectives import placement as engine
 from graphmill.engines.collectives.placement import Model, Placement, Placer
-from graphmill.tasks.allreduce.hardware import read_server
-from graphmill.tasks.allreduce.study import series, write_rows
 from graphmill.tasks.context import Context
-from graphmill.tasks.findings import Cell, Chart, Finding, Table
+from graphmill.tasks.findings import Cell, Chart, Finding, Table, percent, series
+from graphmill.tasks.hardware import read_server
 from graphmill.tasks.place import trained_sizes
 from graphmill.tasks.stage import Result
 
-DEFAULT_BATCH, READ_BYTES_A_SAMPLE, DEFAULT_SKEW = 65_536, 4096, 0.8
+DEFAULT_BATCH, READ_BYTES_PER_SAMPLE, DEFAULT_SKEW = 65_536, 4096, 0.8
 PLACEMENTS = pa.schema(
     {
         "placement": pa.string(),
@@ -40,15 +39,22 @@ def _model(context: Context) -> Model:
     return Model(
         embedding_bytes=size(settings.embedding_bytes, "embedding_bytes"),
         dense_bytes=size(settings.dense_bytes, "dense_bytes"),
-        read_bytes=size(settings.read_bytes, "embedding_read_bytes", batch * READ_BYTES_A_SAMPLE),
+        read_bytes=size(settings.read_bytes, "embedding_read_bytes", batch * READ_BYTES_PER_SAMPLE),
         batch=batch,
         heat=heat or engine.power_law_heat(settings.skew or DEFAULT_SKEW),
     )
 
 
-def _row(each: Placement) -> tuple[Cell, ...]:
-    facts = (each.hot_share, each.step_seconds, each.watts, each.bottleneck, each.shortfall)
-    return each.name, not each.shortfall, *facts
+def _row(each: Placement) -> dict[str, Cell]:
+    return {
+        "placement": each.name,
+        "fits": not each.shortfall,
+        "hot_share": each.hot_share,
+        "step_seconds": each.step_seconds,
+        "power_watts": each.watts,
+        "bottleneck": each.bottleneck,
+        "shortfall": each.shortfall,
+    }
 
 
 def _verdict(placer: Placer, best: Placement | None, needed: int | None) -> str:
@@ -57,15 +63,17 @@ def _verdict(placer: Placer, best: Placement | None, needed: int | None) -> str:
         return f"The model does not fit: {remedy}."
     if not placer.model.embedding_bytes:
         return "The model has no embedding tables, so only its dense part is placed."
-    split = f"the hottest {best.hot_share:.0%} of the rows in accelerator memory, the rest on hosts"
-    return f"Best: {split if best.name == 'split' else f'all tables in {best.name} memory'}."
+    if best.name != "split":
+        return f"Best: all tables in {best.name} memory."
+    hot = percent(best.hot_share)
+    return f"Best: the hottest {hot} of the rows in accelerator memory, the rest on hosts."
 
 
 def _comparison(placer: Placer, choices: Sequence[Placement], note: str) -> Table:
     rows: list[list[Cell]] = [
         [
             each.name,
-            f"{each.hot_share:.0%}",
+            percent(each.hot_share),
             not each.shortfall,
             each.step_seconds and units.show_duration(each.step_seconds),
             None if each.shortfall else f"{each.watts / 1000:.3g} kW",
@@ -81,19 +89,19 @@ def _comparison(placer: Placer, choices: Sequence[Placement], note: str) -> Tabl
     return Table(title, ["placement", "hot rows", "fits", "step", "power", "limit"], rows, note)
 
 
-def _charts(placer: Placer, choices: Sequence[Placement], best: Placement) -> list[Finding]:
-    parts = {best.name: (list(best.seconds), list(best.seconds.values()))}
-    charts: list[Finding] = [
-        Chart("Where a step goes (simulated)", "", "seconds", parts, kind="bar")
-    ]
+def _details(placer: Placer, choices: Sequence[Placement], best: Placement) -> Iterator[Finding]:
+    if step := best.step_seconds:
+        rows = [
+            [part, units.show_duration(s), percent(s / step)] for part, s in best.seconds.items()
+        ]
+        yield Table("The parts of the best step (simulated)", ["part", "time", "share"], rows)
     if placer.model.embedding_bytes:
         ordered = sorted([*choices[:2], *placer.splits()], key=lambda each: each.hot_share)
-        curve = series(("step", e.hot_share, e.step_seconds) for e in ordered if e.step_seconds)
-        title = "Step time against the split, where it fits (simulated)"
-        charts += [Chart(title, "share of rows in accelerator memory", "seconds", curve)] * bool(
-            curve
-        )
-    return charts
+        if curve := series(
+            ("step", e.hot_share, e.step_seconds) for e in ordered if e.step_seconds
+        ):
+            title = "Step time against the split, where it fits (simulated)"
+            yield Chart(title, "share of rows in accelerator memory", "seconds", curve)
 
 
 def run(context: Context) -> Result:
@@ -106,7 +114,7 @@ def run(context: Context) -> Result:
         placer = Placer(server, settings.hosts, model)
         choices = placer.compare()
     best, needed = engine.fastest(choices), engine.hosts_needed(server, model)
-    write_rows(context, "placements", PLACEMENTS, map(_row, choices))
+    context.draft.write("placements", pa.Table.from_pylist([*map(_row, choices)], PLACEMENTS))
     metrics = {
         "fits": best is not None,
         "step_seconds": best and best.step_seconds,
@@ -126,9 +134,10 @@ def run(context: Context) -> Result:
         "assumed": assumed,
     }
     note = _verdict(placer, best, needed)
-    note += f" {len(assumed)} of the platform's figures are assumed." * bool(assumed)
+    if assumed:
+        note += f" {len(assumed)} of the platform's figures are assumed."
     findings = [
         _comparison(placer, choices, note),
-        *(_charts(placer, choices, best) if best else ()),
+        *(_details(placer, choices, best) if best else ()),
     ]
     return Result(metrics, findings)

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphmill.configs.errors import InputError
+from graphmill.tasks.outcome import findings_of
 
 RACK = """\
 workers: 4
@@ -81,6 +82,7 @@ def test_topology_names_are_in_the_key(run_stage):
     ("old", "new", "words"),
     [
         ("[w1, top], ", "", "disconnected: no path joins w0 and w1"),
+        ("[top]", "[top, idle]", "disconnected: no path joins w0 and idle"),
         ("[w1, top]", "[w1, tip]", "link 2 ends at tip"),
         ("[w1, top]", "[w1]", r"links\.2: a link is"),
         ("1GB/s", "quick", "line 3: bandwidth: cannot read 'quick'"),
@@ -91,6 +93,19 @@ def test_bad_topology_files(run_stage, tmp_path, old, new, words):
     (file := tmp_path / "rack.yaml").write_text(RACK.replace(old, new))
     with pytest.raises(InputError, match=rf"rack\.yaml.*{words}"):
         run_stage("allreduce", allreduce={"topologies": [file]})
+
+
+def test_two_networks_may_not_share_a_name(run_stage, tmp_path):
+    (file := tmp_path / "ring.yaml").write_text(RACK)
+    with pytest.raises(InputError, match="name 'ring' is taken"):
+        run_stage("allreduce", allreduce={"topologies": ["ring", file]})
+
+
+def test_a_long_sweep_shows_every_size_of_its_top_count(run_stage):
+    asked = {"ranks": 2, "aggregators": "0..29", "bytes": ["1KiB", "1GiB"]}
+    shown = findings_of(run_stage("allreduce", allreduce=asked).output)[0]
+    assert len(shown.rows) < 60
+    assert [row[:2] for row in shown.rows[-2:]] == [[29, "1 KiB"], [29, "1 GiB"]]
 
 
 def test_a_target(run_stage):

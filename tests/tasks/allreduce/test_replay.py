@@ -37,6 +37,13 @@ def test_recorded_traffic_is_replayed_and_the_model_placed(run_stage, tmp_path):
     assert all("simulated" in title for title in titles if title.startswith(("Time", "Step")))
     assert "A training step (simulated)" in titles
 
+    # Measured allreduces say nothing of the all-to-alls, so they give no step time.
+    (measured := tmp_path / "nccl.csv").write_text("bytes,time_us\n1,10\n1000000,10\n")
+    found = findings_of(run_stage("allreduce", **job, allreduce={"calibrate": measured}).output)
+    (row,) = next(each.rows for each in found if each.title.startswith("A training step"))
+    assert row[3].endswith("µs")
+    assert row[4:] == [None] * 3
+
     placed = run_stage("place", **job)
     assert (placed.metrics["embedding_bytes"], placed.metrics["batch"]) == (240 * 4 * 4, 240)
     assert placed.metrics["dense_bytes"] == trained.metrics["dense_bytes"]

@@ -39,7 +39,7 @@ def read_server(
         flops=module.flops,
         cpu_idle_power=cpus.idle_power,
         pcie_switches=pcie.switches,
-        cpus_a_switch=pcie.cpus_each,
+        cpus_per_switch=pcie.cpus_each,
         pcie_linked=pcie.linked,
         pcie_bandwidth=pcie.bandwidth,
         nics=nics.count,

@@ -1,0 +1,9 @@
+"""Short names for the kinds of array."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Ints = NDArray[np.int64]
