@@ -54,12 +54,6 @@ class Tocab:
         bases = np.arange(0, self.vertices, self.range_vertices, dtype=np.uint32)
         return np.repeat(np.tile(bases, self.blocks), np.diff(self.tile_rows)) + self.rows
 
-    def column_vertices(self) -> NDArray[np.uint32]:
-        """The vertex of each column."""
-        bases = np.arange(0, self.vertices, self.block_vertices, dtype=np.uint32)
-        arcs = np.diff(self.tile_arcs[:: max(self.ranges, 1)])
-        return np.repeat(bases, arcs) + (self.columns & np.uint32(LOCAL_MASK))
-
 
 def pull_layout(
     graph: Graph,

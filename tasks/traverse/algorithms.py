@@ -13,7 +13,7 @@ from graphmill.tasks.clock import Clock
 from graphmill.tasks.gpu import cugraph_calls
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.tables import vertex_name
-from graphmill.tasks.traverse import placement
+from graphmill.tasks.traverse import solvers
 from graphmill.tasks.traverse.job import Answer, Job
 
 # A progress bar for less work than this, in arcs visited, would only flicker.
@@ -65,7 +65,7 @@ def _pagerank(job: Job, threads: int, listener: Listener, spread: Any) -> Answer
         )
         return Answer(values, clock.seconds, _progress(*facts), route=job.route)
     with clock.timed("prepare"):
-        stepper, route = placement.stepper(job, walk, threads)
+        stepper, route = solvers.stepper(job, walk, threads)
     if graph.arcs * walk.expected_iterations < _WORTH_A_BAR:
         listener = Listener()
     with listener.progress("PageRank", 1.0) as advance, clock.timed("kernel"):
@@ -86,7 +86,7 @@ def _bfs(job: Job, threads: int, spread: Any) -> Answer:
             depths = cugraph_calls.bfs(graph, job.source, spread)
     else:
         with clock.timed("prepare"):
-            search, route = placement.search(job, threads)
+            search, route = solvers.search(job, threads)
         with clock.timed("kernel"):
             depths = search.run(job.source).depths.astype(np.int64)
         blocking = search.blocking

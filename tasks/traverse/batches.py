@@ -14,7 +14,7 @@ from graphmill.tasks.clock import Clock
 from graphmill.tasks.context import Context
 from graphmill.tasks.gpu.cugraph_calls import CugraphDependencies
 from graphmill.tasks.pool import Pool
-from graphmill.tasks.traverse import placement
+from graphmill.tasks.traverse import solvers
 from graphmill.tasks.traverse.job import Answer, Job, Route
 
 # Work is counted in arcs. Below this much, threads here finish before workers could start.
@@ -47,7 +47,7 @@ class _Ready(NamedTuple):
 
 
 # A worker keeps its layouts from one batch to the next.
-_prepared: list[tuple[_Share, placement.AnyDependencies, Route]] = []
+_prepared: list[tuple[_Share, solvers.AnyDependencies, Route]] = []
 # Layouts have working buffers, and a scheduler's worker may run several tasks at once.
 _in_use = threading.Lock()
 
@@ -115,10 +115,10 @@ def _restore(checkpoints: Checkpoints, vertices: int) -> tuple[int, Sums]:
     return int(numbers[-1]), numbers[:-1].copy()
 
 
-def _dependencies(share: _Share) -> tuple[placement.AnyDependencies, Route]:
+def _dependencies(share: _Share) -> tuple[solvers.AnyDependencies, Route]:
     if not _prepared or _prepared[0][0] != share:
         _prepared.clear()
-        _prepared.append((share, *placement.dependencies(share.job, share.sources, share.threads)))
+        _prepared.append((share, *solvers.dependencies(share.job, share.sources, share.threads)))
     return _prepared[0][1:]
 
 

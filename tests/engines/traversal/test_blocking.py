@@ -6,7 +6,7 @@ from graphmill.engines.graph import Graph
 from graphmill.engines.traversal import costs
 from graphmill.engines.traversal.blocking import Plan, csr_bytes
 from graphmill.engines.traversal.caches import Caches, read_caches
-from graphmill.engines.traversal.layouts import pull_layout, push_layout
+from graphmill.engines.traversal.layouts import LOCAL_MASK, pull_layout, push_layout
 from graphmill.engines.traversal.tiles import MAX_BLOCKS
 from tests.engines.traversal.graphs import BLOCKINGS, grid, random_graph, to_scipy
 
@@ -35,9 +35,10 @@ def test_a_layout_holds_every_arc_once_in_its_own_tile(build):
     graph = random_graph(1, vertices=75, edges=600, weights=np.arange(1.0, 50))
     layout = build(graph, 16, range_vertices=8)
     lengths = np.diff(layout.row_offsets())
-    rows, columns = np.repeat(layout.row_vertices(), lengths), layout.column_vertices()
+    rows = np.repeat(layout.row_vertices(), lengths)
     assert (layout.blocks, layout.ranges) == (5, 10)
     tiles = np.repeat(np.arange(50), np.diff(layout.tile_arcs))
+    columns = tiles // 10 * 16 + (layout.columns & LOCAL_MASK)
     assert np.array_equal(tiles, columns // 16 * 10 + rows // 8)
     src, dst = (columns, rows) if build is pull_layout else (rows, columns)
     order = np.lexsort((dst, src))

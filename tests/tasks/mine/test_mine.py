@@ -99,7 +99,7 @@ def test_direction_is_ignored_with_a_warning(run_stage, graph):
 @pytest.mark.parametrize(("vertices", "size"), [(90, 45), (150, 75), (270, 135)])
 def test_a_huge_count_is_stored_exactly(run_stage, tmp_path, vertices, size):
     file = write_csv(tmp_path / "all.csv", ["src", "dst"], combinations(range(vertices), 2))
-    result = run_stage("mine", file, mine={"patterns": [f"{size}-clique"]})
+    result = run_stage("mine", file, mine={"patterns": [f"{size}-clique"]}, cluster={"workers": 1})
     assert result.metrics["counts"] == {f"{size}-clique": comb(vertices, size)}
     assert int(rows(result, "counts")[0]["count"]) == comb(vertices, size)
 

@@ -21,12 +21,12 @@ AnyDependencies = Dependencies | CudaDependencies | CugraphDependencies
 
 def stepper(job: Job, walk: Walk, threads: int) -> tuple[Stepper, Route]:
     plan = job.plan(threads)
-    return _place(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
+    return _built(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
 
 
 def search(job: Job, threads: int) -> tuple[Search | CudaSearch, Route]:
     graph, plan = job.graph(), job.plan(threads)
-    return _place(job, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
+    return _built(job, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
 
 
 def dependencies(job: Job, sources: int, threads: int) -> tuple[AnyDependencies, Route]:
@@ -34,14 +34,14 @@ def dependencies(job: Job, sources: int, threads: int) -> tuple[AnyDependencies,
     graph, plan = job.graph(weights=weighted), job.plan(threads)
     if job.route == "cugraph":
         return CugraphDependencies.checked(graph), job.route
-    return _place(
+    return _built(
         job,
         lambda gpu: CudaDependencies(graph, sources, plan, gpu),
         lambda: Dependencies(graph, sources, plan, weighted=weighted),
     )
 
 
-def _place(
+def _built(
     job: Job, on_gpu: Callable[[cuda.Device], OnGpu], on_cpu: Callable[[], OnCpu]
 ) -> tuple[OnGpu | OnCpu, Route]:
     """A graph that does not fit the GPU still gets its answer. The stage then warns."""
