@@ -29,14 +29,17 @@ def counts(job: Job, totals: Mapping[str, int], labels: Labels | None) -> Iterat
     motifs = [answer for answer in job.answers if answer.name.startswith(MOTIF)]
     if patterns:
         rows: list[list[Cell]] = [[a.name, _kind(a), totals[a.name]] for a in patterns]
-        yield Table("Pattern counts", ("pattern", "matched as", "count"), rows)
+        loose = not all(answer.induced for answer in patterns)
+        note = "An edge-induced match may have further edges among its vertices." if loose else ""
+        yield Table("Pattern counts", ("pattern", "matched as", "count"), rows, note)
     if motifs:
         whole = max(sum(totals[answer.name] for answer in motifs), 1)
         rows = [
             [a.name.removeprefix(MOTIF), totals[a.name], totals[a.name] / whole] for a in motifs
         ]
         title = f"Connected induced subgraphs of {motifs[0].pattern.size} vertices"
-        yield Table(title, ("motif", "count", "share"), rows)
+        note = "A set of vertices counts once, as the shape that all its edges form."
+        yield Table(title, ("motif", "count", "share"), rows, note)
     for answer in job.answers[:_MOST_DIAGRAMS]:
         if answer.pattern.size <= MAX_VERTICES:
             yield _diagram(answer.name, answer.pattern, labels, f"{totals[answer.name]:,} matches")

@@ -68,7 +68,7 @@ def degree_findings(degrees: Sequence[Degrees]) -> list[Finding]:
         (each.mean, each.median, each.largest, each.largest_vertex, int(each.histogram[0]))
         for each in degrees
     ]
-    names = ("mean", "median", "largest", "its vertex", "vertices with 0")
+    names = ("mean", "median", "largest", "its vertex", "vertices with none")
     rows = [
         [name, *(value if isinstance(value, str) else f"{round(value, 1):,.12g}" for value in row)]
         for name, *row in zip(names, *facts, strict=True)

@@ -54,7 +54,9 @@ def _whole(heading: str, summary: str, output: Output, more: Sequence[Finding] =
 
 def _classifier(trained: Output) -> Section:
     whole = _whole("The classifier", summaries.classifier(trained), trained)
-    return replace(whole, shown=[f for f in whole.shown if isinstance(f, Table) and f.headline])
+    return replace(
+        whole, shown=[f for f in whole.shown if isinstance(f, Table) and not _is_traffic(f)]
+    )
 
 
 def _partitioning(partition: Output, approximate: Output | None) -> Section:
@@ -69,9 +71,13 @@ def _partitioning(partition: Output, approximate: Output | None) -> Section:
 def _training(trained: Output) -> Section:
     found = findings_of(trained)
     curves = [each for each in found if not isinstance(each, Table)]
-    sent = [each for each in found if isinstance(each, Table) and not each.headline]
+    sent = [each for each in found if _is_traffic(each)]
     summary = summaries.training(trained)
     return Section("training", "Training", summary, (), curves, sent, "What the workers send")
+
+
+def _is_traffic(finding: Finding) -> bool:
+    return isinstance(finding, Table) and "collective" in finding.columns
 
 
 def _network(planned: Output) -> Section:

@@ -1,13 +1,16 @@
 """The findings in a few words: the tiles at the top, and the sentence that opens a section."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
+from graphmill.configs.times import show_moment
 from graphmill.configs.units import show_duration, show_size
 from graphmill.storage.outputs import Output
 from graphmill.tasks.findings import cell_text, percent
 from graphmill.tasks.report.degrees import Degrees
 
 _PATTERN_TILES = 2
+_LIMITS = {"since": "since", "until": "before"}
 _NETWORKS = {"ring": "joined in rings", "aggregation-tree": "with aggregation in the network"}
 
 
@@ -36,10 +39,14 @@ def graph(loaded: Output, degrees: Sequence[Degrees]) -> str:
     )
     for each in degrees:
         text += f" The mean {each.kind} is {each.mean:,.1f}, and the largest {each.largest:,}."
-    window = found.get("window") or {}
-    if window.get("oldest"):
+    window = {
+        end: show_moment(datetime.fromisoformat(moment))
+        for end, moment in found.get("window", {}).items()
+        if moment
+    }
+    if "oldest" in window:
         text += f" The edges date from {window['oldest']} to {window['newest']}."
-    if limits := [f"{end} {window[end]}" for end in ("since", "until") if window.get(end)]:
+    if limits := [f"{word} {window[end]}" for end, word in _LIMITS.items() if end in window]:
         text += f" Only edges {' and '.join(limits)} were read."
     return text
 
@@ -72,7 +79,7 @@ def partitioning(partition: Output, approximate: Output | None) -> str:
         return text
     name, rows = approximate.metrics["approximation"], approximate.metrics["rows_ratio"]
     if name == "none":
-        return f"{text} Training ignores those edges."
+        return f"{text} The model does not see those edges."
     return f"{text} The {name} approximation stands in for them with {percent(rows - 1)} more rows."
 
 

@@ -68,7 +68,7 @@ def _components(job: Job, answer: Answer) -> Iterator[Finding]:
     ]
     note = "The graph is connected."
     if len(sizes) > 1:
-        note = f"{len(sizes):,} components, {np.count_nonzero(sizes == 1):,} of them of one vertex."
+        note = f"{len(sizes):,} components. Isolated vertices: {np.count_nonzero(sizes == 1):,}."
     if job.loaded.metrics["directed"]:
         note += " Direction is ignored."
     yield Table("Largest components", ["component", "vertices", "share", "a member"], rows, note)

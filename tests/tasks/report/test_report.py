@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphmill.tasks.findings import Diagram, decode
-from graphmill.tasks.report import figures
+from graphmill.tasks.report import figures, summaries
 from graphmill.tasks.report.degrees import degrees_of
 from tests.support.jobs import write_job
 
@@ -64,15 +64,19 @@ def write_edges(folder, edges):
     return folder / "g.parquet"
 
 
-def test_a_trained_graph_gives_one_file_with_the_findings_first(run_stage, tmp_path):
+@pytest.fixture
+def job(tmp_path):
     folder = write_job(tmp_path / "job").parent
-    job = {
+    return {
         "graph": folder / "edges.csv",
         "load": {"nodes": folder / "nodes.parquet"},
         "cluster": {"workers": 1},
         "mine": {"patterns": ["triangle"]},
         "train": {"epochs": 3, "hidden": 8},
     }
+
+
+def test_a_trained_graph_gives_one_file_with_the_findings_first(run_stage, job):
     result = run_stage("report", **job)
     page = Page(result)
     order = ["load", "traverse", "mine", "train", "partition", "training", "allreduce", "run"]
@@ -83,7 +87,7 @@ def test_a_trained_graph_gives_one_file_with_the_findings_first(run_stage, tmp_p
 
     vertices = result.table("vertices").to_pylist()
     parts = {str(row["id"]): row["part"] for row in vertices}
-    lines = (folder / "edges.csv").read_text().splitlines()[1:]
+    lines = job["graph"].read_text().splitlines()[1:]
     graph = nx.Graph([ends for line in lines if len(set(ends := line.split(",")[:2])) == 2])
     cut = mean(parts[a] != parts[b] for a, b in graph.edges)
     tested = [row for row in vertices if row["split"] == "test"]
@@ -96,6 +100,26 @@ def test_a_trained_graph_gives_one_file_with_the_findings_first(run_stage, tmp_p
     best = min(rings, key=lambda row: row["step_seconds"])
     assert re.search(rf"Simulated [^<]* on {best['ranks']:,} workers joined in rings", page.source)
     assert ["place", "the model has no embedding tables to place"] in page.rows
+
+
+def test_average_precision_replaces_accuracy(run_stage, job):
+    sought = pq.read_table(job["load"]["nodes"])["label"].drop_null()[0].as_py()
+    job["train"]["positive"] = str(sought)
+    trained = run_stage("train", **job)
+    ranked = trained.table("predictions").sort_by("rank").to_pylist()
+    hits = [row["label"] == sought for row in ranked if row["split"] == "test"]
+    precision = mean(mean(hits[: at + 1]) for at, hit in enumerate(hits) if hit)
+    tiles = summaries.tiles({"load": run_stage("load", **job).output, "train": trained.output})
+    assert list(tiles.items())[2:] == [("test average precision", f"{precision:.1%}")]
+    assert f"chance gives about {mean(hits):.1%}" in summaries.classifier(trained.output)
+
+
+def test_the_window_is_told(run_stage, tmp_path):
+    days = "".join(f"{day},{day + 1},2024-05-0{day}\n" for day in range(1, 6))
+    (file := tmp_path / "g.csv").write_text(f"src,dst,at\n{days}")
+    loaded = run_stage("load", file, load={"time": "at", "until": "2024-05-04"})
+    told = summaries.graph(loaded.output, [])
+    assert re.search("3 edges.* from 2024-05-01 .* to 2024-05-03 .* before 2024-05-04", told)
 
 
 def test_users_text_stays_text(run_stage, tmp_path):
