@@ -1,10 +1,12 @@
 """Settings of the load stage."""
 
-from typing import Literal, Self
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from graphmill.configs.base import StageSection, option
+from graphmill.configs.times import Window, age, moment, show_moment
 
 Format = Literal[
     "edgelist",
@@ -57,6 +59,29 @@ class LoadSettings(StageSection):
         "What a repeated edge weighs: its first weight (the default), their sum, the smallest, "
         "or how often it occurs.",
     )
+    time: str | None = option(
+        None,
+        "The column of times: a name, a number from 1, or the key of the Hive folders.",
+        metavar="COL",
+    )
+    since: str | None = option(
+        None, "Leave out earlier edges: a date, a time, or an age such as 30d.", metavar="T"
+    )
+    until: str | None = option(
+        None, "Leave out edges of this moment and later; also 'now' or 'today'.", metavar="T"
+    )
+    max_age: str | None = option(
+        None,
+        "Fail if the newest edge is older than this, such as 36h.",
+        metavar="AGE",
+        hashed=False,
+    )
+    partition_key: str | None = option(
+        None,
+        "The Hive key whose folders are skipped outside the window, or 'none'. By default the "
+        "time column's name, date, dt, ds, day or year.",
+        metavar="KEY",
+    )
     header: bool | None = option(
         None,
         "Whether an edge list starts with column names. By default its content decides.",
@@ -80,6 +105,11 @@ class LoadSettings(StageSection):
     )
     id_column: str | None = option(None, "The node table's column of ids.", metavar="COL")
     label_column: str | None = option(None, "The node table's column of labels.", metavar="COL")
+    default_label: str | None = option(
+        None,
+        "The label of every row of a node table that has no label column, such as a list of ids.",
+        metavar="LABEL",
+    )
     features: list[str] | None = option(
         None,
         "The node table's feature columns, separated by commas, or 'none'. By default the list "
@@ -94,6 +124,50 @@ class LoadSettings(StageSection):
     def wants_weights(self) -> bool:
         """Whether to read the weights that a format holds."""
         return (self.weight or "").lower() != "none" and self.duplicates != "count"
+
+    @property
+    def window(self) -> Window:
+        now = datetime.now(UTC).replace(microsecond=0)
+        return Window(*(moment(end, now) if end else None for end in (self.since, self.until)))
+
+    def fixed_window(self) -> dict[str, str]:
+        """`since` and `until` as they stand now, so that they no longer move with the clock."""
+        return {name: end.isoformat() for name, end in vars(self.window).items() if end}
+
+    @field_validator("since", "until", "max_age", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        """Python's own dates and ages are welcome too."""
+        if hasattr(value, "total_seconds"):
+            return f"{value.total_seconds():f}s"
+        return value.isoformat() if hasattr(value, "isoformat") else value
+
+    @field_validator("since", "until")
+    @classmethod
+    def _is_a_moment(cls, text: str | None) -> str | None:
+        if text is not None:
+            moment(text, datetime.now(UTC))
+        return text
+
+    @field_validator("max_age")
+    @classmethod
+    def _is_an_age(cls, text: str | None) -> str | None:
+        if text is not None:
+            age(text)
+        return text
+
+    @model_validator(mode="after")
+    def _window_has_times(self) -> Self:
+        for name in ("since", "until", "max_age", "partition_key"):
+            if self.time is None and getattr(self, name) is not None:
+                raise ValueError(f"--{name.replace('_', '-')} needs the edges' times: give --time")
+        since, until = self.window.since, self.window.until
+        if since and until and since >= until:
+            raise ValueError(
+                f"the window is empty: since is {show_moment(since)}, and until is "
+                f"{show_moment(until)}; an age counts back from now"
+            )
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

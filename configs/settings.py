@@ -1,8 +1,8 @@
 """All the settings of a run: a section a stage, and what the stages share."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from graphmill.configs.allreduce import AllreduceSettings
 from graphmill.configs.approximate import ApproximateSettings
@@ -14,6 +14,7 @@ from graphmill.configs.mine import MineSettings
 from graphmill.configs.notify import NotifySettings
 from graphmill.configs.partition import PartitionSettings
 from graphmill.configs.place import PlaceSettings
+from graphmill.configs.predict import PredictSettings
 from graphmill.configs.train import TrainSettings
 from graphmill.configs.traverse import TraverseSettings
 
@@ -39,6 +40,9 @@ class Settings(Section):
         ApproximateSettings, "Approximate", "What each part keeps of the others."
     )
     train: TrainSettings = _section(TrainSettings, "Train", "The node classifier.")
+    predict: PredictSettings = _section(
+        PredictSettings, "Predict", "A saved model, to apply in place of training."
+    )
     allreduce: AllreduceSettings = _section(
         AllreduceSettings, "Allreduce", "The network on which training is forecast."
     )
@@ -59,7 +63,18 @@ class Settings(Section):
         metavar="DIR",
         path=True,
     )
+    csv: bool = option(False, "Also write each table in the output folder as CSV.")
     seed: int = option(0, "Seed of everything random.", ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _csv_needs_a_folder(self) -> Self:
+        if self.csv and self.output is None:
+            raise ValueError("--csv needs a folder to write to: give --output")
+        return self
+
+    def at_start(self) -> "Settings":
+        """As a run keeps them: a window such as `30d` is fixed where it stands now."""
+        return self.changed("load", **self.load.fixed_window())
 
     def changed(self, section: str, **values: Any) -> "Settings":
         """A copy with some of one section's settings replaced."""

@@ -59,6 +59,10 @@ def settings_of(parameters: Mapping[str, Any], changes: Iterable[str]) -> Settin
     return settings
 
 
+def _recorded(run: Run) -> Settings:
+    return read_settings(None, run.settings)
+
+
 @dataclass
 class Branch:
     """Stages that run under the same settings. A `label` tells them from another branch's."""
@@ -80,7 +84,7 @@ class Execution:
         self._errors: dict[str, Exception] = {}
         self._current = ""
         crashes.sweep(self._runs)
-        self.run = self._record(flow, settings)
+        self.run, settings = self._record(flow, settings)
         runner = Runner(settings, self._store, self._cluster, self._claim, force)
         self.main = Branch(runner)
 
@@ -115,10 +119,16 @@ class Execution:
         """Run the targets and what they need. A failed stage holds back only its dependants."""
         if "load" not in branch.states:
             self._submit(branch, "load")
-        if "load" in branch.runner.outcomes:
-            for name in branch.runner.plan(targets):
-                if name not in branch.states:
-                    self._submit(branch, name)
+        if "load" not in branch.runner.outcomes:
+            return
+        try:
+            needed = branch.runner.plan(targets)
+        except InputError as error:
+            self.fail("planning", error)
+            return
+        for name in needed:
+            if name not in branch.states:
+                self._submit(branch, name)
 
     def finish(self, comparison: Comparison | None = None) -> State[Any]:
         """Export the results, record the end, and give the flow's final state."""
@@ -126,7 +136,7 @@ class Execution:
         results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
         if settings.output and not self._errors:
             try:
-                export(results.values(), Location.of(settings.output))
+                export(results.values(), Location.of(settings.output), settings.csv)
             except (InputError, OSError) as error:
                 self.fail("output", error)
         self._end("failed" if self._errors else "completed")
@@ -142,21 +152,26 @@ class Execution:
         get_run_logger().info("%s", where)
         return Completed(message=where)
 
-    def _record(self, flow: str, settings: Settings) -> Run:
-        """The run that is resumed, or retried from the UI, or else a new one."""
+    def _record(self, flow: str, settings: Settings) -> tuple[Run, Settings]:
+        """The run that is resumed, or retried from the UI, or else a new one; and its settings."""
         flow_run, count = runtime.flow_run.id, runtime.flow_run.run_count
         earlier = self._caller.resumed
         if earlier is None and count > 1:
             earlier = next((run for run in self._runs.all() if run.flow_run == flow_run), None)
+            # Prefect hands a retry the window as it was written, not as it was fixed.
+            if earlier and settings.load.window:
+                settings = settings.changed("load", **_recorded(earlier).load.fixed_window())
+        settings = settings.at_start()
         run = Run(flow, settings.model_dump(mode="json"), lease=self._lease.name)
         run.flow_run, run.attempt = flow_run, count
         if earlier is not None:
-            run.id, run.started = earlier.id, earlier.started
-            unchanged = [
-                name for name in earlier.files if earlier.settings[name] == run.settings[name]
-            ]
-            run.files = {name: earlier.files[name] for name in unchanged}
-        return run
+            run.id, run.started, before = earlier.id, earlier.started, _recorded(earlier)
+            run.files = {
+                name: files
+                for name, files in earlier.files.items()
+                if getattr(before, name).model_dump() == getattr(settings, name).model_dump()
+            }
+        return run, settings
 
     def _submit(self, branch: Branch, name: str) -> None:
         title = f"{name}: {branch.label}" if branch.label else name

@@ -30,7 +30,7 @@ class FrameRenumberer:
         values = self._series(pa.chunked_array([column.cast(kind) for column in columns]))
         ids = values.drop_duplicates().sort_values(ignore_index=True)
         ranks = self._to_host(ids.searchsorted(values))
-        return _to_arrow(ids).cast(kind), np.split(ranks, ends[:-1])
+        return series_to_arrow(ids).cast(kind), np.split(ranks, ends[:-1])
 
     def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
         if not len(some):
@@ -69,6 +69,6 @@ def _writable(column: Any) -> NDArray[Any]:
     return values
 
 
-def _to_arrow(series: Any) -> pa.Array:
+def series_to_arrow(series: Any) -> pa.Array:
     array = series.to_arrow() if hasattr(series, "to_arrow") else pa.array(series)
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

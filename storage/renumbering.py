@@ -91,6 +91,18 @@ class HostRenumberer:
         )
 
 
+def number_coded(
+    renumberer: Renumberer, columns: Sequence[pa.Array], as_text: bool = False
+) -> tuple[pa.Array, list[Indices]]:
+    """`number`, for columns that may be dictionaries: of those, only the entries are ranked."""
+    plain = [getattr(column, "dictionary", column) for column in columns]
+    ids, ranks = renumberer.number([c.cast(pa.string()) for c in plain] if as_text else plain)
+    for at, column in enumerate(columns):
+        if pa.types.is_dictionary(column.type):
+            ranks[at] = ranks[at].take(to_numpy(column.indices), mode="clip")
+    return ids, ranks
+
+
 def sort_edges(
     keys: Keys, weights: NDArray[np.float64] | None
 ) -> tuple[Keys, NDArray[np.float64] | None]:

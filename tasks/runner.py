@@ -14,6 +14,7 @@ from graphmill.engines.errors import Refusal
 from graphmill.storage.files import Location, digest
 from graphmill.storage.leases import Lease
 from graphmill.storage.outputs import Output
+from graphmill.storage.readers.partitions import hive_keys
 from graphmill.storage.sources import Source, identify
 from graphmill.storage.store import DamagedOutput, Store
 from graphmill.tasks import findings, stages
@@ -42,10 +43,13 @@ class Runner:
 
     def run(self, name: str, listener: Listener, files: Listing | None = None) -> Outcome:
         """Run a stage whose inputs have ended. `files` replaces its own listing of its sources."""
+        stage = stages.stage(name)
         try:
-            outcome = self._run(stages.stage(name), listener, files)
+            outcome = self._run(stage, listener, files)
         except Refusal as refusal:
             raise InputError(f"{name}: {refusal}") from None
+        if isinstance(outcome, StageResult):
+            stage.verify(self.settings, outcome.metrics)
         self.outcomes[name] = outcome
         return outcome
 
@@ -128,7 +132,7 @@ def run_stage(
     name: str, settings: Settings, listener: Listener, force: bool = False
 ) -> StageResult:
     """Run one stage and what it needs, without Prefect."""
-    store = Store.open(settings.store)
+    store, settings = Store.open(settings.store), settings.at_start()
     with Cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
         runner = Runner(settings, store, cluster, lease.claim, [name] if force else [], name)
         outcome = runner.run("load", listener)
@@ -137,7 +141,7 @@ def run_stage(
         if isinstance(outcome, Skipped):
             raise InputError(f"{name}: {outcome.reason}")
         if settings.output:
-            export([outcome], Location.of(settings.output))
+            export([outcome], Location.of(settings.output), settings.csv)
     return outcome
 
 
@@ -171,9 +175,12 @@ def _recipe(
         "settings": getattr(request.settings, stage.name).identity(),
         "also": stage.also_hashed(request),
         "inputs": inputs,
-        # A file's name counts because it can decide the format.
+        # A file's name can decide its format, and its Hive folders its time.
         "sources": {
-            role: [[source.file.name, source.checksum] for source in files]
+            role: [
+                [source.file.name, source.checksum, *hive_keys(source.url).items()]
+                for source in files
+            ]
             for role, files in sources.items()
         },
     }

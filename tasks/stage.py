@@ -17,6 +17,11 @@ GRAPH = ("vertices", "edges", "directed")
 EVERYTHING = ("*",)
 
 
+def model_source(settings: Settings) -> dict[str, list[str]]:
+    """The `sources` of a stage that follows a saved model, when there is one."""
+    return {"model": [str(settings.predict.model_file)]} if settings.predict.is_on else {}
+
+
 @dataclass(frozen=True)
 class Stage:
     name: str
@@ -35,6 +40,8 @@ class Stage:
     sources: Callable[[Settings], Mapping[str, Sequence[str]]] = lambda _: {}
     # Why there is nothing to do, or None. It is a note in a pipeline, and an error on its own.
     skip: Callable[[Request], str | None] = lambda _: None
+    # Refuses an output by its metrics, even a reused one: for what depends on the day of the run.
+    verify: Callable[[Settings, Mapping[str, Any]], None] = lambda *_: None
     # The settings as this stage needs them, its own or earlier stages', given load's metrics (empty
     # with no graph). Everything else here is then called with the result.
     requires: Callable[[Settings, Mapping[str, Any]], Settings] = lambda settings, _: settings

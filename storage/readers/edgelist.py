@@ -23,6 +23,7 @@ from graphmill.storage.readers.model import (
 )
 from graphmill.storage.readers.rows import Dialect, Rows, split_rows
 from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.times import Sieve
 from graphmill.storage.readers.values import Mark, ids, is_integer, numbers, show
 
 KONECT = re.compile(r"%\s*(sym|asym|bip)\b")
@@ -34,11 +35,16 @@ class _Converter:
     columns: names.EdgeColumns
     header: list[str] | None
     mark: Mark
+    sieve: Sieve
 
     def __call__(self, block: Block) -> Edges:
         at = self.columns
-        wanted = [at.src, at.dst] + ([] if at.weight is None else [at.weight])
+        wanted = list(dict.fromkeys(each for each in vars(at).values() if each is not None))
         rows = self._without_headers(block, split_rows(block, self.dialect, wanted))
+        entries = len(rows.columns[at.src])
+        time = None if at.time is None else rows.columns[at.time]
+        sifted = self.sieve.sift(time, entries, rows.place)
+        rows = Rows({key: sifted.take(cells) for key, cells in rows.columns.items()}, sifted.place)
         src = ids(rows.columns[at.src], "the source", rows.place)
         dst = ids(rows.columns[at.dst], "the target", rows.place)
         if b'"' in block.data:
@@ -51,7 +57,7 @@ class _Converter:
             weight = numbers(
                 rows.columns[at.weight], "the weight", rows.place, self.mark, advice=advice
             )
-        return Edges(src, dst, weight, rows.place)
+        return Edges(src, dst, weight, rows.place, entries, sifted.span)
 
     def _without_headers(self, block: Block, rows: Rows) -> Rows:
         """Files that were joined end to end repeat their header."""
@@ -119,7 +125,8 @@ def read_graphalytics(
 
 
 def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
-    given = {names.plain(n) for n in (settings.src, settings.dst) if n and not is_integer(n)}
+    named = (settings.src, settings.dst, settings.time)
+    given = {names.plain(name) for name in named if name and not is_integer(name)}
 
     def is_header(cells: list[str]) -> bool:
         return names.endpoints(cells) is not None or not given.isdisjoint(map(names.plain, cells))
@@ -149,8 +156,14 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
     titles = header or names.numbered(layout.dialect.width)
     place = text.place((layout.header or layout.rows[0]).line)
     not_ids = [at for at in range(len(titles)) if _holds_fractions(layout.column(at))]
+    sieve = Sieve.of(text.name, titles, settings, place)
     columns = names.edge_columns(
-        titles, settings, place, positional=layout.header is None, not_ids=not_ids
+        titles,
+        settings,
+        place,
+        positional=layout.header is None,
+        not_ids=not_ids,
+        time=sieve.column,
     )
     mark = settings.decimal or layout.decimal_mark(
         [] if columns.weight is None else [columns.weight]
@@ -158,7 +171,7 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
     start = layout.first_line
     if layout.header is None and (commented or layout.dialect.ids == "integers"):
         start = layout.rows[0].line
-    pieces = text_pieces(text, start, _Converter(layout.dialect, columns, header, mark))
+    pieces = text_pieces(text, start, _Converter(layout.dialect, columns, header, mark, sieve))
     return EdgeFile(
         text.name,
         "edgelist",

@@ -98,6 +98,7 @@ def _check_options(format: Format, settings: LoadSettings, name: str) -> None:
     unfit = {
         "--src": settings.src is not None,
         "--dst": settings.dst is not None,
+        "--time": settings.time is not None,
         "--weight": settings.weight
         and settings.wants_weights
         and format in ("mtx", "metis", "dimacs"),

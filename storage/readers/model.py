@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format
 from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.times import Span
 from graphmill.storage.readers.values import Place
 
 T = TypeVar("T")
@@ -26,7 +27,8 @@ DECLARED_PER_ENTRY = 100
 
 @dataclass(frozen=True)
 class Edges:
-    """Some of a file's edges, under the user's ids: each column is int64 or strings.
+    """Some of a file's edges, under the user's ids: each column is int64 or strings, plain or as a
+    dictionary.
 
     `entries` is how many of the file's entries they came from, if not one each.
     """
@@ -36,6 +38,7 @@ class Edges:
     weight: NDArray[np.float64] | None
     place: Place
     entries: int | None = None
+    span: Span = field(default_factory=Span)
 
 
 Piece = Callable[[int], Iterator[Edges]]

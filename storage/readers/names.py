@@ -32,6 +32,7 @@ class EdgeColumns:
     src: int
     dst: int
     weight: int | None
+    time: int | None
 
     def named(self, names: Sequence[str]) -> dict[str, str]:
         return {role: names[at] for role, at in vars(self).items() if at is not None}
@@ -109,6 +110,7 @@ def edge_columns(
     *,
     positional: bool = False,
     not_ids: Collection[int] = (),
+    time: int | None = None,
 ) -> EdgeColumns:
     """The options decide, then common names, then position if that leaves no choice."""
     src, dst = (
@@ -125,7 +127,8 @@ def edge_columns(
         pair = endpoints(names)
         for at in pair or ():
             find(names, names[at], place)  # Refuses a name that stands twice.
-        others = [at for at, name in enumerate(names) if at != weight and not is_row_number(name)]
+        others = [at for at, name in enumerate(names) if not is_row_number(name)]
+        others = [at for at in others if at not in (weight, time)]
         if len(others) > 2:
             others = [at for at in others if at not in not_ids]
         free = [at for at in pair or others if at not in (src, dst)]
@@ -139,6 +142,8 @@ def edge_columns(
         dst = free[-1 if pair else 0] if dst is None else dst
     if src == dst:
         raise InputError(f"{place}: --src and --dst are the same column, {names[src]!r}")
+    if time in (src, dst):
+        raise InputError(f"{place}: --time is the column {names[time]!r}, which holds ids")
     if positional and settings.weight is None and weight is None:
-        weight = 2 if len(names) > 2 and 2 not in (src, dst) else None
-    return EdgeColumns(src, dst, None if settings.duplicates == "count" else weight)
+        weight = 2 if len(names) > 2 and 2 not in (src, dst, time) else None
+    return EdgeColumns(src, dst, None if settings.duplicates == "count" else weight, time)

@@ -68,12 +68,17 @@ def read_nodes(sources: Sequence[InputFile], settings: LoadSettings, bipartite: 
         sides := _words(column(side_at), {"src": "src", "dst": "dst"}, "side", cells.place)
     ) is not None:
         on_dst = to_numpy(pc.equal(sides, "dst").fill_null(False))
+    label = _labels(column(label_at), cells, warnings)
+    if settings.default_label is not None:
+        if label_at is not None:
+            raise InputError(f"{where}: has labels in {titles[label_at]!r}; drop --default-label")
+        label = labels(pa.repeat(settings.default_label, cells.table.num_rows))
     return NodeTable(
         where,
         ids(column(id_at), "the id", cells.place),
         cells.place,
         on_dst,
-        _labels(column(label_at), cells, warnings),
+        label,
         _words(column(split_at), _SPLITS, "split", cells.place),
         features,
         feature_columns,

@@ -1,9 +1,10 @@
 """Edges from Parquet."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +13,17 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
+from graphmill.configs.times import Window, from_microseconds
 from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_numpy, whole
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.model import EdgeFile, Edges, Piece
+from graphmill.storage.readers.times import Sieve
 from graphmill.storage.readers.values import Place, ids, numbers
 
 BATCH_ROWS = 1 << 19
 PIECE_ROWS = 1 << 22
+_TICKS = {"milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 
 @contextmanager
@@ -46,13 +50,45 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
+@dataclass(frozen=True)
+class RowGroups:
+    """A piece: some row groups that follow each other. `plain` says that its ids are integers or
+    strings, and its other columns numbers, strings or timestamps."""
+
+    source: InputFile
+    columns: dict[str, str]
+    sieve: Sieve
+    plain: bool
+    groups: range
+    first_row: int
+
+    def __call__(self, threads: int) -> Iterator[Edges]:
+        columns, first_row = self.columns, self.first_row
+        with open_parquet(self.source) as file:
+            wanted, groups = list(dict.fromkeys(columns.values())), list(self.groups)
+            for batch in file.iter_batches(BATCH_ROWS, groups, wanted, use_threads=threads > 1):
+                batch.validate(full=True)
+                cells = {role: batch.column(name) for role, name in columns.items()}
+                place = row_place(self.source, first_row)
+                sifted = self.sieve.sift(cells.pop("time", None), batch.num_rows, place)
+                cells = {role: sifted.take(column) for role, column in cells.items()}
+                yield Edges(
+                    ids(cells["src"], "the source", sifted.place),
+                    ids(cells["dst"], "the target", sifted.place),
+                    weights(cells["weight"], sifted.place) if "weight" in cells else None,
+                    sifted.place,
+                    batch.num_rows,
+                    sifted.span,
+                )
+                first_row += batch.num_rows
+
+
 def read_parquet(
     source: InputFile, settings: LoadSettings, declared: InputFile | None = None
 ) -> EdgeFile:
     with open_parquet(source) as file:
         schema = file.schema_arrow
         groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
-        sizes = [(group.num_rows, group.total_byte_size) for group in groups]
     measures = (
         pa.types.is_floating,
         pa.types.is_temporal,
@@ -60,18 +96,58 @@ def read_parquet(
         pa.types.is_boolean,
     )
     not_ids = [at for at, kind in enumerate(schema.types) if any(test(kind) for test in measures)]
-    chosen = names.edge_columns(schema.names, settings, source.name, not_ids=not_ids)
+    sieve = Sieve.of(source.name, schema.names, settings, source.name)
+    chosen = names.edge_columns(
+        schema.names, settings, source.name, not_ids=not_ids, time=sieve.column
+    )
     columns = chosen.named(schema.names)
-    pieces: list[Piece] = []
-    start = first_row = rows = 0
-    for at, (count, _) in enumerate(sizes):
-        rows += count
-        if rows - first_row >= PIECE_ROWS or at == len(sizes) - 1:
-            pieces.append(partial(_read_groups, source, columns, range(start, at + 1), first_row))
-            start, first_row = at + 1, rows
-    memory = 56 * rows + 2 * sum(size for _, size in sizes)
+    plain = all(
+        _is_plain(schema.types[at], role) for role, at in vars(chosen).items() if at is not None
+    )
+    needed = [at for at, group in enumerate(groups) if _may_meet(group, columns, sieve.window)]
+    starts = [0, *accumulate(group.num_rows for group in groups)]
+    pieces: list[Piece] = [
+        RowGroups(source, columns, sieve, plain, run, starts[run.start])
+        for run in _runs(needed, starts)
+    ]
+    memory = sum(56 * groups[at].num_rows + 2 * groups[at].total_byte_size for at in needed)
     edges = EdgeFile(source.name, "parquet", pieces, memory, "weight" in columns, columns=columns)
     return edges if declared is None else _with_declared(edges, declared)
+
+
+def _is_plain(kind: pa.DataType, role: str) -> bool:
+    if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()):
+        return True
+    return role not in ("src", "dst") and (
+        kind in (pa.float32(), pa.float64()) or pa.types.is_timestamp(kind)
+    )
+
+
+def _may_meet(group: pq.RowGroupMetaData, columns: dict[str, str], window: Window) -> bool:
+    """False if the group's statistics put all of its timestamps outside the window."""
+    if not window or "time" not in columns:
+        return True
+    chunks = map(group.column, range(group.num_columns))
+    known = next((c.statistics for c in chunks if c.path_in_schema == columns["time"]), None)
+    if known is None or not known.has_min_max or known.logical_type.type != "TIMESTAMP":
+        return True
+    per_second = _TICKS[json.loads(known.logical_type.to_json())["timeUnit"]]
+    first, last = (raw * 10**6 // per_second for raw in (known.min_raw, known.max_raw))
+    try:
+        return window.meets(from_microseconds(first), from_microseconds(last))
+    except OverflowError:
+        return True
+
+
+def _runs(groups: list[int], starts: list[int]) -> list[range]:
+    """The groups as runs of neighbours, each of about a piece's rows."""
+    runs: list[range] = []
+    for at in groups:
+        if runs and runs[-1].stop == at and starts[at] - starts[runs[-1].start] < PIECE_ROWS:
+            runs[-1] = range(runs[-1].start, at + 1)
+        else:
+            runs.append(range(at, at + 1))
+    return runs
 
 
 def _with_declared(edges: EdgeFile, source: InputFile) -> EdgeFile:
@@ -87,24 +163,7 @@ def _with_declared(edges: EdgeFile, source: InputFile) -> EdgeFile:
     return replace(edges, declared=declared)
 
 
-def _read_groups(
-    source: InputFile, columns: dict[str, str], groups: range, first_row: int, threads: int
-) -> Iterator[Edges]:
-    with open_parquet(source) as file:
-        wanted = list(dict.fromkeys(columns.values()))
-        for batch in file.iter_batches(BATCH_ROWS, list(groups), wanted, use_threads=threads > 1):
-            batch.validate(full=True)
-            place = row_place(source, first_row)
-            yield Edges(
-                ids(batch.column(columns["src"]), "the source", place),
-                ids(batch.column(columns["dst"]), "the target", place),
-                _weights(batch.column(columns["weight"]), place) if "weight" in columns else None,
-                place,
-            )
-            first_row += batch.num_rows
-
-
-def _weights(column: pa.Array, place: Place) -> NDArray[np.float64]:
+def weights(column: pa.Array, place: Place) -> NDArray[np.float64]:
     if column.null_count:
         raise InputError(
             f"{place(first_true(to_numpy(column.is_null())) or 0)}: the weight is empty"

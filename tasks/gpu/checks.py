@@ -169,6 +169,33 @@ def _load() -> None:
             found, wanted = (each.simplify(keys.copy(), weights, rule) for each in (gpu, cpu))
             for field, value in vars(found).items():
                 _same(f"{field} by the rule {rule}", value, getattr(wanted, field))
+    _parquet(ends, rng.uniform(size=len(keys)))
+
+
+def _parquet(ends: Any, weights: Any) -> None:
+    import tempfile
+
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from graphmill.configs.load import LoadSettings
+    from graphmill.storage.files import Location
+    from graphmill.storage.readers.frames import on_frames
+    from graphmill.storage.readers.input_file import InputFile
+    from graphmill.storage.readers.parquet import read_parquet
+
+    times = pa.array(np.arange(len(weights)) * 10**6, pa.timestamp("ms", "UTC"))
+    names = [f"é{end}" for end in ends[0]]
+    table = pa.table({"src": names, "dst": ends[1], "weight": weights, "time": times})
+    with tempfile.TemporaryDirectory() as folder:
+        file = Location.of(folder) / "edges.parquet"
+        pq.write_table(table, file.url, row_group_size=1000)
+        settings = LoadSettings(time="time", since="1970-01-20")
+        (piece,) = read_parquet(InputFile.at(file.url, file), settings).pieces
+        (found,), (wanted,) = on_frames(piece, "cudf")(1), piece(1)
+    _same("sources", found.src.to_pylist(), wanted.src.to_pylist())
+    _same("targets", found.dst.to_pylist(), wanted.dst.to_pylist())
+    _same("weights", found.weight, wanted.weight)
 
 
 def _cugraph(name: str, on_cpu: Callable[..., Any], *arguments: int) -> None:

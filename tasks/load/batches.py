@@ -7,7 +7,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.storage.readers.model import Edges
+from graphmill.storage.readers.times import Span
 from graphmill.storage.renumbering import Indices
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A file's entries, the edges among them that lie in the window, and the times of those."""
+
+    entries: int = 0
+    edges: int = 0
+    span: Span = field(default_factory=Span)
+
+    @classmethod
+    def of(cls, edges: Edges) -> "Seen":
+        entries = len(edges.src) if edges.entries is None else edges.entries
+        return cls(entries, len(edges.src), edges.span)
+
+    def __add__(self, other: "Seen") -> "Seen":
+        return Seen(self.entries + other.entries, self.edges + other.edges, self.span | other.span)
 
 
 @dataclass
@@ -17,11 +35,9 @@ class Batches:
     src: list[pa.Array] = field(default_factory=list)
     dst: list[pa.Array] = field(default_factory=list)
     weights: list[NDArray[np.float64]] = field(default_factory=list)
-    entries: int = 0
     nbytes: int = 0
 
     def add(self, edges: Edges) -> None:
-        self.entries += len(edges.src) if edges.entries is None else edges.entries
         if not len(edges.src):
             return
         self.src.append(edges.src)

@@ -1,18 +1,19 @@
 """Understand the files, load them in memory or by a shuffle, and say what was found."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from graphmill.configs import units
 from graphmill.configs.errors import InputError
+from graphmill.configs.times import show_moment
 from graphmill.engines.threads import available_cores
-from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.readers.formats import open_edges
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
 from graphmill.storage.readers.model import EdgeFile
 from graphmill.storage.readers.nodes import read_nodes
-from graphmill.storage.renumbering import HostRenumberer, Renumberer
 from graphmill.storage.sources import Source, copy_into
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Cell, Table
@@ -44,20 +45,22 @@ def run(context: Context) -> Result:
     here = fits and not (gpu and cluster.pool(gpu=True).client)
     if not here and not cluster.is_local:
         files = _open_edges(context, context.for_workers)
-    job = _job(context, files)
+    job = replace(_job(context, files), frames="cudf" if gpu else None)
     if here:
-        vertices, counts, gpu = _in_memory(context, job, gpu)
+        vertices, counts, gpu = _in_memory(context, job)
     else:
         if not fits:
             context.note("the edges may not fit in memory, so they are sorted through the store")
         pool = cluster.pool(gpu=gpu)
-        vertices, counts = Shuffle(job, _renumberer(gpu), draft, pool, context.progress).load()
+        vertices, counts = Shuffle(job, draft, pool, context.progress).load()
     if counts.conflicts and job.settings.duplicates is None:
         context.warn(
             f"{job.name}: {counts.conflicts:,} repeated edges differ in weight from the first, "
             "which is kept; --duplicates sum, min or count combines them"
         )
     tables.write_vertices(draft, vertices)
+    if counts.ends is not None:
+        tables.write_edge_counts(draft, counts.ends, counts.directed)
     features = job.nodes.features if job.nodes else None
     if features is not None:
         tables.write_features(draft, features, vertices)
@@ -77,27 +80,28 @@ def run(context: Context) -> Result:
         "features": 0 if features is None else features.shape[1],
         "feature_columns": job.nodes.feature_columns if job.nodes else [],
     }
+    if counts.span:
+        oldest, newest = counts.span.moments
+        ends = vars(job.settings.window) | {"oldest": oldest, "newest": newest}
+        metrics["window"] = {name: end and end.isoformat() for name, end in ends.items()}
     summary = _summary(metrics, [len(side) for side in vertices.sides])
     return Result(metrics, [summary], "gpu" if gpu else "cpu")
 
 
-def _renumberer(gpu: bool) -> Renumberer:
-    return FrameRenumberer() if gpu else HostRenumberer()
-
-
-def _in_memory(context: Context, job: Job, gpu: bool) -> tuple[Vertices, Counts, bool]:
+def _in_memory(context: Context, job: Job) -> tuple[Vertices, Counts, bool]:
     """Also gives whether the GPU did it. Nothing is written until the GPU's part is done."""
     threads = context.settings.cluster.threads or available_cores()
+    gpu = job.frames is not None
     try:
         with context.progress(
             "Loading", sum(len(file.pieces) for file in job.files) + 1
         ) as advance:
-            return *load_in_memory(job, _renumberer(gpu), context.draft, threads, advance), gpu
+            return *load_in_memory(job, context.draft, threads, advance), gpu
     except Exception as error:
         if not (gpu and is_out_of_memory(error)):
             raise
     context.listener.warn("load runs on the CPU: the edges do not fit the GPU's memory")
-    return _in_memory(context, job, False)
+    return _in_memory(context, replace(job, frames=None))
 
 
 def _input_file(context: Context, source: Source) -> InputFile:
@@ -132,6 +136,8 @@ def _job(context: Context, files: list[EdgeFile]) -> Job:
         raise InputError(
             "--id-column, --label-column and --features need a node table: give --nodes"
         )
+    elif settings.default_label is not None:
+        raise InputError("--default-label needs a list of vertices: give --nodes")
     warnings = [warning for file in files for warning in file.warnings]
     for warning in warnings[:10] + (nodes.warnings if nodes else []):
         context.warn(warning)
@@ -169,10 +175,12 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
     split = f" ({sides[0]:,} src, {sides[1]:,} dst)" if metrics["bipartite"] else ""
     names = metrics["feature_columns"]
     taken = ", ".join(names[:12]) + (", …" if names[12:] else "")
+    times = [metrics["window"][end] for end in ("oldest", "newest")] if "window" in metrics else []
     rows: dict[str, Cell] = {
         "format": metrics["format"] + files,
         "columns": ", ".join(f"{role} = {name}" for role, name in metrics["columns"].items()),
         "kind": ", ".join(kind),
+        "times": " to ".join(show_moment(datetime.fromisoformat(time)) for time in times),
         "vertices": f"{metrics['vertices']:,}{split}",
         "edges": f"{metrics['edges']:,}",
         "self-loops dropped": f"{metrics['self_loops']:,}",

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
-from graphmill.storage.renumbering import Indices, Renumberer, Simple, edge_keys, imbalance
-from graphmill.tasks.load.batches import Batches
-from graphmill.tasks.load.job import Counts, Job
+from graphmill.storage.readers.times import Span
+from graphmill.storage.renumbering import Indices, Simple, edge_keys, imbalance
+from graphmill.tasks.load.batches import Batches, Seen
+from graphmill.tasks.load.job import Counts, Job, count_ends
 from graphmill.tasks.load.tables import edge_parts, write_edges
 from graphmill.tasks.load.vertices import Vertices, number_vertices
 
@@ -21,20 +22,27 @@ class _Numbered:
     src: list[Indices]
     dst: list[Indices]
     weights: list[NDArray[np.float64]]
+    span: Span
 
 
 def load_in_memory(
-    job: Job, renumberer: Renumberer, draft: Draft, threads: int, advance: Callable[[int], None]
+    job: Job, draft: Draft, threads: int, advance: Callable[[int], None]
 ) -> tuple[Vertices, Counts]:
-    vertices, edges = _read(job, renumberer, threads, advance)
+    vertices, edges = _read(job, threads, advance)
     pa.default_memory_pool().release_unused()
     read = sum(map(len, edges.src))
     directed = job.directed is not False
-    simple, proper = _simplify(job, edges, directed, renumberer, threads)
+    simple, proper = _simplify(job, edges, directed, threads)
     if job.directed is None and imbalance(simple.keys) == 0:
         directed = False
         del simple
-        simple, proper = _simplify(job, edges, directed, renumberer, threads)
+        simple, proper = _simplify(job, edges, directed, threads)
+    ends = None
+    if proper > len(simple.keys):
+        ends = count_ends(zip(edges.src, edges.dst, strict=True), len(vertices))
+    counts = Counts(
+        read, read - proper, len(simple.keys), simple.conflicts, directed, edges.span, ends
+    )
     del edges
 
     def write(part: tuple[int | None, range]) -> None:
@@ -43,28 +51,24 @@ def load_in_memory(
         write_edges(draft, part[0], simple.keys[rows], weights)
 
     list(in_order(write, edge_parts(len(simple.keys)), threads))
-    return vertices, Counts(read, read - proper, len(simple.keys), simple.conflicts, directed)
+    return vertices, counts
 
 
-def _read(
-    job: Job, renumberer: Renumberer, threads: int, advance: Callable[[int], None]
-) -> tuple[Vertices, _Numbered]:
-    batches, held = Batches(), []
+def _read(job: Job, threads: int, advance: Callable[[int], None]) -> tuple[Vertices, _Numbered]:
+    batches, seen = Batches(), []
     for file in job.files:
-        before = batches.entries
-        for piece in file.pieces:
+        seen.append(Seen())
+        for piece in job.pieces(file):
             for edges in piece(threads):
                 batches.add(edges)
+                seen[-1] += Seen.of(edges)
             advance(1)
-        held.append(batches.entries - before)
-    job.check_entries(held)
-    vertices, ranks = number_vertices(job, batches.by_side(job.sides), renumberer)
-    return vertices, _Numbered(*batches.by_end(ranks), batches.weights)
+    job.check_entries(seen)
+    vertices, ranks = number_vertices(job, batches.by_side(job.sides), job.renumberer)
+    return vertices, _Numbered(*batches.by_end(ranks), batches.weights, sum(seen, Seen()).span)
 
 
-def _simplify(
-    job: Job, edges: _Numbered, directed: bool, renumberer: Renumberer, threads: int
-) -> tuple[Simple, int]:
+def _simplify(job: Job, edges: _Numbered, directed: bool, threads: int) -> tuple[Simple, int]:
     """The simple graph, and how many edges were no loops."""
     keys = np.empty(sum(map(len, edges.src)), np.int64)
     weights = np.empty(len(keys)) if job.has_weights else None
@@ -81,4 +85,4 @@ def _simplify(
             weights[filled : filled + len(some)] = their_weights
         filled += len(some)
     kept = None if weights is None else weights[:filled]
-    return renumberer.simplify(keys[:filled], kept, job.rule), filled
+    return job.renumberer.simplify(keys[:filled], kept, job.rule), filled

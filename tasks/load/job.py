@@ -1,18 +1,31 @@
 """What is to be loaded: the files as they were understood, and what they agree on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Duplicates, LoadSettings
-from graphmill.storage.readers.model import EdgeFile
+from graphmill.configs.times import show_moment
+from graphmill.storage.frame_renumbering import FrameRenumberer
+from graphmill.storage.readers.frames import on_frames
+from graphmill.storage.readers.model import EdgeFile, Piece
 from graphmill.storage.readers.nodes import NodeTable
+from graphmill.storage.readers.partitions import partition_of
+from graphmill.storage.readers.times import Span
+from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer
+from graphmill.tasks.load.batches import Seen
 
 
 @dataclass(frozen=True)
 class Job:
-    """`directed` is None where it holds unless every edge turns out to have its reverse."""
+    """`directed` is None where it holds unless every edge turns out to have its reverse.
+
+    `frames` names the data-frame library that reads Parquet and renumbers, if not Arrow.
+    """
 
     files: Sequence[EdgeFile]
     nodes: NodeTable | None
@@ -20,6 +33,14 @@ class Job:
     bipartite: bool
     directed: bool | None
     warn: Callable[[str], None]
+    frames: str | None = None
+
+    @property
+    def renumberer(self) -> Renumberer:
+        return FrameRenumberer(self.frames) if self.frames else HostRenumberer()
+
+    def pieces(self, file: EdgeFile) -> list[Piece]:
+        return [on_frames(piece, self.frames) if self.frames else piece for piece in file.pieces]
 
     @property
     def name(self) -> str:
@@ -38,31 +59,64 @@ class Job:
     def has_weights(self) -> bool:
         return any(file.weighted for file in self.files)
 
-    def check_entries(self, held: Sequence[int]) -> None:
+    def check_entries(self, seen: Sequence[Seen]) -> None:
         """Hold each file to its header, before anything of the declared size is made."""
-        for file, entries in zip(self.files, held, strict=True):
-            if file.promise and (warning := file.promise.check(entries)):
+        for file, each in zip(self.files, seen, strict=True):
+            if file.promise and (warning := file.promise.check(each.entries)):
                 self.warn(warning)
+        if self.settings.time is not None:
+            self._check_times(seen)
         declares = any(
             side if isinstance(side, int) else len(side) for f in self.files for side in f.declared
         )
-        if not any(held) and not declares:
+        if not any(each.entries for each in seen) and not declares:
             raise InputError(f"{self.name}: is empty, or holds no edges")
+
+    def _check_times(self, seen: Sequence[Seen]) -> None:
+        window = self.settings.window
+        if not any(each.edges for each in seen):
+            raise InputError(f"{self.name}: holds no edge {window}".strip())
+        for file, each in zip(self.files, seen, strict=True):
+            if window and each.span and (partition := partition_of(file.name, self.settings)):
+                oldest, newest = each.span.moments
+                if oldest < partition.first or newest > partition.last:
+                    stray = show_moment(oldest if oldest < partition.first else newest)
+                    self.warn(
+                        f"{file.name}: holds an edge of {stray}, outside its folder's time, so "
+                        "skipped folders may hold edges of the window; --partition-key none "
+                        "reads them all"
+                    )
+                    return
 
 
 @dataclass(frozen=True)
 class Counts:
-    """`read` edges became `edges` distinct ones."""
+    """`read` edges became `edges` distinct ones.
+
+    If any were repeats, `ends` counts how often each vertex was a source, and a target.
+    """
 
     read: int
     loops: int
     edges: int
     conflicts: int
     directed: bool
+    span: Span
+    ends: NDArray[np.int64] | None
 
     @property
     def duplicates(self) -> int:
         return self.read - self.loops - self.edges
+
+
+def count_ends(edges: Iterable[tuple[Indices, Indices]], vertices: int) -> NDArray[np.int64]:
+    """How often each vertex is a source, and a target. Loops do not count."""
+    counts = np.zeros((2, vertices), np.int64)
+    for src, dst in edges:
+        proper = (src != dst).astype(np.int64)
+        np.add.at(counts[0], src, proper)
+        np.add.at(counts[1], dst, proper)
+    return counts
 
 
 def agree(files: Sequence[EdgeFile], settings: LoadSettings) -> tuple[bool, bool | None]:

@@ -26,10 +26,12 @@ from graphmill.storage.renumbering import (
     Renumberer,
     edge_keys,
     imbalance,
+    number_coded,
     sort_edges,
+    unpack,
 )
-from graphmill.tasks.load.batches import Batches
-from graphmill.tasks.load.job import Counts, Job
+from graphmill.tasks.load.batches import Batches, Seen
+from graphmill.tasks.load.job import Counts, Job, count_ends
 from graphmill.tasks.load.scratch import Scratch, Stretch
 from graphmill.tasks.load.tables import edge_parts, write_edges
 from graphmill.tasks.load.vertices import Vertices, number_vertices
@@ -79,14 +81,12 @@ class _Range:
 
 
 class Shuffle:
-    def __init__(
-        self, job: Job, renumberer: Renumberer, draft: Draft, pool: Pool, progress: Progress
-    ) -> None:
+    def __init__(self, job: Job, draft: Draft, pool: Pool, progress: Progress) -> None:
         self.job, self.draft, self.pool, self.progress = job, draft, pool, progress
         scratch = Scratch(draft.folder / "scratch")
         self.shared = _Shared(
             scratch,
-            renumberer,
+            job.renumberer,
             job.sides,
             job.has_weights,
             job.rule,
@@ -96,21 +96,26 @@ class Shuffle:
         )
 
     def load(self) -> tuple[Vertices, Counts]:
-        chunks = self._spill()
+        chunks, seen = self._spill()
         vertices = self._number(chunks)
         directed = self.job.directed is not False
         runs, ranges = self._sort(chunks, directed)
         if self.job.directed is None and sum(each.imbalance for each in ranges) % 2**64 == 0:
             directed = False
             runs, ranges = self._sort(chunks, directed)
-        (self.shared.scratch.folder / "runs").remove()
         starts = [0, *accumulate(each.rows for each in ranges)]
+        proper, ends = sum(run.rows for run in runs), None
+        if proper > starts[-1]:
+            keys = (self.shared.scratch.get(f"{run.name}.keys", np.int64) for run in runs)
+            ends = count_ends(map(unpack, keys), len(vertices))
+        (self.shared.scratch.folder / "runs").remove()
         parts = [(part, _stretches(ranges, starts, rows)) for part, rows in edge_parts(starts[-1])]
         self._each("Writing edges", _write_part, parts, self.draft, ranges[0].weighted)
         self.shared.scratch.folder.remove()
-        read = sum(run.read for run in runs)
-        loops = read - sum(run.rows for run in runs)
-        return vertices, Counts(read, loops, starts[-1], sum(r.conflicts for r in ranges), directed)
+        read, conflicts = sum(run.read for run in runs), sum(each.conflicts for each in ranges)
+        return vertices, Counts(
+            read, read - proper, starts[-1], conflicts, directed, seen.span, ends
+        )
 
     def _each(self, label: str, work: Callable[..., R], items: Sequence[T], *extra: Any) -> list[R]:
         """`work(number, item, shared, *extra)` for every item, with the results in order."""
@@ -123,12 +128,13 @@ class Shuffle:
                 advance(1)
         return [done[at] for at in range(len(items))]
 
-    def _spill(self) -> list[str]:
-        pieces = [piece for file in self.job.files for piece in file.pieces]
+    def _spill(self) -> tuple[list[str], Seen]:
+        pieces = [piece for file in self.job.files for piece in self.job.pieces(file)]
         spilled = self._each("Reading edges", _spill_piece, pieces)
         ends = [0, *accumulate(len(file.pieces) for file in self.job.files)]
-        self.job.check_entries([sum(n for _, n in spilled[a:b]) for a, b in pairwise(ends)])
-        return [chunk for chunks, _ in spilled for chunk in chunks]
+        seen = [sum((each for _, each in spilled[a:b]), Seen()) for a, b in pairwise(ends)]
+        self.job.check_entries(seen)
+        return [chunk for chunks, _ in spilled for chunk in chunks], sum(seen, Seen())
 
     def _number(self, chunks: list[str]) -> Vertices:
         ends = [[self._distinct(chunks, side)] for side in range(self.job.sides)]
@@ -183,23 +189,24 @@ def _step(item: tuple[int, Any], work: Callable[..., R], *shared: Any) -> R:
         pa.default_memory_pool().release_unused()
 
 
-def _spill_piece(number: int, piece: Piece, shared: _Shared) -> tuple[list[str], int]:
+def _spill_piece(number: int, piece: Piece, shared: _Shared) -> tuple[list[str], Seen]:
     chunks: list[str] = []
-    batches, entries = Batches(), 0
+    batches, seen = Batches(), Seen()
     for edges in piece(shared.threads):
         batches.add(edges)
+        seen += Seen.of(edges)
         if batches.nbytes >= shared.chunk_bytes:
             chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
-            batches, entries = Batches(), entries + batches.entries
+            batches = Batches()
     if batches.src:
         chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
-    return chunks, entries + batches.entries
+    return chunks, seen
 
 
 def _spill_chunk(name: str, batches: Batches, shared: _Shared) -> str:
     ranks = []
     for side, columns in enumerate(batches.by_side(shared.sides)):
-        ids, indices = shared.renumberer.number(columns)
+        ids, indices = number_coded(shared.renumberer, columns)
         shared.scratch.put_ids(f"{name}.ids{side}", ids)
         ranks.append(indices)
     for end, indices in zip(("src", "dst"), batches.by_end(ranks), strict=True):

@@ -54,6 +54,14 @@ def write_vertices(draft: Draft, vertices: Vertices) -> None:
     draft.write("vertices", table, use_dictionary=["side"], column_encoding={"index": _DELTA})
 
 
+def write_edge_counts(draft: Draft, ends: NDArray[np.int64], directed: bool) -> None:
+    """Each vertex's edges, repeats included. Without repeats they are its degrees, and left out."""
+    columns = {"edge_count": ends.sum(axis=0)}
+    if directed:
+        columns = {"out_edge_count": ends[0], "in_edge_count": ends[1]}
+    draft.write("edge_counts", pa.table({name: to_arrow(c) for name, c in columns.items()}))
+
+
 def write_labels(draft: Draft, job: Job, vertices: Vertices) -> int:
     """The node table's labels, else the file's own. Gives how many vertices have one."""
     nodes = job.nodes

@@ -14,7 +14,7 @@ from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
 from graphmill.storage.readers.nodes import NodeTable
 from graphmill.storage.readers.values import lookalikes, matches, show
-from graphmill.storage.renumbering import Indices, Renumberer
+from graphmill.storage.renumbering import Indices, Renumberer, number_coded
 from graphmill.tasks.load.job import Job
 
 
@@ -41,12 +41,11 @@ def number_vertices(
         [*ends[side], _spelt_out(declared[side]), _ids_of(job.nodes, listed[side])]
         for side in range(job.sides)
     ]
-    if any(column.type == pa.string() for side in columns for column in side):
-        columns = [[column.cast(pa.string()) for column in side] for side in columns]
+    as_text = any(getattr(c, "dictionary", c).type == pa.string() for side in columns for c in side)
     sides: list[pa.Array] = []
     ranks: list[list[Indices]] = []
     for side_columns in columns:
-        ids, indices = renumberer.number(side_columns)
+        ids, indices = number_coded(renumberer, side_columns, as_text)
         if sides:
             for column in indices:
                 column += len(sides[0])
@@ -97,10 +96,15 @@ def _check_coverage(job: Job, vertices: Vertices, ends: list[list[Indices]]) -> 
         return
     name = job.nodes.name
     if job.nodes.features is not None and job.settings.missing_features == "refuse":
-        cause = f"has no row in {name}, and so no features; --missing-features zero allows that"
+        cause = (
+            f"has no row in {name}, and so no features; --features none ignores the table's "
+            "numbers, and --missing-features zero fills them in"
+        )
         _require(job, vertices, unlisted, cause)
     elif job.nodes.features is not None and unlisted.any():
         job.warn(f"{name}: {int(unlisted.sum()):,} vertices have no row, and got features of 0")
+        if job.nodes.label is not None and len(job.nodes.label.unique()) == 1:
+            job.warn(f"{name}: all its rows have one label, which its features so give away")
     if all(unlisted[column].all() for side in ends for column in side):
         job.warn(f"{name}: none of its ids is on an edge; are they written as in {job.name}?")
 

@@ -14,9 +14,10 @@ from types import SimpleNamespace
 import igraph
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 # The edges that one GPU holds, and whether the workers are joined.
-state = SimpleNamespace(capacity=np.inf, joined=False, spread_graphs=0)
+state = SimpleNamespace(capacity=np.inf, joined=False, spread_graphs=0, parquet_reads=0)
 
 
 class Graph:
@@ -171,6 +172,12 @@ def _on_all(algorithm):
     return run
 
 
+def read_parquet(file, columns, row_groups, use_pandas_metadata, dataset_kwargs):
+    state.parquet_reads += 1
+    table = pq.ParquetFile(file).read_row_groups(row_groups, columns)
+    return table.to_pandas(ignore_metadata=not use_pandas_metadata)
+
+
 def from_delayed(dfs):
     import dask.dataframe as dd
 
@@ -192,7 +199,7 @@ ALGORITHMS = [
     betweenness_centrality,
 ]  # fmt: skip
 MODULES = {
-    "cudf": SimpleNamespace(DataFrame=pd.DataFrame, Series=pd.Series),
+    "cudf": SimpleNamespace(DataFrame=pd.DataFrame, Series=pd.Series, read_parquet=read_parquet),
     "dask_cudf": SimpleNamespace(from_delayed=from_delayed),
     "cugraph": SimpleNamespace(Graph=Graph, **{f.__name__: _on_one(f) for f in ALGORITHMS}),
     "cugraph.dask": SimpleNamespace(**{f.__name__: _on_all(f) for f in ALGORITHMS}),
@@ -214,7 +221,7 @@ def install(capacity=np.inf):
     patch.setattr(paths, "obstacle", no_obstacle)
     for name, module in MODULES.items():
         patch.setitem(sys.modules, name, module)
-    vars(state).update(capacity=capacity, joined=False, spread_graphs=0)
+    vars(state).update(capacity=capacity, joined=False, spread_graphs=0, parquet_reads=0)
 
 
 def no_obstacle(path):

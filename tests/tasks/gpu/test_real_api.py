@@ -99,6 +99,8 @@ class Held:
         )
 
     def hold(self, value):
+        if isinstance(value, tuple):
+            return tuple(map(self.hold, value))
         return Held(value, self.calls) if type(value).__module__.startswith("pandas") else value
 
     def __call__(self, *arguments):
@@ -107,16 +109,27 @@ class Held:
     def __getitem__(self, key):
         return self.__getattr__("__getitem__")(key)
 
+    def __len__(self):
+        return self.__getattr__("__len__")()
+
     def __ne__(self, other):
         return self.__getattr__("__ne__")(other)
 
 
-def test_renumbering_calls_only_what_cudf_has(monkeypatch):
+def test_loading_calls_only_what_cudf_has(monkeypatch):
     calls = set()
     held = SimpleNamespace(DataFrame=Held(pd.DataFrame, calls), Series=Held(pd.Series, calls))
+
+    def read_parquet(*arguments, **options):
+        bind(cudf.read_parquet, *arguments, **options)
+        return Held(standin.read_parquet(*arguments, **options), calls)
+
+    held.read_parquet = read_parquet
+    monkeypatch.setattr(standin.state, "parquet_reads", 0, raising=False)
     monkeypatch.setitem(sys.modules, "cudf", held)
     checks.CHECKS["load"]()
     assert calls >= {"from_arrow", "to_arrow", "searchsorted", "agg", "merge", "value_counts"}
+    assert calls >= {"factorize", "isna", "take"}
     with pytest.raises(TypeError):
         held.Series(np.arange(3)).drop_duplicates(subset=[])
 

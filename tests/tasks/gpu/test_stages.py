@@ -1,6 +1,9 @@
 """Stages on the GPU paths: the emulator runs our kernels, and a stand-in plays RAPIDS."""
 
 import networkx as nx
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from graphmill.configs.errors import InputError
@@ -192,3 +195,30 @@ def test_cugraph_counts_triangles(run_stage, karate, rapids, heard):
     )
     assert wedges.metrics["engine"] == "graphmill"
     assert any("only triangles" in note for note in heard.notes)
+
+
+@pytest.mark.parametrize("limit", [None, "1"], ids=["in memory", "shuffled"])
+def test_parquet_goes_straight_into_frames(run_stage, tmp_path, rapids, limit):
+    random, folder = np.random.default_rng(0), tmp_path / "edges"
+    folder.mkdir()
+    for part, name in enumerate((str, "c{}".format)):
+        columns = {
+            "src": list(map(name, random.integers(30, size=400))),
+            "dst": random.integers(30, size=400, dtype=np.int16),
+            "weight": random.integers(9, size=400),
+            "time": pa.array(np.arange(400) * 86400, pa.timestamp("s")),
+        }
+        pq.write_table(pa.table(columns), folder / f"{part}.parquet", row_group_size=100)
+
+    def load(device):
+        cluster = GPU | {"device": device, "memory_limit": limit}
+        options = {"time": "time", "since": "1970-05-01", "duplicates": "sum"}
+        found = run_stage("load", folder, force=True, cluster=cluster, load=options)
+        return found.metrics, {name: found.output.checksum(name) for name in found.outputs}
+
+    assert load("gpu") == load("cpu")
+    assert rapids.parquet_reads == 2
+    columns["src"][250] = None
+    pq.write_table(pa.table(columns), folder / "1.parquet", row_group_size=100)
+    with pytest.raises(InputError, match=r"1\.parquet, row 251: the source is empty"):
+        load("gpu")

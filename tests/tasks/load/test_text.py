@@ -59,7 +59,8 @@ SAME_GRAPH = {
 def test_same_graph_and_bytes_as_the_clean_file(load, variant):
     graph = load.text(SAME_GRAPH[variant])
     assert graph.edges == EDGES
-    assert graph.checksums == load.text(CLEAN).checksums
+    assert graph.checksums.items() >= load.text(CLEAN).checksums.items()
+    assert ("edge_counts" in graph.checksums) == (variant == "repeated header")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,28 @@
+"""Refusing a late feed. A reused output is judged too: yesterday's files are a day older now."""
+
+from datetime import UTC, datetime, timedelta
+
+from graphmill.configs.errors import InputError
+from graphmill.configs.load import LoadSettings
+from graphmill.configs.times import age, show_age, show_moment
+
+# Local times that are read as UTC can run this far ahead.
+_WIDEST_ZONE = timedelta(hours=14)
+
+
+def require_fresh(settings: LoadSettings, newest: datetime) -> None:
+    if settings.max_age is None:
+        return
+    now = datetime.now(UTC)
+    end = min(now, settings.window.until or now)
+    if newest > end + _WIDEST_ZONE:
+        raise InputError(
+            f"{settings.graph}: an edge is dated {show_moment(newest)}, in the future, and would "
+            "hide a late feed from --max-age; mend it, or leave it out with --until now"
+        )
+    if end - newest > age(settings.max_age):
+        before = "old" if end == now else "before the window's end"
+        raise InputError(
+            f"{settings.graph}: the feed is stale: its newest edge, of {show_moment(newest)}, is "
+            f"{show_age(end - newest)} {before}, and --max-age allows {settings.max_age}"
+        )
