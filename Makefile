@@ -4,7 +4,7 @@ SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
 
-.PHONY: demo test lint bench check-gpu-api venv clean always
+.PHONY: demo test lint bench check-gpu-api test-gpu-env venv clean always
 
 demo: venv
 	$(BIN)/graphmill demo
@@ -31,9 +31,13 @@ check-gpu-api: .venv-gpu/installed
 	.venv-gpu/bin/python -c 'import cudf, cugraph, dask_cuda, dask_cudf, rmm'
 	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/gpu/test_real_api.py
 
-.venv-gpu/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-gpu
-	.venv-gpu/bin/pip install --quiet --editable '.[gpu,dev]'
+test-gpu-env: .venv-gpu/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-gpu/numba GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels .venv-gpu/bin/pytest
+
+.venv-gpu/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --upgrade-deps .venv-gpu
+	grep -Ev '^(cuda-|dask|distributed|llvmlite|numba|nvidia-|pandas)' constraints.txt > .venv-gpu/constraints.txt
+	.venv-gpu/bin/pip install --quiet --constraint .venv-gpu/constraints.txt --editable '.[gpu,dev]'
 	@touch $@
 
 venv: .venv/linked
