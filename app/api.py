@@ -2,7 +2,7 @@
 
 A graph is a path, a glob, a URL, or an object in memory: a pandas, Arrow or cuDF table of edges, a
 SciPy matrix or a NetworkX graph. Options have the settings' names. Every function also takes
-`store`, `output`, `seed`, `device`, `workers`, `threads` and `scheduler`, and `quiet=True`.
+`store`, `output`, `csv`, `seed`, `device`, `workers`, `threads`, `scheduler` and `quiet=True`.
 """
 
 from collections.abc import Collection
@@ -51,6 +51,11 @@ def approximate(graph: object, *, force: bool = False, **options: Any) -> StageR
 def train(graph: object, *, force: bool = False, **options: Any) -> StageResult:
     """Train a node classifier: `train(edges, nodes=nodes, epochs=50).table("predictions")`."""
     return _stage("train", graph, force, options)
+
+
+def predict(graph: object, *, force: bool = False, **options: Any) -> StageResult:
+    """Apply a saved model: `predict(edges, model_file=trained.metrics["model_file"])`."""
+    return _stage("predict", graph, force, options)
 
 
 def allreduce(*, force: bool = False, **options: Any) -> StageResult:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "resume": "Finish a failed or killed run.",
     "serve": "Start Prefect's server and UI, and serve the flows.",
     "compare": "Train under each approximation, beside one part.",
+    "payments": "Write made-up payments with fraud rings, to try a nightly job on.",
     "runs": "List runs, or show what changed between two.",
     "gc": "Free the space that no kept run needs.",
     "doctor": "Show the machine's GPUs and versions, and check each GPU path.",

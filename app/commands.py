@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from graphmill import flags, history, requests, terminal
 from graphmill.configs.parsing import Values, assignments, merged, read_settings
 from graphmill.configs.settings import Settings
 from graphmill.storage.cleanup import collect
+from graphmill.storage.files import Location
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks import stages
@@ -60,7 +62,7 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
 def stage_command(name: str) -> click.Command:
     stage = stages.stage(name)
 
-    common = [each for each in requests.COMMON if stage.exported or each != "output"]
+    common = [each for each in requests.COMMON if stage.exported or each not in ("output", "csv")]
 
     @flags.setting_flags(name, *stage.flags, *common)
     @click.command(name, help=stage.summary)
@@ -142,6 +144,39 @@ def serve(
 
     name = name or (Path(config).stem if config else "default")
     serve.serve(settings, name, cron, timezone, port, terminal.Terminal())
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("folder")
+@click.option(
+    "--payments",
+    "count",
+    default=1_200_000,
+    type=click.IntRange(1),
+    metavar="N",
+    help="Payments in all.",
+)
+@click.option("--days", default=60, type=click.IntRange(1, 1800), metavar="N", help="Days of them.")
+@click.option(
+    "--until",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DATE",
+    help="The day after the last.  [default: today, in UTC]",
+)
+@click.option("--seed", default=0, type=click.IntRange(0), metavar="N", help="Seed of everything.")
+@_json
+def payments(
+    folder: str, count: int, days: int, until: datetime | None, seed: int, as_json: bool
+) -> None:
+    """Write made-up card payments into FOLDER, a Parquet file a day, with planted fraud rings."""
+    from graphmill.tasks.payments import write_payments
+
+    end = (until or datetime.now(UTC)).date()
+    made = write_payments(Location.of(folder), count, days, end, seed)
+    if as_json:
+        terminal.print_json(made)
+    else:
+        terminal.print_tables([Table("Made-up payments", list(made), [list(made.values())])])
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """Command-line flags, derived from the settings."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
@@ -69,6 +69,8 @@ def _kinds(annotation: Any) -> Iterator[Any]:
     """The plain types and literals inside `list[X] | None`."""
     if get_origin(annotation) in (None, Literal):
         yield annotation
+    elif get_origin(annotation) is Annotated:
+        yield from _kinds(get_args(annotation)[0])
     else:
         for argument in get_args(annotation):
             yield from _kinds(argument)

@@ -13,9 +13,9 @@ from graphmill.storage.store import Store
 from graphmill.tasks import stages
 
 # What every command and function takes.
-COMMON = ("cluster", "store", "output", "seed")
+COMMON = ("cluster", "store", "output", "csv", "seed")
 # The stages whose options a whole run takes too.
-GRAPH_STAGES = ("load", "mine", "traverse", "partition", "approximate", "train")
+GRAPH_STAGES = ("load", "mine", "traverse", "partition", "approximate", "train", "predict")
 
 
 def keyword_values(options: Mapping[str, Any], reach: Sequence[str]) -> Values:

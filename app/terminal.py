@@ -1,7 +1,6 @@
 """What a person at a terminal sees: progress and warnings on stderr, results on stdout."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -9,16 +8,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from graphmill.tasks.findings import Finding, Table, cell_text, numeric_columns
+from graphmill.tasks.findings import Finding, Table, numeric_columns, printable, text_rows
 from graphmill.tasks.progress import Advance, Listener
 
 # How often a log file, which has no bar, hears of progress.
 _LOG_SECONDS = 15
-
-
-def printable(text: str) -> str:
-    """Control characters in a user's ids must not reach the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 class Terminal(Listener):
@@ -81,8 +75,8 @@ def print_tables(findings: Iterable[Finding]) -> None:
         for name, numeric in zip(finding.columns, numeric_columns(finding), strict=True):
             justify: Any = "right" if numeric else "left"
             drawn.add_column(Text(printable(name)), justify=justify, overflow="fold")
-        for row in finding.rows:
-            drawn.add_row(*(Text(printable(cell_text(cell))) for cell in row))
+        for row in text_rows(finding):
+            drawn.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(finding.title), style="bold"))
         console.print(drawn)
         if finding.note:

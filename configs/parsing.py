@@ -38,12 +38,16 @@ def read_settings(
     lines: dict[str, str] = {}
     if config is not None:
         values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent, Settings)
+    asks_to_predict = "predict" in values
     for override in overrides:
         values = merged(values, anchored(override, Path.cwd(), Settings))
         for name in dotted(override):
             lines.pop(name, None)
     values.setdefault("store", str(Path.cwd() / Settings.model_fields["store"].default))
-    return validated(Settings, values, {**lines, **flags})
+    settings = validated(Settings, values, {**lines, **flags})
+    if asks_to_predict and settings.predict.enabled and not settings.predict.model_file:
+        raise InputError(f"{lines['predict']}: predict needs a model_file")
+    return settings
 
 
 def assignments(texts: Iterable[str]) -> Values:

@@ -1,8 +1,8 @@
 """The node classifier and how it is trained."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from graphmill.configs.base import StageSection, option
 
@@ -19,17 +19,31 @@ class TrainSettings(StageSection):
     weight_decay: float = option(5e-4, "L2 penalty on the dense weights.", ge=0)
     patience: int = option(
         50,
-        "Stop after this many epochs in which neither validation accuracy nor validation loss "
+        "Stop after this many epochs in which neither the validation score nor its loss "
         "improved; 0 never stops early.",
         ge=0,
     )
-    class_weights: Literal["none", "balanced"] = option(
-        "none", "balanced makes every class count equally, in the loss and in validation."
+    class_weights: Literal["auto", "none", "balanced"] = option(
+        "auto",
+        "balanced makes every class count equally, in the loss and in validation; auto does so "
+        "with --positive.",
+    )
+    positive: str | None = option(
+        None,
+        "Rank the vertices by their chance of having this label, and keep the epoch with the best "
+        "average precision.",
+        metavar="LABEL",
+    )
+    unlabelled: Literal["ignore", "negative"] = option(
+        "ignore", "What a vertex without a label is: negative suits a list of known positives."
+    )
+    top_k: list[PositiveInt] = option(
+        [10, 100, 1000], "With --positive, report the precision of the first K.", metavar="K"
     )
     structural: bool = option(
         False,
-        "Add degrees, centralities and per-vertex pattern counts as features. Always on for a "
-        "graph with neither features nor embeddings.",
+        "Add degrees, edge counts, weight totals, centralities and pattern counts as features. "
+        "Always on for a graph with neither features nor embeddings.",
     )
     scaling: Literal["auto", "none", "standard"] = option(
         "auto",
@@ -80,6 +94,24 @@ class TrainSettings(StageSection):
         hashed=False,
         gt=0,
     )
+
+    @property
+    def is_balanced(self) -> bool:
+        auto = self.class_weights == "auto"
+        return self.positive is not None if auto else self.class_weights == "balanced"
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_text(cls, label: Any) -> Any:
+        return str(label) if isinstance(label, bool) else label
+
+    @model_validator(mode="after")
+    def _negatives_need_a_positive(self) -> Self:
+        if self.unlabelled == "negative" and self.positive is None:
+            raise ValueError(
+                "--unlabelled negative needs the label that is sought: give --positive"
+            )
+        return self
 
     @model_validator(mode="after")
     def _cache_needs_a_table(self) -> Self:

@@ -13,7 +13,7 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from graphmill.tasks.findings import Finding, Table, cell_text, numeric_columns
+from graphmill.tasks.findings import Finding, Table, numeric_columns, text_rows
 from graphmill.tasks.outcome import StageResult, findings_of
 from graphmill.tasks.progress import Advance, Listener
 from graphmill.tasks.report import FIGURES_FILE
@@ -99,9 +99,7 @@ def _tables(findings: Iterable[Finding]) -> list[str]:
     for table in findings:
         if isinstance(table, Table):
             rule = ["--:" if numeric else ":--" for numeric in numeric_columns(table)]
-            cells = [
-                [escaped(cell_text(cell)) for cell in row] for row in (table.columns, *table.rows)
-            ]
+            cells = [list(map(escaped, row)) for row in (table.columns, *text_rows(table))]
             lines = [f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:])]
             blocks += [f"### {escaped(table.title)}", "\n".join(lines), escaped(table.note)]
     return blocks

@@ -11,15 +11,16 @@ from graphmill.flows import artifacts
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings
 from graphmill.storage.files import Location
+from graphmill.storage.spreadsheets import write_csv
 from graphmill.tasks.compare import tabulate, variants
 from graphmill.tasks.outcome import Skipped
 
 
 @flow(name="graphmill-compare", validate_parameters=False, persist_result=False)
-@takes_settings(but=["allreduce", "place", "report"])
+@takes_settings(but=["predict", "allreduce", "place", "report"])
 def compare(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """Tabulate what each approximation costs and gives: accuracy, epochs, rows and bytes."""
-    settings = settings_of(parameters, changes)
+    settings = settings_of(parameters, changes).changed("predict", model_file=None)
     with Execution("compare", settings, recompute).attempt() as run:
         run.reach(run.main, [])
         trained = {}
@@ -36,6 +37,10 @@ def compare(*, changes: Changes = (), recompute: Recompute = (), **parameters: A
         comparison = tabulate(trained)
         artifacts.publish_findings("comparison", comparison.findings())
         if settings.output:
-            with (Location.of(settings.output) / "comparison.parquet").replacing() as file:
-                pq.write_table(comparison.table(), file)
+            folder, table = Location.of(settings.output), comparison.table()
+            with (folder / "comparison.parquet").replacing() as file:
+                pq.write_table(table, file)
+            if settings.csv:
+                with (folder / "comparison.csv").replacing() as file:
+                    write_csv(file, table.schema, [table])
         return run.finish(comparison)

@@ -18,12 +18,13 @@ _KEPT = ("type", "title", "description", "default", "enum", "items", "minimum", 
 # The form cannot fold a section away, and every setting would make it a dozen screens long. It
 # shows these, and all of any other section; `Changes` reaches the rest.
 _SHOWN = {
-    "load": ("graph", "nodes", "directed"),
+    "load": ("graph", "nodes", "directed", "since", "until"),
     "mine": ("enabled", "patterns", "per_vertex"),
     "traverse": ("enabled", "algorithms", "source"),
     "partition": ("parts", "method"),
     "approximate": ("approximation",),
     "train": ("enabled", "model", "epochs", "structural"),
+    "predict": ("model_file",),
     "allreduce": ("enabled", "ranks", "aggregators"),
     "place": ("enabled", "platform"),
     "report": ("title",),

@@ -16,5 +16,5 @@ def pipeline(*, changes: Changes = (), recompute: Recompute = (), **parameters: 
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
     settings = settings_of(parameters, changes)
     with Execution("pipeline", settings, recompute).attempt() as run:
-        run.reach(run.main, stages.NAMES)
+        run.reach(run.main, stages.in_pipeline(settings))
         return run.finish()

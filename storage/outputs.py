@@ -68,9 +68,13 @@ class Draft:
             yield writer
 
     def attach(self, name: str, content: bytes) -> str:
-        """Add a file that is no table. The result, as a metric, reads back as the file's path."""
+        """Add a file that is no table, and give its `reference`."""
         with (self.folder / name).open("wb") as file:
             file.write(content)
+        return self.reference(name)
+
+    def reference(self, name: str) -> str:
+        """What to give as a metric, so that it reads back as the path of this file of the draft."""
         return _HERE + name
 
 

@@ -61,7 +61,9 @@ def against_no_approximation(settings: Settings, trained: StageResult) -> Table:
     """Train once more, with the cut edges dropped, to show what the approximation is worth."""
     bare = settings.changed("approximate", approximation="none").changed("cluster", workers=1)
     results = {
-        "none": run_stage("train", bare.model_copy(update={"output": None}), Listener()),
+        "none": run_stage(
+            "train", bare.model_copy(update={"output": None, "csv": False}), Listener()
+        ),
         settings.approximate.approximation: trained,
     }
     return Table(

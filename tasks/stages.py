@@ -19,6 +19,7 @@ NAMES = (
     "partition",
     "approximate",
     "train",
+    "predict",
     "allreduce",
     "place",
     "report",
@@ -28,6 +29,11 @@ NAMES = (
 def stage(name: str) -> Stage:
     declared: Stage = import_module(f"graphmill.tasks.{name}").STAGE
     return declared
+
+
+def in_pipeline(settings: Settings) -> list[str]:
+    """The stages of a whole run. predict joins them once it has a model."""
+    return [name for name in NAMES if name != "predict" or settings.predict.is_on]
 
 
 def plan(

@@ -1,14 +1,17 @@
 """Between stored tables and engines' arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
+from graphmill.storage.files import digest
 from graphmill.storage.outputs import Output, open_parquet
 
 
@@ -37,6 +40,27 @@ def with_ids(loaded: Output, columns: Mapping[str, Any]) -> pa.Table:
         is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
         table = table.append_column(name, values if is_arrow else pa.array(values))
     return table
+
+
+def on_sides(loaded: Output, sides: Sequence[str] | None) -> NDArray[np.bool_]:
+    """Which vertices of a bipartite graph are on those sides. With None, all are."""
+    ids = read_ids(loaded)
+    if sides is None or "side" not in ids.column_names:
+        return np.ones(len(ids), np.bool_)
+    chosen: NDArray[np.bool_] = pc.is_in(ids["side"], pa.array(sides, pa.string())).to_numpy()
+    return chosen
+
+
+def graph_checksum(loaded: Output) -> str:
+    return digest([loaded.checksum("vertices"), loaded.checksum("edges")])
+
+
+def days_spanned(loaded: Output) -> float | None:
+    """From the oldest edge to the newest, if they have times."""
+    if not (window := loaded.metrics.get("window")):
+        return None
+    oldest, newest = (datetime.fromisoformat(window[end]) for end in ("oldest", "newest"))
+    return (newest - oldest) / timedelta(days=1)
 
 
 def vertex_name(loaded: Output, index: int) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from graphmill.engines.gnn.embeddings import Spread, Table
+from graphmill.engines.gnn.embeddings import Spread, Table, TableOptions
 from graphmill.engines.gnn.network import Network
-from graphmill.engines.gnn.parts import Floats, Indices, Part
+from graphmill.engines.gnn.parts import Floats, Indices, Part, positions
 from graphmill.engines.gnn.shard import Shard
+from graphmill.engines.gnn.wire import Wire
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,24 @@ def infer(network: Network, parts: Iterable[Part], table: Table | None = None) -
         yield Scored(
             shard.number, shard.vertices, probabilities, hidden[: len(logits)].cpu().numpy()
         )
+
+
+def fixed_table(
+    network: Network,
+    parts: Iterable[Part],
+    options: TableOptions,
+    blocks: Iterable[tuple[Indices, Floats]],
+) -> Table:
+    """All parts' embeddings on one rank, from blocks of (vertices, rows). -1 stands for no vertex,
+    and a vertex that gets no row has zeros."""
+    architecture, ops, nothing = network.architecture, network.ops, [np.empty(0, np.intp)]
+    shards = [Shard(part, nothing, architecture, ops, learning=True) for part in parts]
+    table = Table(shards, architecture.embedding_dim, options, 0, Wire(), ops)
+    for slots in table.layout.spans():
+        table.rows.write(slots, torch.zeros(len(slots), table.dim, device=ops.device))
+    places = positions(table.layout.vertices, options.vertices)
+    for vertices, rows in blocks:
+        here = vertices >= 0
+        slots = places[vertices[here]].astype(np.int64)
+        table.rows.write(slots, torch.from_numpy(rows[here]).to(ops.device))
+    return table

@@ -1,6 +1,8 @@
 """The few operations that a training step is made of, on a GPU or the CPU."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -129,3 +131,14 @@ class CpuOps(Ops):
         size = values.numel()
         threads = self._threads_for(size)
         return [slice(i * size // threads, (i + 1) * size // threads) for i in range(threads)]
+
+
+@contextmanager
+def ops_on(gpu: bool, threads: int, precision: Precision) -> Iterator[Ops]:
+    """This process's GPU, or that many threads of its CPU."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield Ops(torch.device("cuda", 0), precision) if gpu else CpuOps(threads, precision)
+    finally:
+        torch.set_num_threads(before)

@@ -21,6 +21,13 @@ class Epoch:
     communication_seconds: float
     val_loss: float | None = None
     val_accuracy: float | None = None
+    val_average_precision: float | None = None
+
+    @property
+    def val_score(self) -> float | None:
+        """What the best epoch is chosen by."""
+        ranked = self.val_average_precision
+        return self.val_accuracy if ranked is None else ranked
 
 
 @dataclass

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from graphmill.engines.gnn.embeddings import Spread, Table, TableOptions
 from graphmill.engines.gnn.labels import TRAIN, VAL, Labels
 from graphmill.engines.gnn.network import Network
 from graphmill.engines.gnn.parts import Floats, Part
+from graphmill.engines.gnn.ranking import at_or_above
 from graphmill.engines.gnn.shard import Shard
 from graphmill.engines.gnn.wire import Wire
 
@@ -21,6 +24,17 @@ class Targets:
     """A column."""
     shares: Tensor
     """Each vertex's share of the loss over the whole graph."""
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    positive: int
+    sought: NDArray[np.bool_]
+    """Which of this rank's validation vertices are positive."""
+    first: int
+    """Where those start among the `total` of all ranks."""
+    total: int
+    scores: list[Floats]
 
 
 class Workload:
@@ -39,6 +53,7 @@ class Workload:
         self.teaching: list[Targets] = []
         self.judging: list[Targets] = []
         self.table: Table | None = None
+        self._ranking: _Ranking | None = None
         architecture, ops = network.architecture, network.ops
         weights = (
             np.ones(architecture.classes, np.float32) if class_weights is None else class_weights
@@ -66,6 +81,34 @@ class Workload:
         self.table = Table(self.shards, dim, options, seed, self.wire, ops)
         self._spread = Spread(self.table, self.shards, learning=True)
 
+    def rank_by(self, positive: int) -> None:
+        """From now on, keep what `average_precision` needs. This is a collective."""
+        sought = torch.cat([targets.classes[:, 0] == positive for targets in self.judging])
+        counts = self.wire.gather([int(sought.sum())], sought.device)[:, 0].long().tolist()
+        if sum(counts):
+            first = sum(counts[: self.wire.rank])
+            self._ranking = _Ranking(positive, sought.cpu().numpy(), first, sum(counts), [])
+
+    def average_precision(self) -> float | None:
+        """Of the last pass's validation scores, over all ranks. This is a collective.
+
+        Only the positives' scores travel: each rank then counts its own scores that reach each.
+        """
+        if (ranking := self._ranking) is None:
+            return None
+
+        def summed(values: NDArray[Any]) -> NDArray[Any]:
+            sent = torch.tensor(values, dtype=torch.float64, device=self.network.ops.device)
+            return self.wire.sum(sent, "validation ranks").cpu().numpy()
+
+        scores = np.concatenate([np.empty(0), *ranking.scores])
+        found, mine = np.zeros(ranking.total), scores[ranking.sought]
+        found[ranking.first : ranking.first + len(mine)] = mine
+        found = summed(found)
+        return round(
+            float(np.mean(at_or_above(found, found) / summed(at_or_above(scores, found)))), 7
+        )
+
     def run(self, *, judge: bool, learn: bool, dropout: float, seeds: tuple[int, ...]) -> Tensor:
         """This rank's terms of the loss, the validation loss and the validation accuracy.
 
@@ -74,6 +117,8 @@ class Workload:
         network, ops = self.network, self.network.ops
         scores = torch.zeros(3, dtype=torch.float64, device=ops.device)
         network.gradient.zero_()
+        if self._ranking:
+            self._ranking.scores.clear()
         if self.table:
             self._spread.fetch(network.weight["projection"])
         for i, shard in enumerate(self.shards):
@@ -84,7 +129,9 @@ class Workload:
             first.relu_()
             if judge and len(judging.classes):
                 logits = network.forward(first, shard.hops[1])[-1]
-                scores[1] += _loss(logits.log_softmax(1), judging)
+                scores[1] += _loss(logs := logits.log_softmax(1), judging)
+                if self._ranking:
+                    self._ranking.scores.append(logs[:, self._ranking.positive].exp().cpu().numpy())
                 right = logits.argmax(1, keepdim=True) == judging.classes
                 scores[2] += (judging.shares * right).sum(dtype=torch.float64)
             if learn and len(teaching.classes):

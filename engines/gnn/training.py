@@ -33,6 +33,8 @@ class Plan:
     sync_every: int = 1
     checkpoint_every: int = 10
     class_weights: Floats | None = None
+    positive: int | None = None
+    """The class whose average precision picks the best epoch, in place of accuracy."""
     table: TableOptions | None = None
     seed: int = 0
 
@@ -53,6 +55,8 @@ class Trainer:
         weights = plan.architecture.initial_weights(plan.seed)
         self.network = Network(plan.architecture, weights, ops)
         self.work = Workload(self.network, parts, labels, plan.class_weights, wire)
+        if plan.positive is not None:
+            self.work.rank_by(plan.positive)
         if plan.table:
             self.work.add_table(plan.table, plan.seed)
         self.data_bytes = sum(shard.nbytes for shard in self.work.shards)
@@ -138,10 +142,11 @@ class Trainer:
         if self.work.can_judge:
             # Rounded, so that equal counts tie whatever order they were added in.
             pending[-1].val_loss, pending[-1].val_accuracy = totals[-2], round(totals[-1], 7)
+            pending[-1].val_average_precision = self.work.average_precision()
         self.progress.history += pending
 
     def _choose(self) -> None:
-        """Keep the weights if they are the best so far: by accuracy, then by loss."""
+        """Keep the weights if they are the best so far: by their score, then by loss."""
         progress = self.progress
         last, best = progress.history[-1], progress.history[progress.best_epoch - 1]
         if last.val_loss is None:
@@ -196,4 +201,4 @@ class Trainer:
 
 
 def _merit(epoch: Epoch) -> tuple[float, float]:
-    return epoch.val_accuracy or 0.0, -(epoch.val_loss or 0.0)
+    return epoch.val_score or 0.0, -(epoch.val_loss or 0.0)

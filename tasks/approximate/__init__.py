@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
+from graphmill.configs.mine import DEFAULT_PATTERNS
 from graphmill.tasks.partition import no_training
-from graphmill.tasks.stage import GRAPH, Stage
+from graphmill.tasks.stage import GRAPH, Stage, model_source
 
 if TYPE_CHECKING:
     from graphmill.configs.settings import Settings
@@ -16,6 +17,19 @@ if TYPE_CHECKING:
 # The tables that hold a file for each part.
 PART_TABLES = ("rows", "extra", "operator", "sources")
 FLAGS = ("load", "partition", "mine.patterns", "traverse.algorithms")
+# The algorithms whose values are features. A distance says more of its source than of a vertex.
+CENTRALITIES = ("pagerank", "betweenness", "cores", "components")
+# A bipartite graph has no triangle.
+_BIPARTITE_PATTERNS = ("wedge", "4-cycle")
+
+
+def given_names(graph: Mapping[str, Any]) -> list[str]:
+    """A name for each of the node table's features, from load's metrics."""
+    width, columns = graph.get("features") or 0, graph.get("feature_columns")
+    if columns and len(columns) == width:
+        return list(columns)
+    stem = columns[0] if columns and len(columns) == 1 else "features"
+    return [f"{stem}[{i}]" for i in range(width)]
 
 
 def _requires(settings: Settings, graph: Mapping[str, Any]) -> Settings:
@@ -29,15 +43,17 @@ def _requires(settings: Settings, graph: Mapping[str, Any]) -> Settings:
             "structural features need each vertex's exact pattern counts, and mine.estimate gives "
             "only totals; turn it off, or set mine.enabled to false"
         )
-    if not (mine.chosen_patterns() or mine.motifs):
-        settings = settings.changed("mine", patterns=list(type(mine)().chosen_patterns()))
+    if not (mine.patterns or mine.motifs):
+        patterns = _BIPARTITE_PATTERNS if graph.get("bipartite") else DEFAULT_PATTERNS
+        settings = settings.changed("mine", patterns=list(patterns))
     return settings.changed("mine", per_vertex=True)
 
 
 def _reads(settings: Settings) -> dict[str, Sequence[str]]:
     structural = {"mine": ("per_vertex",), "traverse": ("values",)}
+    counted = ("edge_counts", "weighted") if settings.train.structural else ()
     return {
-        "load": (*GRAPH, "features", "feature_columns"),
+        "load": (*GRAPH, "features", "feature_columns", *counted),
         "partition": ("parts",),
         **(structural if settings.train.structural else {}),
     }
@@ -46,16 +62,19 @@ def _reads(settings: Settings) -> dict[str, Sequence[str]]:
 def _also_hashed(request: Request) -> dict[str, Any]:
     settings = request.settings
     borrowed = settings.train.model_dump(include={"model", "structural", "scaling"})
+    if settings.train.structural and settings.traverse.personalise:
+        borrowed["personalised"] = True
     return borrowed | ({"seed": settings.seed} if settings.approximate.uses_overlap else {})
 
 
 STAGE = Stage(
     name="approximate",
     summary="Build each part's training data, with stand-ins for the rest of the graph.",
-    version=1,
+    version=2,
     reads=_reads,
     optional=("mine", "traverse"),
     also_hashed=_also_hashed,
+    sources=model_source,
     skip=no_training,
     requires=_requires,
     flags=(*FLAGS, "train.model", "train.structural", "train.scaling"),

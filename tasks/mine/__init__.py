@@ -17,7 +17,7 @@ def _reads(settings: Settings) -> dict[str, tuple[str, ...]]:
 STAGE = Stage(
     name="mine",
     summary="Count or list patterns, take a motif census, or find frequent subgraphs.",
-    version=1,
+    version=2,
     reads=_reads,
     also_hashed=lambda request: (
         {"seed": request.settings.seed} if request.settings.mine.estimate else {}

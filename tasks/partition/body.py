@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from graphmill.engines.gnn.labels import TRAIN
 from graphmill.engines.partition import imbalance, metis_parts, random_parts, stream_parts
+from graphmill.storage.models import SavedModel
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
 from graphmill.tasks.partition.edges import edge_batches
 from graphmill.tasks.stage import Result
-from graphmill.tasks.tables import read_graph, with_ids
+from graphmill.tasks.tables import graph_checksum, read_graph, with_ids
 from graphmill.tasks.train.labels import read_labels
 
 _SHOWN_PARTS = 32
@@ -18,7 +19,7 @@ _SHOWN_PARTS = 32
 def run(context: Context) -> Result:
     loaded, parts = context.inputs["load"], context.settings.partition.parts
     training = np.zeros(loaded.metrics["vertices"], np.bool_)
-    if "labels" in loaded.tables:
+    if "labels" in loaded.tables and not context.settings.predict.is_on:
         training = read_labels(loaded, context.settings.seed).labels.roles == TRAIN
     assignment = _assign(context, training)
     context.draft.write("parts", with_ids(loaded, {"part": assignment}))
@@ -49,6 +50,11 @@ def run(context: Context) -> Result:
 def _assign(context: Context, training: NDArray[np.bool_]) -> NDArray[np.int32]:
     loaded, settings = context.inputs["load"], context.settings.partition
     seed = context.settings.seed
+    for source in context.sources.get("model", ()):
+        # Scores depend a little on the cut, so a model's own graph is cut as in training.
+        model = SavedModel.at(source.url)
+        if model.description.graph and model.description.graph.checksum == graph_checksum(loaded):
+            return model.tensor("parts").astype(np.int32)
     if settings.method == "metis" and 1 < settings.parts < len(training):
         with context.timed("prepare"):
             graph = read_graph(loaded, undirected=True)

@@ -1,7 +1,7 @@
 """The report stage: one HTML file, and one table that joins every per-vertex result."""
 
 from graphmill.tasks.stage import EVERYTHING, Stage
-from graphmill.tasks.stages import NAMES
+from graphmill.tasks.stages import NAMES, in_pipeline
 
 REPORT_FILE = "report.html"
 FIGURES_FILE = "figures.json"
@@ -12,7 +12,7 @@ STAGE = Stage(
     name="report",
     summary="Write the report and the joined per-vertex table.",
     version=2,
-    reads=lambda _: dict.fromkeys(_EARLIER, EVERYTHING),
+    reads=lambda settings: dict.fromkeys(in_pipeline(settings)[:-1], EVERYTHING),
     optional=_EARLIER[1:],
     also_hashed=lambda request: {"graph": request.settings.load.graph, "skipped": request.skipped},
     exported=("vertices", REPORT_FILE),

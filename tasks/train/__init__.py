@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
 from graphmill.tasks.approximate import FLAGS, PART_TABLES
-from graphmill.tasks.stage import Stage
+from graphmill.tasks.stage import GRAPH, Stage
 
 if TYPE_CHECKING:
     from graphmill.configs.settings import Settings
     from graphmill.tasks.context import Request
+
+MODEL_FILE = "model.safetensors"
 
 
 def count_ranks(request: Request) -> int:
@@ -26,7 +28,14 @@ def recipe(settings: Settings) -> dict[str, Any]:
     return {"seed": settings.seed} | {name: getattr(settings, name).identity() for name in stages}
 
 
-def _requires(settings: Settings, _: Mapping[str, Any]) -> Settings:
+def _requires(settings: Settings, graph: Mapping[str, Any]) -> Settings:
+    if settings.predict.is_on:
+        return settings
+    if settings.train.positive is not None and graph and not graph["labelled"]:
+        raise InputError(
+            "--positive: the graph has no labels; give a table with --nodes, and name its column "
+            "with --label-column, or label a bare list of ids with --default-label"
+        )
     if settings.train.embedding_dim and settings.approximate.approximation == "summary":
         raise InputError(
             "the summary approximation cannot train embeddings: it clusters rows once, and "
@@ -36,7 +45,11 @@ def _requires(settings: Settings, _: Mapping[str, Any]) -> Settings:
 
 
 def _skip(request: Request) -> str | None:
+    if request.settings.predict.is_on:
+        return "a saved model is applied instead"
     if not request.inputs["load"].metrics.get("labelled"):
+        if request.settings.load.nodes:
+            return "the node table has no labels to learn from; see --label-column, --default-label"
         return "the graph has no labels to learn from; give a node table with --nodes"
     return request.skipped.get("approximate")
 
@@ -44,16 +57,20 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="train",
     summary="Train a GCN or GraphSAGE node classifier on the parts.",
-    version=1,
+    version=2,
     reads=lambda _: {
-        "load": ("vertices", "labels", "labelled"),
+        "load": (*GRAPH, "weighted", "window", "labels", "labelled"),
         "approximate": (*PART_TABLES, "scaling"),
     },
     optional=("approximate",),
-    also_hashed=lambda request: {"ranks": count_ranks(request), **recipe(request.settings)},
+    also_hashed=lambda request: {
+        "ranks": count_ranks(request),
+        "duplicates": request.settings.load.duplicates or "first",
+        **recipe(request.settings),
+    },
     skip=_skip,
     requires=_requires,
     flags=(*FLAGS, "approximate"),
     per_vertex={"predictions": ()},
-    exported=("predictions", "classes", "history"),
+    exported=("predictions", "ranking", "classes", "history", MODEL_FILE),
 )

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.labels import TEST, TRAIN, VAL, balanced_weights
+from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, balanced_weights
 from graphmill.storage.outputs import read_parquet
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
 from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.stage import Result
 from graphmill.tasks.train import count_ranks
-from graphmill.tasks.train.job import Job, Report, as_member, torch_has_gpu
+from graphmill.tasks.train.job import Job, Report, as_member, torch_pool
 from graphmill.tasks.train.labels import Labelling, read_labels
 from graphmill.tasks.train.model_file import write_model
+from graphmill.tasks.train.positives import with_positive
 from graphmill.tasks.train.results import write_results
 from graphmill.tasks.train.traffic import cost_metrics, traffic_table
 
@@ -25,7 +25,7 @@ _WORK_PER_THREAD = 1 << 25
 @advising("train")
 def run(context: Context) -> Result:
     parts = context.inputs["approximate"].metrics
-    labelling = read_labels(context.inputs["load"], context.settings.seed)
+    labelling = with_positive(read_labels(context.inputs["load"], context.settings.seed), context)
     labelling.check()
     _warn_of_gaps(context, labelling)
     jobs = _jobs(context, labelling)
@@ -62,6 +62,10 @@ def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
         context.warn("no labelled vertex is in the val split, so the last epoch's model is kept")
     if not (labels.roles == TEST).any():
         context.warn("no labelled vertex is in the test split, so there is no test accuracy")
+    for role in (VAL, TEST) if labelling.positive is not None else ():
+        members = labels.classes[labels.roles == role]
+        if len(members) and labelling.positive not in members:
+            context.warn(f"the {SPLITS[role]} split has no positive, and so no average precision")
     taught = np.bincount(labels.classes[labels.roles == TRAIN], minlength=len(labelling.classes))
     if len(untaught := np.flatnonzero(taught == 0)):
         context.warn(
@@ -74,14 +78,7 @@ def _jobs(context: Context, labelling: Labelling) -> list[Job]:
     settings, parts, ranks = context.settings, context.inputs["approximate"], count_ranks(context)
     labels, classes = labelling.labels, len(labelling.classes)
     owned = [read_parquet(file, ["index"])["index"].to_numpy() for file in parts.parts("rows")]
-    balanced = settings.train.class_weights == "balanced"
-    gpu = context.cluster.on_gpu("train", context.listener)
-    pool = context.cluster.pool(small=ranks == 1, gpu=gpu, torch=True)
-    if gpu and not all(pool.on_each(torch_has_gpu)):
-        if settings.cluster.device == "gpu":
-            raise InputError("--device gpu: this PyTorch cannot use the GPU; install a CUDA build")
-        context.listener.warn("this PyTorch cannot use the GPU, so training runs on the CPU")
-        gpu = False
+    pool, gpu = torch_pool(context, small=ranks == 1)
     width = parts.metrics["width"] + settings.train.embedding_dim + settings.train.hidden
     work = parts.metrics["rows"] * width * settings.train.hidden
     return [
@@ -92,7 +89,8 @@ def _jobs(context: Context, labelling: Labelling) -> list[Job]:
             parts,
             {part: labels[owned[part]] for part in range(rank, len(owned), ranks)},
             classes,
-            balanced_weights(labels, classes) if balanced else None,
+            balanced_weights(labels, classes) if settings.train.is_balanced else None,
+            labelling.positive,
             gpu,
             min(pool.threads, 1 + work // ranks // _WORK_PER_THREAD),
             context.draft,

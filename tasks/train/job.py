@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.configs.errors import InputError
 from graphmill.configs.train import TrainSettings
 from graphmill.engines.gnn.labels import Labels
 from graphmill.engines.gnn.parts import Floats, Indices
 from graphmill.engines.gnn.records import Flow, Progress, TierCounts
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output
+from graphmill.tasks.context import Context
+from graphmill.tasks.pool import Pool
 
 if TYPE_CHECKING:
     from graphmill.tasks.train.rendezvous import Member
@@ -27,6 +30,7 @@ class Job:
     """For the owned vertices of each of this rank's parts."""
     classes: int
     class_weights: Floats | None
+    positive: int | None
     gpu: bool
     threads: int
     draft: Draft
@@ -60,7 +64,19 @@ def as_member(member: "Member", job: Job) -> Any:
     return run_rank(job, member.tell, member if member.ranks > 1 else None)
 
 
-def torch_has_gpu() -> bool:
+def torch_pool(context: Context, small: bool) -> tuple[Pool, bool]:
+    """Where a network runs, and whether that is on GPUs."""
+    gpu = context.cluster.on_gpu("train", context.listener)
+    pool = context.cluster.pool(small=small, gpu=gpu, torch=True)
+    if gpu and not all(pool.on_each(_torch_has_gpu)):
+        if context.settings.cluster.device == "gpu":
+            raise InputError("--device gpu: this PyTorch cannot use the GPU; install a CUDA build")
+        context.listener.warn("this PyTorch cannot use the GPU, so the model runs on the CPU")
+        gpu = False
+    return pool, gpu
+
+
+def _torch_has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from graphmill.engines.gnn.embeddings import Table, TableOptions
 from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.network import Architecture
-from graphmill.engines.gnn.ops import CpuOps, Ops
+from graphmill.engines.gnn.ops import Ops, ops_on
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.training import Plan, Trainer
 from graphmill.engines.gnn.wire import Wire, connect
@@ -46,16 +46,12 @@ class StoreShelf:
 
 
 def run_rank(job: Job, on_epoch: Callable[[float], None], member: "Member | None" = None) -> Report:
-    precision = job.settings.precision
-    ops = Ops(torch.device("cuda", 0), precision) if job.gpu else CpuOps(job.threads, precision)
-    wire = Wire(member and _join(member, ops.device), job.settings.wire)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(job.threads)
-    try:
-        return _train(job, wire, ops, on_epoch)
-    finally:
-        wire.close()
-        torch.set_num_threads(threads)
+    with ops_on(job.gpu, job.threads, job.settings.precision) as ops:
+        wire = Wire(member and _join(member, ops.device), job.settings.wire)
+        try:
+            return _train(job, wire, ops, on_epoch)
+        finally:
+            wire.close()
 
 
 def _join(member: "Member", device: torch.device) -> Any:
@@ -114,6 +110,7 @@ def _plan(job: Job) -> Plan:
         sync_every=settings.sync_every,
         checkpoint_every=settings.checkpoint_every,
         class_weights=job.class_weights,
+        positive=job.positive,
         table=table if settings.embedding_dim else None,
         seed=job.seed,
     )

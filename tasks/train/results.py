@@ -1,19 +1,20 @@
 """How well the model did: predictions, scores by class, and the learning curves."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, accuracy, class_scores
+from graphmill.engines.gnn.parts import Floats
 from graphmill.engines.gnn.records import Epoch, Progress
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
-from graphmill.tasks.tables import with_ids
 from graphmill.tasks.train.job import Report
 from graphmill.tasks.train.labels import Labelling
+from graphmill.tasks.train.predictions import Predictions, ranking_metrics, ranking_quality
 
 _CONVERGED_WITHIN = 0.01
 _SHOWN_CLASSES = 40
@@ -21,6 +22,7 @@ _CHART_POINTS = 500
 _HISTORY = pa.schema(
     [("epoch", pa.int32())]
     + [(name, pa.float64()) for name in ("loss", "val_loss", "val_accuracy", "seconds")]
+    + [("val_average_precision", pa.float64())]
 )
 
 
@@ -33,15 +35,19 @@ def write_results(
         for vertices, probabilities in report.probabilities:
             by_class[:, vertices] = probabilities.T
     predicted = by_class.argmax(axis=0)
-    columns = {
-        "predicted": labelling.classes.take(predicted),
-        **{f"probability_{name}": row for name, row in zip(names, by_class, strict=True)},
-        "label": labelling.given,
-        "split": labelling.split,
-    }
-    context.draft.write("predictions", with_ids(context.inputs["load"], columns))
-    history = [asdict(epoch) for epoch in progress.history]
-    context.draft.write("history", pa.Table.from_pylist(history, _HISTORY))
+    given = {"label": labelling.given, "split": labelling.split}
+    top = Predictions(
+        context.inputs["load"],
+        labelling.classes,
+        by_class,
+        given,
+        labelling.positive,
+        labelling.sides,
+    ).write(context.draft)
+    history = pa.Table.from_pylist([asdict(epoch) for epoch in progress.history], _HISTORY)
+    if labelling.positive is None:
+        history = history.drop_columns("val_average_precision")
+    context.draft.write("history", history)
 
     # Classes are scored on the split that is furthest from training.
     role = max(r for r in (TRAIN, VAL, TEST) if (labels.roles == r).any())
@@ -71,15 +77,37 @@ def write_results(
         f"{scores['support'].max() / chosen.sum():.1%}."
         + (f" The {len(rows)} largest of {len(table):,}." if len(rows) < len(table) else ""),
     )
-    return metrics, [shown, *_curves(progress.history)]
+    if labelling.positive is None:
+        return metrics, [shown, *_curves(progress.history)]
+    ranked, quality = _ranking(context, by_class[labelling.positive], labelling)
+    tables = [quality, *top, replace(shown, headline=False)]
+    return metrics | ranked, [*tables, *_curves(progress.history)]
+
+
+def _ranking(
+    context: Context, scores: Floats, labelling: Labelling
+) -> tuple[dict[str, Any], findings.Table]:
+    assert labelling.positive is not None
+    labels, name, ks = (
+        labelling.labels,
+        labelling.names[labelling.positive],
+        context.settings.train.top_k,
+    )
+    sought = labels.classes == labelling.positive
+    members = {SPLITS[role]: labels.roles == role for role in (TEST, VAL)}
+    found = {split: ranking_metrics(scores[m], sought[m], ks) for split, m in members.items()}
+    metrics = {f"{split}_{key}": value for split in found for key, value in found[split].items()}
+    tested = members["test"]
+    note = f"The test split has {sought[tested].sum():,} positives among {tested.sum():,} vertices."
+    return metrics | {"positive": name}, ranking_quality(f"Finding {name}", found, note)
 
 
 def _converged(progress: Progress) -> int | None:
-    """The first epoch whose validation accuracy is within a point of the best."""
-    best = progress.history[progress.best_epoch - 1].val_accuracy
+    """The first epoch whose validation score is within a point of the best."""
+    best = progress.history[progress.best_epoch - 1].val_score
     if best is None:
         return None
-    judged = ((e.epoch, e.val_accuracy) for e in progress.history if e.val_accuracy is not None)
+    judged = ((e.epoch, e.val_score) for e in progress.history if e.val_score is not None)
     return next(epoch for epoch, score in judged if score >= best - _CONVERGED_WITHIN)
 
 
@@ -94,5 +122,7 @@ def _curves(history: Sequence[Epoch]) -> Iterator[findings.Chart]:
 
     losses = series(training="loss", validation="val_loss")
     yield findings.Chart("Loss", "epoch", "cross-entropy", losses)
-    if scores := series(validation="val_accuracy"):
+    if scores := series(validation="val_average_precision"):
+        yield findings.Chart("Validation average precision", "epoch", "average precision", scores)
+    elif scores := series(validation="val_accuracy"):
         yield findings.Chart("Validation accuracy", "epoch", "accuracy", scores)

@@ -1,0 +1,167 @@
+"""The model file: safetensors, with all that is needed to score another graph.
+
+docs/scoring.md describes the format.
+"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from graphmill.configs.errors import InputError
+from graphmill.storage.files import Location, stamp
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+FORMAT = 2
+# What a model keeps of the train section, and applies again.
+TRAIN_SETTINGS = {"model", "layers", "hidden", "embedding_dim", "embedding_cache", "precision"}
+_TABLE = "embedding_rows"
+_BLOCK_BYTES = 4 << 20
+
+
+class TrainingGraph(BaseModel):
+    bipartite: bool
+    directed: bool
+    weighted: bool
+    duplicates: str
+    # From the oldest edge to the newest, if they had times.
+    days: float | None
+    checksum: str
+
+
+class Description(BaseModel):
+    """What format 1 lacks has a default."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    model: Literal["gcn", "sage"]
+    layers: int
+    hidden: int
+    embedding_dim: int
+    embedding_cache: float = 1.0
+    precision: Literal["fp32", "bf16"] = "fp32"
+    classes: list[Any]
+    label_type: str
+    positive: int | None = None
+    unlabelled: Literal["ignore", "negative"] = "ignore"
+    # In a bipartite graph, the sides that had labels.
+    sides: list[str] | None = None
+    features: dict[Literal["given", "structural"], list[str]]
+    graph: TrainingGraph | None = None
+    # The settings that made the parts and the structural features.
+    seed: int
+    partition: dict[str, Any]
+    approximate: dict[str, Any]
+    mine: dict[str, Any] | None = None
+    traverse: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    file: Location
+    description: Description
+
+    @classmethod
+    def at(cls, url: str) -> SavedModel:
+        file = Location.of(url)
+        with _opened(file) as content:
+            text = (content.metadata() or {}).get("graphmill")
+        try:
+            stored = json.loads(text or "")
+            if stored["format"] > FORMAT:
+                raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
+            return cls(file, Description.model_validate(stored))
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, ValidationError):
+            raise InputError(f"{file}: is safetensors, but no model of graphmill's") from None
+
+    def tensor(self, name: str) -> NDArray[Any]:
+        with _opened(self.file) as content:
+            values: NDArray[Any] = content.get_tensor(name)
+        return values
+
+    def embedding_ids(self) -> pa.Table:
+        """The vertex of each row of the embedding table."""
+        import pyarrow as pa
+
+        return pa.ipc.open_stream(self.tensor("embedding_ids").tobytes()).read_all()
+
+    def embedding_blocks(self) -> Iterator[tuple[slice, NDArray[Any]]]:
+        with _opened(self.file) as content:
+            table = content.get_slice(_TABLE)
+            rows, width = table.get_shape()
+            step = max(1, _BLOCK_BYTES // (4 * width))
+            for start in range(0, rows, step):
+                block = slice(start, min(start + step, rows))
+                yield block, table[block]
+
+
+def write_model(
+    sink: IO[bytes],
+    description: Description,
+    tensors: Mapping[str, NDArray[Any]],
+    embeddings: tuple[pa.Table, Iterable[NDArray[Any]]] | None = None,
+) -> None:
+    """`embeddings` are the vertices' ids, and their float32 rows in blocks."""
+    import numpy as np
+    import pyarrow as pa
+    from safetensors.numpy import save
+
+    tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
+    metadata = {"graphmill": json.dumps(description.model_dump(), default=str)}
+    if embeddings is None:
+        sink.write(save(tensors, metadata))
+        return
+    ids, blocks = embeddings
+    with pa.ipc.new_stream(packed := pa.BufferOutputStream(), ids.schema) as stream:
+        stream.write_table(ids)
+    content = save(tensors | {"embedding_ids": np.frombuffer(packed.getvalue(), "u1")}, metadata)
+    # The library wants every tensor in memory, so the table is declared here and streamed after.
+    start = 8 + int.from_bytes(content[:8], "little")
+    shape, first = [len(ids), description.embedding_dim], len(content) - start
+    offsets = [first, first + 4 * shape[0] * shape[1]]
+    entry = {_TABLE: {"dtype": "F32", "shape": shape, "data_offsets": offsets}}
+    header = json.dumps(json.loads(content[8:start]) | entry).encode()
+    header += b" " * (-len(header) % 8)
+    sink.write(len(header).to_bytes(8, "little") + header + content[start:])
+    for block in blocks:
+        sink.write(block.tobytes())
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[Any]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        info = file.info()
+        if info["type"] == "directory":
+            raise InputError(f"{file}: is a folder; name the model.safetensors in it")
+        path = file.url if file.is_local else _download(file, stamp(info) or object()).name
+        with safe_open(path, "numpy") as content:
+            yield content
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{file}: no such model file; `graphmill train` writes one") from None
+    except PermissionError:
+        raise InputError(f"{file}: permission denied") from None
+    except SafetensorError as error:
+        raise InputError(f"{file}: is truncated, damaged or no model file ({error})") from None
+
+
+@lru_cache(maxsize=1)
+def _download(file: Location, _version: object) -> IO[bytes]:
+    """The copy goes when the cache lets go of it."""
+    copy = tempfile.NamedTemporaryFile(suffix=".safetensors")  # noqa: SIM115
+    file.filesystem.get_file(file.path, copy.name)
+    return copy

@@ -1,0 +1,153 @@
+"""Score the parts that `approximate` built by the model's recipe."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.storage.models import Description, SavedModel
+from graphmill.tasks.context import Context
+from graphmill.tasks.findings import Table
+from graphmill.tasks.gpu.memory import advising
+from graphmill.tasks.predict.job import Job, score_parts
+from graphmill.tasks.predict.matching import as_trained
+from graphmill.tasks.stage import Result
+from graphmill.tasks.tables import days_spanned, read_ids
+from graphmill.tasks.train.job import torch_pool
+from graphmill.tasks.train.labels import read_labels
+from graphmill.tasks.train.positives import candidates
+from graphmill.tasks.train.predictions import Predictions, ranking_metrics, ranking_quality
+
+# Multiplications. Below this, importing torch in each worker takes longer than the work.
+_SMALL = 50_000_000_000
+# Counts and totals grow with the window, so one this much longer or shorter shifts them.
+_OTHER_LENGTH = 1.5
+_SHOWN_CLASSES = 20
+
+
+@advising("predict")
+def run(context: Context) -> Result:
+    loaded, model = context.inputs["load"], _model(context)
+    description, metrics = model.description, {"vertices": loaded.metrics["vertices"]}
+    _warn_of_another_length(context, description)
+    row_vertices = None
+    if description.embedding_dim:
+        row_vertices = _vertices_of(model.embedding_ids(), read_ids(loaded))
+        metrics["new_vertices"] = new = metrics["vertices"] - int((row_vertices >= 0).sum())
+        if new:
+            context.warn(
+                f"{new:,} of {metrics['vertices']:,} vertices are new to the model, and have an "
+                "embedding of zeros"
+            )
+    by_class, gpu = _score(context, model, row_vertices)
+    given = loaded.read("labels") if "labels" in loaded.tables else pa.table({})
+    predictions = Predictions(
+        loaded,
+        _classes(description),
+        by_class,
+        dict(zip(given.column_names, given.columns, strict=True)),
+        description.positive,
+        description.sides,
+    )
+    shown = predictions.write(context.draft) or [_class_sizes(description, by_class)]
+    if given.column_names:
+        judged, tables = _judge(context, description, by_class)
+        metrics, shown = metrics | judged, shown + tables
+    return Result(metrics | {"classes": len(by_class)}, shown, "gpu" if gpu else "cpu")
+
+
+def _model(context: Context) -> SavedModel:
+    """A weekly training may replace the file at any moment, even between two of our stages."""
+    (source,), settings = context.sources["model"], context.settings
+    model = SavedModel.at(context.for_workers(source).file.url)
+    ((_, prepared_for, *_),) = context.inputs["approximate"].manifest["recipe"]["sources"]["model"]
+    planned = as_trained(settings, model.description, context.inputs["load"].metrics["vertices"])
+    if prepared_for != source.checksum or planned.model_dump() != settings.model_dump():
+        raise InputError(f"{source.url}: was replaced while this run used it; run it again")
+    return model
+
+
+def _score(
+    context: Context, model: SavedModel, row_vertices: Indices | None
+) -> tuple[Floats, bool]:
+    parts, description = context.inputs["approximate"], model.description
+    numbers = range(parts.metrics["parts"])
+    # The embedding table is not spread out, so one worker takes all parts.
+    pieces = [numbers] if row_vertices is not None else [range(n, n + 1) for n in numbers]
+    work = (
+        parts.metrics["rows"] * (parts.metrics["width"] + description.hidden) * description.hidden
+    )
+    pool, gpu = torch_pool(context, small=len(pieces) == 1 or work < _SMALL)
+    job = Job(model, parts, row_vertices, gpu, pool.threads)
+    by_class = np.empty((len(description.classes), parts.metrics["vertices"]), np.float32)
+    with context.timed("kernel"), context.progress("Scoring", len(numbers)) as advance:
+        for piece, scored in pool.map(score_parts, pieces, job):
+            for vertices, probabilities in scored:
+                by_class[:, vertices] = probabilities.T
+            advance(len(piece))
+    (source,) = context.sources["model"]
+    if model.file.checksum() != source.checksum:
+        raise InputError(f"{source.url}: was replaced while this run used it; run it again")
+    return by_class, gpu
+
+
+def _vertices_of(known: pa.Table, ours: pa.Table) -> Indices:
+    """Ids are compared as text: one new name turns a whole column of integers into strings."""
+
+    def keys(ids: pa.Table) -> pa.ChunkedArray:
+        columns = [column.cast(pa.string()) for column in ids.columns]
+        return pc.binary_join_element_wise(*columns, "")
+
+    found: Indices = pc.index_in(keys(known), keys(ours)).fill_null(-1).to_numpy()
+    return found
+
+
+def _classes(description: Description) -> pa.Array:
+    classes = pa.array(description.classes)
+    with suppress(ValueError, pa.ArrowException):
+        return classes.cast(pa.type_for_alias(description.label_type))
+    return classes
+
+
+def _warn_of_another_length(context: Context, description: Description) -> None:
+    then, now = description.graph and description.graph.days, days_spanned(context.inputs["load"])
+    if not (description.features["structural"] and then and now):
+        return
+    if max(then / now, now / then) > _OTHER_LENGTH:
+        context.warn(
+            f"these edges span {now:,.1f} days and the model's spanned {then:,.1f}, so counts and "
+            "totals are on another scale than it learnt"
+        )
+
+
+def _class_sizes(description: Description, by_class: Floats) -> Table:
+    sizes = np.bincount(by_class.argmax(axis=0), minlength=len(by_class))
+    largest = np.argsort(-sizes, kind="stable")[:_SHOWN_CLASSES]
+    rows = [[str(description.classes[at]), int(sizes[at])] for at in largest]
+    note = f"The {len(rows)} largest of {len(sizes):,}." if len(rows) < len(sizes) else ""
+    return Table("Predicted classes", ["class", "vertices"], rows, note)
+
+
+def _judge(
+    context: Context, description: Description, by_class: Floats
+) -> tuple[dict[str, Any], list[Table]]:
+    """Against the graph's own labels, which play no part in the scores."""
+    loaded = context.inputs["load"]
+    labelling = read_labels(loaded, context.settings.seed)
+    places = {str(label): at for at, label in enumerate(description.classes)}
+    truth = np.array([*(places.get(name, -1) for name in labelling.names), -1])
+    truth, judged = truth[labelling.labels.classes], labelling.labels.classes >= 0
+    if description.positive is None:
+        return {"accuracy": np.mean(by_class.argmax(axis=0)[judged] == truth[judged])}, []
+    if description.unlabelled == "negative":
+        judged = candidates(loaded, description.sides)
+    scores, positive = by_class[description.positive, judged], truth[judged] == description.positive
+    metrics = ranking_metrics(scores, positive, context.settings.train.top_k)
+    note = (
+        "Vertices that the model was trained on count too, and unknown positives count against it."
+    )
+    return metrics, [ranking_quality("Against the given labels", {"found": metrics}, note)]

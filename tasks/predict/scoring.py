@@ -1,0 +1,45 @@
+"""A worker's share of the scoring: some parts, through the saved network."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.embeddings import TableOptions
+from graphmill.engines.gnn.inference import fixed_table, infer
+from graphmill.engines.gnn.network import Architecture, Network
+from graphmill.engines.gnn.ops import ops_on
+from graphmill.engines.gnn.parts import Floats, Indices, Part
+from graphmill.tasks.approximate.part_files import read_part
+from graphmill.tasks.predict.job import Job
+
+
+def score(numbers: Sequence[int], job: Job) -> list[tuple[Indices, Floats]]:
+    """Each part's vertices and their probabilities. With embeddings, it must be given all parts."""
+    description, table = job.model.description, None
+
+    def parts() -> Iterator[Part]:
+        return (read_part(job.parts, n, sources=job.row_vertices is not None) for n in numbers)
+
+    with ops_on(job.gpu, job.threads, description.precision) as ops:
+        architecture = Architecture(
+            inputs=job.parts.metrics["width"],
+            classes=len(description.classes),
+            **description.model_dump(include={"model", "hidden", "layers", "embedding_dim"}),
+        )
+        network = Network(architecture, _weights(job, architecture), ops)
+        if (vertices := job.row_vertices) is not None:
+            blocks = ((vertices[rows], block) for rows, block in job.model.embedding_blocks())
+            options = TableOptions(job.parts.metrics["vertices"], description.embedding_cache)
+            table = fixed_table(network, parts(), options, blocks)
+        return [(each.vertices, each.probabilities) for each in infer(network, parts(), table)]
+
+
+def _weights(job: Job, architecture: Architecture) -> torch.Tensor:
+    pieces = []
+    for name, shape in architecture.shapes().items():
+        pieces.append(job.model.tensor(name))
+        if pieces[-1].shape != shape or not np.isfinite(pieces[-1]).all():
+            raise InputError(f"{job.model.file}: is damaged: {name} is not {shape} finite numbers")
+    return torch.from_numpy(np.concatenate(pieces, axis=None, dtype=np.float32))

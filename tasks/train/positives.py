@@ -1,0 +1,87 @@
+"""Labels for a ranking: which class is sought, and what a vertex without a label counts as."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_roles
+from graphmill.storage.outputs import Output
+from graphmill.tasks.context import Context
+from graphmill.tasks.partition.edges import edge_batches
+from graphmill.tasks.tables import on_sides
+from graphmill.tasks.train.labels import Labelling
+
+
+def with_positive(labelling: Labelling, context: Context) -> Labelling:
+    settings = context.settings.train
+    if settings.positive is None:
+        return labelling
+    found = find_class(labelling.classes, settings.positive)
+    if found is None:
+        known = ", ".join(map(repr, labelling.names[:10])) + (", …" * (len(labelling.names) > 10))
+        raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
+    labelling = replace(labelling, positive=found)
+    return _against_the_rest(labelling, context) if settings.unlabelled == "negative" else labelling
+
+
+def find_class(classes: pa.Array, name: str) -> int | None:
+    """A flag is text, so `1` also names the label 1.0, and `true` the label True."""
+    names = [str(label) for label in classes.to_pylist()]
+    if name in names:
+        return names.index(name)
+    try:
+        wanted = pa.array([name]).cast(classes.type)
+    except pa.ArrowException:
+        return None
+    found: int | None = pc.index_in(wanted, classes)[0].as_py()
+    return found
+
+
+def candidates(loaded: Output, sides: list[str] | None) -> NDArray[np.bool_]:
+    """The vertices that a list of positives could have named: on its sides, and on some edge.
+
+    One without an edge is in the graph only because it is listed, which gives its label away.
+    """
+    active = np.zeros(loaded.metrics["vertices"], np.bool_)
+    for src, dst in edge_batches(loaded):
+        active[src] = active[dst] = True
+    return active & on_sides(loaded, sides)
+
+
+def _against_the_rest(labelling: Labelling, context: Context) -> Labelling:
+    assert labelling.positive is not None
+    given, eligible = labelling.labels, candidates(context.inputs["load"], labelling.sides)
+    listed, sought = given.classes >= 0, given.classes == labelling.positive
+    if idle := int((listed & ~eligible).sum()):
+        context.warn(
+            f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
+            "part in training or its scores"
+        )
+    if not (sought & eligible).any():
+        name = labelling.names[labelling.positive]
+        raise InputError(f"train: no vertex with the label {name!r} is on an edge")
+    classes, positive = _two_classes(labelling.classes, labelling.positive)
+    codes = np.where(eligible, np.where(sought, positive, 1 - positive), -1).astype(np.int32)
+    roles = stratified_roles(codes, context.settings.seed)
+    if labelling.split_is_given:
+        named = pc.index_in(labelling.split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
+        roles = np.where(eligible & (listed | (named != UNUSED)), named, roles).astype(np.int8)
+    split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
+    return replace(
+        labelling, classes=classes, labels=Labels(codes, roles), split=split, positive=positive
+    )
+
+
+def _two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
+    """The positive class and one for all else, in order, and where the positive one stands."""
+    if len(classes) == 2:
+        return classes, positive
+    label = classes[positive].as_py()
+    if len(classes) == 1 and label in (0, 1):
+        return pa.array([0, 1]).cast(classes.type), int(label)
+    names = sorted([str(label), f"not {label}"])
+    return pa.array(names), names.index(str(label))

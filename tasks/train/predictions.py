@@ -1,0 +1,90 @@
+"""The tables that training and a saved model both give: predictions, and the ranked list."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from graphmill.engines.gnn.parts import Floats
+from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_auc
+from graphmill.storage.outputs import Draft, Output
+from graphmill.tasks.findings import Table
+from graphmill.tasks.tables import on_sides, with_ids
+
+_SHOWN = 15
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`by_class` has a row of probabilities for each class. `given` holds label and split."""
+
+    loaded: Output
+    classes: pa.Array
+    by_class: Floats
+    given: Mapping[str, Any]
+    positive: int | None
+    sides: Sequence[str] | None
+
+    def write(self, draft: Draft) -> list[Table]:
+        names = map(str, self.classes.to_pylist())
+        columns = {
+            "predicted": self.classes.take(self.by_class.argmax(axis=0)),
+            **{f"probability_{n}": row for n, row in zip(names, self.by_class, strict=True)},
+        }
+        if self.positive is None:
+            draft.write("predictions", with_ids(self.loaded, columns | dict(self.given)))
+            return []
+        # The model has learnt nothing about a side without labels, so that side ranks last.
+        scores, taught = self.by_class[self.positive], on_sides(self.loaded, self.sides)
+        order = np.lexsort((-scores, ~taught))
+        ranks = np.empty(len(order), np.int64)
+        ranks[order] = np.arange(1, len(order) + 1)
+        table = with_ids(self.loaded, {**columns, "score": scores, "rank": ranks, **self.given})
+        draft.write("predictions", table)
+        kept = [name for name in table.column_names if name not in {*columns, "rank"}]
+        ranking = table.select(["rank", *kept]).take(order[: taught.sum()])
+        draft.write("ranking", ranking)
+        return [self._top(ranking)]
+
+    def _top(self, ranking: pa.Table) -> Table:
+        assert self.positive is not None
+        rows = [
+            [cell if name in ("rank", "score") else _text(cell) for name, cell in row.items()]
+            for row in ranking.slice(0, _SHOWN).to_pylist()
+        ]
+        title = f"Most likely to be {self.classes[self.positive].as_py()}"
+        note = f"The first {len(rows)} of {len(ranking):,}. The table `ranking` has them all."
+        return Table(title, ranking.column_names, rows, note)
+
+
+def ranking_metrics(
+    scores: Floats, positive: NDArray[np.bool_], ks: Sequence[int]
+) -> dict[str, Any]:
+    """`positive_share` is the average precision of chance."""
+    precisions = {str(k): precision_at(scores, positive, k) for k in sorted(set(ks))}
+    return {
+        "average_precision": average_precision(scores, positive),
+        "roc_auc": roc_auc(scores, positive),
+        "precision_at_k": {k: share for k, share in precisions.items() if share is not None},
+        "positive_share": positive.mean() if len(positive) else None,
+    }
+
+
+def ranking_quality(title: str, columns: Mapping[str, Mapping[str, Any]], note: str) -> Table:
+    """`ranking_metrics` side by side."""
+    found = columns.values()
+    ks = sorted({k for each in found for k in each["precision_at_k"]}, key=int)
+    rows = [
+        ["average precision", *(each["average_precision"] for each in found)],
+        ["  by chance", *(each["positive_share"] for each in found)],
+        ["ROC AUC", *(each["roc_auc"] for each in found)],
+        *([f"precision at {int(k):,}", *(e["precision_at_k"].get(k) for e in found)] for k in ks),
+    ]
+    return Table(title, ["", *columns], rows, note)
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell)
