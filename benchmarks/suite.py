@@ -125,7 +125,7 @@ PARTS = (
     ),
     Part("network", "allreduce time", "--stride 4", "--shapes 8,3,4 --large --stride 4"),
     Part("startup", "startup", "", None),
-    Part("nightly", "nightly", "", "--payments 5000"),
+    Part("nightly", "nightly", "", "--payments 40000"),
 )
 
 
