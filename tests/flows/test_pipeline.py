@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 from pathlib import Path
 
 import networkx as nx
@@ -184,3 +185,13 @@ def test_a_run_works_under_a_notebooks_event_loop(tmp_path):
     summary = asyncio.run(cell())
     assert summary["stages"]["mine"]["metrics"]["counts"]["triangle"] == 1
     assert "no labels" in summary["skipped"]["partition"]
+
+
+def test_a_run_that_an_earlier_release_left_unfinished_is_resumed(tmp_path):
+    fixtures = Path(__file__).parents[1] / "compatibility"
+    shutil.copytree(fixtures / "store-1", tmp_path / "store")
+    files = {"graph": fixtures / "job/edges.csv", "nodes": fixtures / "job/nodes.csv"}
+    failed = latest(tmp_path)
+    resumed = graphmill.resume(store=tmp_path / "store", source="v1", quiet=True, **files)
+    assert (resumed.run, resumed.state) == (failed.id, "completed")
+    assert resumed.stages["mine"].metrics["counts"] == failed.stages["mine"]["metrics"]["counts"]

@@ -1,0 +1,75 @@
+"""What programs may rely on, a fact a line. `python -m tests.compatibility.surface` adds the new
+facts to surface.txt, and never removes one."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import click
+
+import graphmill
+from graphmill.cli import graphmill as commands
+from graphmill.configs.parsing import fields
+
+PINNED = Path(__file__).with_name("surface.txt")
+
+
+def current():
+    return {*_python(), *_commands(), *_settings()}
+
+
+def pinned():
+    return set(PINNED.read_text().splitlines())
+
+
+def _python():
+    for name in graphmill.__all__:
+        found = getattr(graphmill, name)
+        if inspect.isfunction(found):
+            yield from _parameters(name, found)
+        elif issubclass(found, Exception):
+            yield from (f"python {name} is a {base.__name__}" for base in found.__mro__[1:-2])
+            if "__init__" in vars(found):
+                yield from _parameters(name, found)
+        elif dataclasses.is_dataclass(found):
+            members = {*vars(found), *(field.name for field in dataclasses.fields(found))}
+            for member in (member for member in members if not member.startswith("_")):
+                yield f"python {name}.{member}"
+                if inspect.isfunction(method := getattr(found, member, None)):
+                    yield from _parameters(f"{name}.{member}", method)
+
+
+def _parameters(name, function):
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        how = f"at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.description
+        default = "" if each.default is each.empty else f"={each.default!r}"
+        yield f"python {name}({each.name}{default}) {how}"
+
+
+def _commands():
+    for name in commands.list_commands(None):
+        for each in commands.get_command(None, name).params:
+            if isinstance(each, click.Argument):
+                yield f"command {name} takes {each.name}"
+                continue
+            takes = "" if each.is_flag else " VALUE…" if each.multiple else " VALUE"
+            sets = f" sets {each.setting}" if hasattr(each, "setting") else ""
+            for flag in (*each.opts, *each.secondary_opts):
+                yield f"command {name} {flag}{takes}{sets}"
+
+
+def _settings():
+    for section in graphmill.Settings.model_fields:
+        for name, field in fields(section):
+            yield f"setting {name} defaults to {field.default!r}"
+            yield from (f"setting {name} allows {word!r}" for word in _words(field.annotation))
+
+
+def _words(annotation):
+    for argument in get_args(annotation):
+        yield from [argument] if get_origin(annotation) is Literal else _words(argument)
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | current())))
