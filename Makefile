@@ -3,6 +3,7 @@ BIN := .venv/bin
 SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 .PHONY: demo test lint bench check-gpu-api test-gpu-env venv clean always
 
@@ -10,7 +11,7 @@ demo: venv
 	$(BIN)/graphmill demo
 
 test: venv
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 lint: venv
 	$(BIN)/ruff check .
@@ -32,7 +33,8 @@ check-gpu-api: .venv-gpu/installed
 	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/gpu/test_real_api.py
 
 test-gpu-env: .venv-gpu/installed
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv-gpu/numba GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels .venv-gpu/bin/pytest
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-gpu/numba GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels \
+		.venv-gpu/bin/pytest $(SIDE_BY_SIDE)
 
 .venv-gpu/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv --upgrade-deps .venv-gpu

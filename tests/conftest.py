@@ -18,12 +18,19 @@ os.environ |= {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
+    # Tests run side by side, and a spinning thread would hold a core that its partner needs.
+    "OMP_WAIT_POLICY": "PASSIVE",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Flows go last: their Prefect server keeps a core busy until the session ends."""
+    """Under xdist a file stays on one worker, for its fixtures. So do all flows, for their server,
+    which keeps a core busy until the session ends; so without xdist they go last."""
+    for item in items:
+        group = "flows" if item.path.parent.name == "flows" else item.path.relative_to(ROOT)
+        item.add_marker(pytest.mark.xdist_group(str(group)))
     items.sort(key=lambda item: item.path.parent.name == "flows")
 
 
