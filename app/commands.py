@@ -64,7 +64,11 @@ def stage_command(name: str) -> click.Command:
 
     common = [each for each in requests.COMMON if stage.exported or each not in ("output", "csv")]
 
-    @flags.setting_flags(name, *stage.flags, *common)
+    takes_graph = "load" in (name, *stage.flags)
+    # Without a graph nothing is random or spread out, but a script may pass these to any command.
+    idle = [] if takes_graph else ["cluster", "seed"]
+
+    @flags.setting_flags(name, *stage.flags, *(c for c in common if c not in idle), hidden=idle)
     @click.command(name, help=stage.summary)
     @click.option("--force", is_flag=True, help="Recompute this stage.")
     @_json
@@ -78,7 +82,7 @@ def stage_command(name: str) -> click.Command:
             terminal.print_tables(findings_of(result.output))
             terminal.print_paths(result.outputs)
 
-    if "load" in (name, *stage.flags):
+    if takes_graph:
         command.params.insert(0, click.Argument(["graph"]))
     return command
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from graphmill import terminal
 from graphmill.storage.store import Store
-from graphmill.tasks.findings import Table
+from graphmill.tasks.findings import Table, printable
 from graphmill.tasks.gpu import paths
 from graphmill.tasks.gpu.examination import Machine, Verdict, examine, examine_workers
 
@@ -28,7 +28,7 @@ def report(scheduler: str | None, store: str, as_json: bool) -> None:
         if workers and not problems:
             print("Every worker has our versions, and can read and write the store.")
         for problem in problems:
-            print(terminal.printable(f"problem: {problem}"))
+            print(printable(f"problem: {problem}"))
     if problems:
         sys.exit(1)
 

@@ -81,7 +81,7 @@ class _World:
                 _SHOPS_A_TOWN // 2, _SHOPS_A_TOWN, count
             )
             card = np.repeat(members, 3 + random.poisson(9 if fraud else 5, len(members)))
-            length = min(len(days), random.integers(5, 11))
+            length = min(len(days), int(random.integers(5, 11)))
             start = days.start + random.integers(len(days) - length + 1)
             shop = random.choice(shops, len(card))
             amount = random.lognormal(self.price[shop] + (1.0 if fraud else 0.0), 0.7)

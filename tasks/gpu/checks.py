@@ -193,9 +193,8 @@ def _parquet(ends: Any, weights: Any) -> None:
         settings = LoadSettings(time="time", since="1970-01-20")
         (piece,) = read_parquet(InputFile.at(file.url, file), settings).pieces
         (found,), (wanted,) = on_frames(piece, "cudf")(1), piece(1)
-    _same("sources", found.src.to_pylist(), wanted.src.to_pylist())
-    _same("targets", found.dst.to_pylist(), wanted.dst.to_pylist())
-    _same("weights", found.weight, wanted.weight)
+    for column in ("src", "dst", "weight"):
+        _same(column, getattr(found, column).tolist(), getattr(wanted, column).tolist())
 
 
 def _cugraph(name: str, on_cpu: Callable[..., Any], *arguments: int) -> None:

@@ -127,7 +127,7 @@ def _warn_of_another_length(context: Context, description: Description) -> None:
 def _class_sizes(description: Description, by_class: Floats) -> Table:
     sizes = np.bincount(by_class.argmax(axis=0), minlength=len(by_class))
     largest = np.argsort(-sizes, kind="stable")[:_SHOWN_CLASSES]
-    rows = [[str(description.classes[at]), int(sizes[at])] for at in largest]
+    rows = [(str(description.classes[at]), int(sizes[at])) for at in largest]
     note = f"The {len(rows)} largest of {len(sizes):,}." if len(rows) < len(sizes) else ""
     return Table("Predicted classes", ["class", "vertices"], rows, note)
 
