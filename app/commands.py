@@ -155,7 +155,7 @@ def serve(
 @click.option(
     "--payments",
     "count",
-    default=1_200_000,
+    default=600_000,
     type=click.IntRange(1),
     metavar="N",
     help="Payments in all.",

@@ -136,7 +136,8 @@ class Execution:
         results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
         if settings.output and not self._errors:
             try:
-                export(results.values(), Location.of(settings.output), settings.csv)
+                listener = artifacts.PrefectListener(self._caller.listener)
+                export(results.values(), Location.of(settings.output), settings.csv, listener)
             except (InputError, OSError) as error:
                 self.fail("output", error)
         self._end("failed" if self._errors else "completed")

@@ -5,6 +5,7 @@ docs/scoring.md describes the format.
 
 from __future__ import annotations
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,6 +34,7 @@ class TrainingGraph(BaseModel):
     bipartite: bool
     directed: bool
     weighted: bool
+    columns: dict[str, str]
     duplicates: str
     # From the oldest edge to the newest, if they had times.
     days: float | None
@@ -76,11 +78,15 @@ class SavedModel:
     def at(cls, url: str) -> SavedModel:
         file = Location.of(url)
         with _opened(file) as content:
-            text = (content.metadata() or {}).get("graphmill")
+            metadata = content.metadata() or {}
+            text, names = metadata.get("graphmill", ""), set(content.keys()) - {_TABLE}
+            found = _checksum(text, {name: content.get_tensor(name) for name in names})
         try:
-            stored = json.loads(text or "")
+            stored = json.loads(text)
             if stored["format"] > FORMAT:
                 raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
+            if stored["format"] > 1 and metadata.get("sha256") != found:
+                raise InputError(f"{file}: is damaged: it does not match its checksum")
             return cls(file, Description.model_validate(stored))
         except InputError:
             raise
@@ -92,11 +98,11 @@ class SavedModel:
             values: NDArray[Any] = content.get_tensor(name)
         return values
 
-    def embedding_ids(self) -> pa.Table:
-        """The vertex of each row of the embedding table."""
+    def table(self, name: Literal["classes", "embedding_ids"]) -> pa.Table:
+        """The classes in the user's type, or the vertex of each row of the embedding table."""
         import pyarrow as pa
 
-        return pa.ipc.open_stream(self.tensor("embedding_ids").tobytes()).read_all()
+        return pa.ipc.open_stream(self.tensor(name).tobytes()).read_all()
 
     def embedding_blocks(self) -> Iterator[tuple[slice, NDArray[Any]]]:
         with _opened(self.file) as content:
@@ -112,6 +118,7 @@ def write_model(
     sink: IO[bytes],
     description: Description,
     tensors: Mapping[str, NDArray[Any]],
+    classes: pa.Array,
     embeddings: tuple[pa.Table, Iterable[NDArray[Any]]] | None = None,
 ) -> None:
     """`embeddings` are the vertices' ids, and their float32 rows in blocks."""
@@ -120,14 +127,17 @@ def write_model(
     from safetensors.numpy import save
 
     tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
-    metadata = {"graphmill": json.dumps(description.model_dump(), default=str)}
+    tables = {"classes": pa.table({"class": classes})}
+    for name, table in (tables | ({"embedding_ids": embeddings[0]} if embeddings else {})).items():
+        with pa.ipc.new_stream(packed := pa.BufferOutputStream(), table.schema) as stream:
+            stream.write_table(table)
+        tensors[name] = np.frombuffer(packed.getvalue(), np.uint8)
+    text = json.dumps(description.model_dump(), default=str)
+    content = save(tensors, {"graphmill": text, "sha256": _checksum(text, tensors)})
     if embeddings is None:
-        sink.write(save(tensors, metadata))
+        sink.write(content)
         return
     ids, blocks = embeddings
-    with pa.ipc.new_stream(packed := pa.BufferOutputStream(), ids.schema) as stream:
-        stream.write_table(ids)
-    content = save(tensors | {"embedding_ids": np.frombuffer(packed.getvalue(), "u1")}, metadata)
     # The library wants every tensor in memory, so the table is declared here and streamed after.
     start = 8 + int.from_bytes(content[:8], "little")
     shape, first = [len(ids), description.embedding_dim], len(content) - start
@@ -138,6 +148,13 @@ def write_model(
     sink.write(len(header).to_bytes(8, "little") + header + content[start:])
     for block in blocks:
         sink.write(block.tobytes())
+
+
+def _checksum(description: str, tensors: Mapping[str, NDArray[Any]]) -> str:
+    checksum = hashlib.sha256(description.encode())
+    for name, values in sorted(tensors.items()):
+        checksum.update(f"{name}{values.shape}{values.dtype}".encode() + values.tobytes())
+    return checksum.hexdigest()
 
 
 @contextmanager
@@ -155,7 +172,7 @@ def _opened(file: Location) -> Iterator[Any]:
         raise InputError(f"{file}: no such model file; `graphmill train` writes one") from None
     except PermissionError:
         raise InputError(f"{file}: permission denied") from None
-    except SafetensorError as error:
+    except (SafetensorError, TypeError) as error:  # NumPy lacks some of its types.
         raise InputError(f"{file}: is truncated, damaged or no model file ({error})") from None
 
 

@@ -32,8 +32,10 @@ def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_nested(kind):
         cells = [json.dumps(cell, ensure_ascii=False, default=str) for cell in column.to_pylist()]
         return pa.chunked_array([cells], pa.string())
-    is_text = kind in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
-    return column.cast(pa.string()) if is_text else column
+    if kind in (pa.binary(), pa.large_binary()):
+        texts = [cell and cell.decode(errors="backslashreplace") for cell in column.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
+    return column.cast(pa.string()) if kind in (pa.large_string(), pa.string_view()) else column
 
 
 def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from graphmill.storage.files import Location
 from graphmill.storage.outputs import open_parquet
 from graphmill.tasks import stages
 from graphmill.tasks.outcome import StageResult
+from graphmill.tasks.progress import Listener
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 Writer = Callable[[list[Location], IO[bytes]], None]
 
 
-def export(results: Iterable[StageResult], folder: Location, csv: bool = False) -> None:
+def export(
+    results: Collection[StageResult], folder: Location, csv: bool, listener: Listener
+) -> None:
     """Write every file in full before any replaces the one before it."""
     files = [file for result in results for file in _exported(result, csv)]
     for name, *_ in files:
@@ -34,6 +37,12 @@ def export(results: Iterable[StageResult], folder: Location, csv: bool = False) 
                 sink.flush()
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise InputError(f"output {folder}: cannot be written: {error.strerror}") from None
+    tables = [name for result in results for name in stages.stage(result.stage).exported]
+    possible = {f"{name}.{kind}" for name in tables for kind in ("parquet", "csv")}
+    if stale := sorted(possible.intersection(folder.children()) - {name for name, *_ in files}):
+        listener.warn(
+            f"output {folder}: left from an earlier run, not this one: {', '.join(stale)}"
+        )
 
 
 def _exported(result: StageResult, csv: bool) -> Iterator[tuple[str, Writer, list[Location]]]:

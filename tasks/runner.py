@@ -141,7 +141,7 @@ def run_stage(
         if isinstance(outcome, Skipped):
             raise InputError(f"{name}: {outcome.reason}")
         if settings.output:
-            export([outcome], Location.of(settings.output), settings.csv)
+            export([outcome], Location.of(settings.output), settings.csv, listener)
     return outcome
 
 

@@ -1,7 +1,6 @@
 """Between stored tables and engines' arrays."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
-from graphmill.storage.files import digest
 from graphmill.storage.outputs import Output, open_parquet
 
 
@@ -51,16 +49,26 @@ def on_sides(loaded: Output, sides: Sequence[str] | None) -> NDArray[np.bool_]:
     return chosen
 
 
-def graph_checksum(loaded: Output) -> str:
-    return digest([loaded.checksum("vertices"), loaded.checksum("edges")])
+@lru_cache(maxsize=1)
+def read_degrees(loaded: Output) -> NDArray[np.int64]:
+    """Each vertex's edges, in either direction."""
+    degrees = np.zeros(loaded.metrics["vertices"], np.int64)
+    for ends in edge_batches(loaded):
+        for end in ends:
+            np.add.at(degrees, end, 1)
+    return degrees
 
 
-def days_spanned(loaded: Output) -> float | None:
-    """From the oldest edge to the newest, if they have times."""
-    if not (window := loaded.metrics.get("window")):
-        return None
-    oldest, newest = (datetime.fromisoformat(window[end]) for end in ("oldest", "newest"))
-    return (newest - oldest) / timedelta(days=1)
+def edge_batches(
+    loaded: Output, *, backwards: bool = False
+) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
+    """(src, dst) a row group at a time. Going backwards reverses the batches, not their rows."""
+    step = -1 if backwards else 1
+    for file in loaded.parts("edges")[::step]:
+        with open_parquet(file) as parquet:
+            for group in range(parquet.num_row_groups)[::step]:
+                batch = parquet.read_row_group(group, ["src", "dst"])
+                yield batch["src"].to_numpy(), batch["dst"].to_numpy()
 
 
 def vertex_name(loaded: Output, index: int) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.mine import DEFAULT_PATTERNS
 from graphmill.tasks.partition import no_training
 from graphmill.tasks.stage import GRAPH, Stage, model_source
 
@@ -44,7 +43,7 @@ def _requires(settings: Settings, graph: Mapping[str, Any]) -> Settings:
             "only totals; turn it off, or set mine.enabled to false"
         )
     if not (mine.patterns or mine.motifs):
-        patterns = _BIPARTITE_PATTERNS if graph.get("bipartite") else DEFAULT_PATTERNS
+        patterns = _BIPARTITE_PATTERNS if graph.get("bipartite") else type(mine)().chosen_patterns()
         settings = settings.changed("mine", patterns=list(patterns))
     return settings.changed("mine", per_vertex=True)
 

@@ -11,13 +11,16 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.features import NotFinite, Scaling, compressed, fit_scaling
 from graphmill.engines.gnn.parts import Floats, RowSource
 from graphmill.storage.files import Location
-from graphmill.storage.models import SavedModel
+from graphmill.storage.models import FORMAT, SavedModel
 from graphmill.storage.outputs import Output, read_parquet
 from graphmill.tasks.approximate import given_names
 from graphmill.tasks.approximate.part_files import block_rows, row_blocks
 from graphmill.tasks.approximate.structural import structural_features
 from graphmill.tasks.context import Context
 from graphmill.tasks.tables import vertex_name
+
+# Of a logarithm. Scaled up, a feature that hardly varies here would swamp the others elsewhere.
+_LEAST_SPREAD = np.float32(0.25)
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,10 @@ def prepare_features(context: Context) -> Features:
             f"vertex {vertex_name(loaded, bad.vertex)}: feature {given[bad.column]} is NaN or "
             "infinite; fill it in, or leave the column out"
         ) from None
-    columns, order = structural_features(context) if settings.structural else {}, None
-    if "model" in context.sources:
-        model = SavedModel.at(context.sources["model"][0].url)
+    model = next((SavedModel.at(source.url) for source in context.sources.get("model", ())), None)
+    format, order = model.description.format if model else FORMAT, None
+    columns = structural_features(context, format) if settings.structural else {}
+    if model:
         known = model.description.features
         lacking = {*known["given"]} - {*given} or {*known["structural"]} - {*columns}
         if lacking:
@@ -72,7 +76,8 @@ def prepare_features(context: Context) -> Features:
         scaling = Scaling(model.tensor("feature_shift"), model.tensor("feature_scale"))
     elif columns:
         more = fit_scaling([compressed([*columns.values()])], len(columns), "standard")
-        scaling = Scaling(np.r_[scaling.shift, more.shift], np.r_[scaling.scale, more.scale])
+        spread = more.scale.clip(min=_LEAST_SPREAD)
+        scaling = Scaling(np.r_[scaling.shift, more.shift], np.r_[scaling.scale, spread])
     if columns:
         context.draft.write("structural", pa.table(columns))
     kinds = ["given"] * len(given) + ["structural"] * len(columns)

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from graphmill.storage.outputs import Output, open_parquet
 from graphmill.tasks.approximate import CENTRALITIES
 from graphmill.tasks.context import Context
-from graphmill.tasks.tables import on_sides
+from graphmill.tasks.tables import on_sides, read_degrees
 
 Columns = dict[str, NDArray[Any]]
+_LARGE_COMPONENT = 100
 
 
-def structural_features(context: Context) -> Columns:
+def structural_features(context: Context, format: int) -> Columns:
+    """`format` is that of the model file, whose features must keep their meaning."""
     loaded = context.inputs["load"]
     columns = _from_edges(loaded)
     if loaded.metrics.get("bipartite"):
@@ -24,7 +26,7 @@ def structural_features(context: Context) -> Columns:
     for stage, reason in context.skipped.items():
         warn(f"the structural features lack those from {stage}: {reason}")
     if "traverse" in context.inputs:
-        columns |= _centralities(context.inputs["traverse"].read("values"))
+        columns |= _centralities(context.inputs["traverse"].read("values"), loaded, format)
         if context.settings.traverse.personalise and columns.pop("pagerank", None) is not None:
             warn("personalised PageRank is no feature: its seeds could give away test labels")
     if "mine" in context.inputs:
@@ -61,14 +63,16 @@ def _from_edges(loaded: Output) -> Columns:
     return columns | (named("weight_total", totals) if loaded.metrics["weighted"] else {})
 
 
-def _centralities(values: pa.Table) -> Columns:
-    columns = {
-        name: values[name].to_numpy() for name in CENTRALITIES if name in values.column_names
-    }
+def _centralities(values: pa.Table, loaded: Output, format: int) -> Columns:
+    """None may depend on the graph's size, or on vertices that only the node table brought in."""
+    present = (name for name in CENTRALITIES if name in values.column_names)
+    columns = {name: values[name].to_numpy() for name in present}
     if "pagerank" in columns:
-        # Relative to the mean, so that the feature keeps its meaning on a graph of another size.
-        columns["pagerank"] = columns["pagerank"] * len(values)
+        counted = (read_degrees(loaded) > 0) | (format == 1 or not loaded.metrics["edges"])
+        columns["pagerank"] = columns["pagerank"] / columns["pagerank"][counted].mean()
     if "components" in columns:
         _, which, sizes = np.unique(columns.pop("components"), False, True, True)
-        columns["component_size"] = sizes[which]
+        columns["component_size"] = (sizes if format == 1 else sizes.clip(max=_LARGE_COMPONENT))[
+            which
+        ]
     return columns

@@ -10,19 +10,21 @@ from graphmill.configs.times import age, show_age, show_moment
 _WIDEST_ZONE = timedelta(hours=14)
 
 
+def is_future(time: datetime) -> bool:
+    return time > datetime.now(UTC) + _WIDEST_ZONE
+
+
 def require_fresh(settings: LoadSettings, newest: datetime) -> None:
     if settings.max_age is None:
         return
     now = datetime.now(UTC)
-    end = min(now, settings.window.until or now)
-    if newest > end + _WIDEST_ZONE:
+    if is_future(newest):
         raise InputError(
             f"{settings.graph}: an edge is dated {show_moment(newest)}, in the future, and would "
             "hide a late feed from --max-age; mend it, or leave it out with --until now"
         )
-    if end - newest > age(settings.max_age):
-        before = "old" if end == now else "before the window's end"
+    if now - newest > age(settings.max_age):
         raise InputError(
             f"{settings.graph}: the feed is stale: its newest edge, of {show_moment(newest)}, is "
-            f"{show_age(end - newest)} {before}, and --max-age allows {settings.max_age}"
+            f"{show_age(now - newest)} old, and --max-age allows {settings.max_age}"
         )

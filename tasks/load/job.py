@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Duplicates, LoadSettings
-from graphmill.configs.times import show_moment
+from graphmill.configs.times import EPOCH, show_moment
 from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.readers.frames import on_frames
 from graphmill.storage.readers.model import EdgeFile, Piece
@@ -18,6 +19,7 @@ from graphmill.storage.readers.partitions import partition_of
 from graphmill.storage.readers.times import Span
 from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer
 from graphmill.tasks.load.batches import Seen
+from graphmill.tasks.load.freshness import is_future
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,14 @@ class Job:
         window = self.settings.window
         if not any(each.edges for each in seen):
             raise InputError(f"{self.name}: holds no edge {window}".strip())
+        oldest, newest = sum(seen, Seen()).span.moments
+        if window.since and EPOCH < window.since < EPOCH + timedelta(7) and oldest.year > 1970:
+            raise InputError(
+                f"--since is {show_moment(window.since)}: a bare number is a Unix time; write an "
+                "age with its unit, as in 30d, or a date as in 2026-03-01"
+            )
+        if is_future(newest):
+            self.warn(f"{self.name}: an edge is dated {show_moment(newest)}, in the future")
         for file, each in zip(self.files, seen, strict=True):
             if window and each.span and (partition := partition_of(file.name, self.settings)):
                 oldest, newest = each.span.moments

@@ -8,9 +8,9 @@ from graphmill.engines.partition import imbalance, metis_parts, random_parts, st
 from graphmill.storage.models import SavedModel
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
-from graphmill.tasks.partition.edges import edge_batches
+from graphmill.tasks.partition.remembered import recall
 from graphmill.tasks.stage import Result
-from graphmill.tasks.tables import graph_checksum, read_graph, with_ids
+from graphmill.tasks.tables import edge_batches, read_graph, with_ids
 from graphmill.tasks.train.labels import read_labels
 
 _SHOWN_PARTS = 32
@@ -51,10 +51,8 @@ def _assign(context: Context, training: NDArray[np.bool_]) -> NDArray[np.int32]:
     loaded, settings = context.inputs["load"], context.settings.partition
     seed = context.settings.seed
     for source in context.sources.get("model", ()):
-        # Scores depend a little on the cut, so a model's own graph is cut as in training.
-        model = SavedModel.at(source.url)
-        if model.description.graph and model.description.graph.checksum == graph_checksum(loaded):
-            return model.tensor("parts").astype(np.int32)
+        if (known := recall(SavedModel.at(source.url), loaded, settings.parts)) is not None:
+            return known
     if settings.method == "metis" and 1 < settings.parts < len(training):
         with context.timed("prepare"):
             graph = read_graph(loaded, undirected=True)

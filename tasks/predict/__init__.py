@@ -27,7 +27,7 @@ def _requires(settings: Settings, graph: Mapping[str, Any]) -> Settings:
 
 
 def _reads(_: Settings) -> dict[str, Sequence[str]]:
-    return {"load": (*GRAPH, "labels", "window"), "approximate": PART_TABLES}
+    return {"load": (*GRAPH, "labels", "columns", "window"), "approximate": PART_TABLES}
 
 
 STAGE = Stage(

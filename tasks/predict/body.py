@@ -14,9 +14,9 @@ from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Table
 from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.predict.job import Job, score_parts
-from graphmill.tasks.predict.matching import as_trained
+from graphmill.tasks.predict.matching import as_trained, doubts
 from graphmill.tasks.stage import Result
-from graphmill.tasks.tables import days_spanned, read_ids
+from graphmill.tasks.tables import read_ids
 from graphmill.tasks.train.job import torch_pool
 from graphmill.tasks.train.labels import read_labels
 from graphmill.tasks.train.positives import candidates
@@ -24,8 +24,6 @@ from graphmill.tasks.train.predictions import Predictions, ranking_metrics, rank
 
 # Multiplications. Below this, importing torch in each worker takes longer than the work.
 _SMALL = 50_000_000_000
-# Counts and totals grow with the window, so one this much longer or shorter shifts them.
-_OTHER_LENGTH = 1.5
 _SHOWN_CLASSES = 20
 
 
@@ -33,10 +31,11 @@ _SHOWN_CLASSES = 20
 def run(context: Context) -> Result:
     loaded, model = context.inputs["load"], _model(context)
     description, metrics = model.description, {"vertices": loaded.metrics["vertices"]}
-    _warn_of_another_length(context, description)
+    for doubt in doubts(description, loaded):
+        context.warn(doubt)
     row_vertices = None
     if description.embedding_dim:
-        row_vertices = _vertices_of(model.embedding_ids(), read_ids(loaded))
+        row_vertices = _vertices_of(model.table("embedding_ids"), read_ids(loaded))
         metrics["new_vertices"] = new = metrics["vertices"] - int((row_vertices >= 0).sum())
         if new:
             context.warn(
@@ -47,11 +46,12 @@ def run(context: Context) -> Result:
     given = loaded.read("labels") if "labels" in loaded.tables else pa.table({})
     predictions = Predictions(
         loaded,
-        _classes(description),
+        _classes(model),
         by_class,
         dict(zip(given.column_names, given.columns, strict=True)),
         description.positive,
         description.sides,
+        bool(description.features["given"]),
     )
     shown = predictions.write(context.draft) or [_class_sizes(description, by_class)]
     if given.column_names:
@@ -92,6 +92,8 @@ def _score(
     (source,) = context.sources["model"]
     if model.file.checksum() != source.checksum:
         raise InputError(f"{source.url}: was replaced while this run used it; run it again")
+    if not np.isfinite(by_class).all():
+        raise InputError(f"{source.url}: gives scores that are not finite, so it is damaged")
     return by_class, gpu
 
 
@@ -106,22 +108,13 @@ def _vertices_of(known: pa.Table, ours: pa.Table) -> Indices:
     return found
 
 
-def _classes(description: Description) -> pa.Array:
-    classes = pa.array(description.classes)
+def _classes(model: SavedModel) -> pa.Array:
+    if model.description.format > 1:
+        return model.table("classes")["class"].combine_chunks()
+    classes = pa.array(model.description.classes)
     with suppress(ValueError, pa.ArrowException):
-        return classes.cast(pa.type_for_alias(description.label_type))
+        return classes.cast(pa.type_for_alias(model.description.label_type))
     return classes
-
-
-def _warn_of_another_length(context: Context, description: Description) -> None:
-    then, now = description.graph and description.graph.days, days_spanned(context.inputs["load"])
-    if not (description.features["structural"] and then and now):
-        return
-    if max(then / now, now / then) > _OTHER_LENGTH:
-        context.warn(
-            f"these edges span {now:,.1f} days and the model's spanned {then:,.1f}, so counts and "
-            "totals are on another scale than it learnt"
-        )
 
 
 def _class_sizes(description: Description, by_class: Floats) -> Table:
@@ -145,7 +138,11 @@ def _judge(
         return {"accuracy": np.mean(by_class.argmax(axis=0)[judged] == truth[judged])}, []
     if description.unlabelled == "negative":
         judged = candidates(loaded, description.sides)
+    elif not description.features["given"]:
+        judged &= candidates(loaded, None)
     scores, positive = by_class[description.positive, judged], truth[judged] == description.positive
+    if positive.all():
+        return {}, []
     metrics = ranking_metrics(scores, positive, context.settings.train.top_k)
     note = (
         "Vertices that the model was trained on count too, and unknown positives count against it."

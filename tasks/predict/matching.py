@@ -1,6 +1,6 @@
 """Whether a graph is of the kind that a model knows, and the settings that make its features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from graphmill.configs.errors import InputError
@@ -9,8 +9,12 @@ from graphmill.configs.mine import MineSettings
 from graphmill.configs.settings import Settings
 from graphmill.configs.traverse import TraverseSettings
 from graphmill.storage.models import TRAIN_SETTINGS, Description, SavedModel
+from graphmill.storage.outputs import Output
 from graphmill.tasks.approximate import CENTRALITIES, given_names
+from graphmill.tasks.load import days_spanned
 
+# Counts and totals grow with the window, so one this much longer or shorter shifts them.
+_OTHER_LENGTH = 1.5
 _OPPOSITES = {
     "bipartite": ("not bipartite", "--bipartite"),
     "directed": ("undirected", "--directed and --undirected"),
@@ -28,6 +32,21 @@ def require_match(model: SavedModel, graph: Mapping[str, Any], load: LoadSetting
     if differences:
         raise InputError(
             f"{model.file}: the model does not match {load.graph}: {'; '.join(differences)}"
+        )
+
+
+def doubts(description: Description, loaded: Output) -> Iterator[str]:
+    """Differences that may be meant."""
+    if (trained := description.graph) is None or not description.features["structural"]:
+        return
+    for role, name in loaded.metrics["columns"].items():
+        if role != "time" and trained.columns.get(role, name) != name:
+            yield f"--{role} is the column {name!r}, and was {trained.columns[role]!r} in training"
+    then, now = trained.days, days_spanned(loaded.metrics)
+    if then and now and max(then / now, now / then) > _OTHER_LENGTH:
+        yield (
+            f"these edges span {now:,.1f} days and the model's spanned {then:,.1f}, so counts and "
+            "totals are on another scale than it learnt"
         )
 
 
@@ -100,6 +119,10 @@ def _of_kind(description: Description, graph: Mapping[str, Any], load: LoadSetti
         if matters[kind] and graph[kind] != getattr(trained, kind):
             was, now = (opposite, kind) if graph[kind] else (kind, opposite)
             differences.append(f"its graph was {was}, and this one is {now} (see {flags})")
+    ends = [graph["columns"].get(end) for end in ("dst", "src")]
+    has_order = trained.bipartite or (trained.directed and structural)
+    if has_order and all(ends) and ends == [trained.columns.get(end) for end in ("src", "dst")]:
+        differences.append(f"--src and --dst are swapped: its sources were {ends[0]!r}")
     rule = load.duplicates or "first"
     if weighs and graph["weighted"] and rule != trained.duplicates:
         differences.append(

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.embeddings import TableOptions
 from graphmill.engines.gnn.inference import fixed_table, infer
 from graphmill.engines.gnn.network import Architecture, Network
@@ -28,18 +27,10 @@ def score(numbers: Sequence[int], job: Job) -> list[tuple[Indices, Floats]]:
             classes=len(description.classes),
             **description.model_dump(include={"model", "hidden", "layers", "embedding_dim"}),
         )
-        network = Network(architecture, _weights(job, architecture), ops)
+        weights = np.concatenate([job.model.tensor(name).ravel() for name in architecture.shapes()])
+        network = Network(architecture, torch.from_numpy(weights), ops)
         if (vertices := job.row_vertices) is not None:
             blocks = ((vertices[rows], block) for rows, block in job.model.embedding_blocks())
             options = TableOptions(job.parts.metrics["vertices"], description.embedding_cache)
             table = fixed_table(network, parts(), options, blocks)
         return [(each.vertices, each.probabilities) for each in infer(network, parts(), table)]
-
-
-def _weights(job: Job, architecture: Architecture) -> torch.Tensor:
-    pieces = []
-    for name, shape in architecture.shapes().items():
-        pieces.append(job.model.tensor(name))
-        if pieces[-1].shape != shape or not np.isfinite(pieces[-1]).all():
-            raise InputError(f"{job.model.file}: is damaged: {name} is not {shape} finite numbers")
-    return torch.from_numpy(np.concatenate(pieces, axis=None, dtype=np.float32))

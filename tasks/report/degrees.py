@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from graphmill.storage.outputs import Output
 from graphmill.tasks.findings import Chart, Finding, Table
-from graphmill.tasks.partition.edges import edge_batches
-from graphmill.tasks.tables import read_ids, vertex_name
+from graphmill.tasks.tables import edge_batches, read_ids, vertex_name
 
 _CHART_POINTS = 80
 

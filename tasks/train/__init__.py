@@ -59,7 +59,7 @@ STAGE = Stage(
     summary="Train a GCN or GraphSAGE node classifier on the parts.",
     version=2,
     reads=lambda _: {
-        "load": (*GRAPH, "weighted", "window", "labels", "labelled"),
+        "load": (*GRAPH, "weighted", "columns", "window", "features", "labels", "labelled"),
         "approximate": (*PART_TABLES, "scaling"),
     },
     optional=("approximate",),

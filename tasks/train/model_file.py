@@ -12,7 +12,9 @@ from graphmill.storage import models
 from graphmill.storage.outputs import Output, read_parquet
 from graphmill.tasks.approximate.part_files import row_blocks
 from graphmill.tasks.context import Context
-from graphmill.tasks.tables import days_spanned, graph_checksum, read_ids
+from graphmill.tasks.load import days_spanned
+from graphmill.tasks.partition.remembered import graph_checksum, to_remember
+from graphmill.tasks.tables import read_ids
 from graphmill.tasks.train import MODEL_FILE, count_ranks, recipe
 from graphmill.tasks.train.labels import Labelling
 
@@ -37,19 +39,22 @@ def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labe
             "sides": labelling.sides,
             "features": features,
             "graph": {
-                **{kind: loaded.metrics[kind] for kind in ("bipartite", "directed", "weighted")},
+                **{
+                    kind: loaded.metrics[kind]
+                    for kind in ("bipartite", "directed", "weighted", "columns")
+                },
                 "duplicates": settings.load.duplicates or "first",
-                "days": days_spanned(loaded),
+                "days": days_spanned(loaded.metrics),
                 "checksum": graph_checksum(loaded),
             },
             **recipe(settings),
         }
     )
     tensors = {f"feature_{name}": scaling[name].to_numpy() for name in ("shift", "scale")}
-    tensors |= {**weights, "parts": _assignment(parts)}
+    tensors |= {**weights, "parts": to_remember(loaded, _assignment(parts))}
     embeddings = _embeddings(context) if settings.train.embedding_dim else None
     with (context.draft.folder / MODEL_FILE).open("wb") as sink:
-        models.write_model(sink, description, tensors, embeddings)
+        models.write_model(sink, description, tensors, labelling.classes, embeddings)
     return context.draft.reference(MODEL_FILE)
 
 

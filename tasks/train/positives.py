@@ -11,8 +11,7 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_roles
 from graphmill.storage.outputs import Output
 from graphmill.tasks.context import Context
-from graphmill.tasks.partition.edges import edge_batches
-from graphmill.tasks.tables import on_sides
+from graphmill.tasks.tables import on_sides, read_degrees
 from graphmill.tasks.train.labels import Labelling
 
 
@@ -25,7 +24,22 @@ def with_positive(labelling: Labelling, context: Context) -> Labelling:
         known = ", ".join(map(repr, labelling.names[:10])) + (", …" * (len(labelling.names) > 10))
         raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
     labelling = replace(labelling, positive=found)
-    return _against_the_rest(labelling, context) if settings.unlabelled == "negative" else labelling
+    loaded = context.inputs["load"]
+    if settings.unlabelled == "ignore" and loaded.metrics["features"]:
+        return labelling
+    eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
+    if idle := int((listed & ~eligible).sum()):
+        context.warn(
+            f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
+            "part in training or its scores"
+        )
+    if not (eligible & (labelling.labels.classes == found)).any():
+        raise InputError(f"train: no vertex with the label {settings.positive!r} is on an edge")
+    if settings.unlabelled == "negative":
+        labelling = _against_the_rest(labelling, eligible, context.settings.seed)
+    roles = np.where(eligible, labelling.labels.roles, UNUSED).astype(np.int8)
+    split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
+    return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
 
 
 def find_class(classes: pa.Array, name: str) -> int | None:
@@ -46,34 +60,20 @@ def candidates(loaded: Output, sides: list[str] | None) -> NDArray[np.bool_]:
 
     One without an edge is in the graph only because it is listed, which gives its label away.
     """
-    active = np.zeros(loaded.metrics["vertices"], np.bool_)
-    for src, dst in edge_batches(loaded):
-        active[src] = active[dst] = True
-    return active & on_sides(loaded, sides)
+    return (read_degrees(loaded) > 0) & on_sides(loaded, sides)
 
 
-def _against_the_rest(labelling: Labelling, context: Context) -> Labelling:
+def _against_the_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
     assert labelling.positive is not None
-    given, eligible = labelling.labels, candidates(context.inputs["load"], labelling.sides)
-    listed, sought = given.classes >= 0, given.classes == labelling.positive
-    if idle := int((listed & ~eligible).sum()):
-        context.warn(
-            f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
-            "part in training or its scores"
-        )
-    if not (sought & eligible).any():
-        name = labelling.names[labelling.positive]
-        raise InputError(f"train: no vertex with the label {name!r} is on an edge")
+    given = labelling.labels.classes
     classes, positive = _two_classes(labelling.classes, labelling.positive)
-    codes = np.where(eligible, np.where(sought, positive, 1 - positive), -1).astype(np.int32)
-    roles = stratified_roles(codes, context.settings.seed)
+    codes = np.where(given == labelling.positive, positive, 1 - positive).astype(np.int32)
+    codes[~eligible] = -1
+    roles = stratified_roles(codes, seed)
     if labelling.split_is_given:
         named = pc.index_in(labelling.split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
-        roles = np.where(eligible & (listed | (named != UNUSED)), named, roles).astype(np.int8)
-    split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
-    return replace(
-        labelling, classes=classes, labels=Labels(codes, roles), split=split, positive=positive
-    )
+        roles = np.where((given >= 0) | (named != UNUSED), named, roles).astype(np.int8)
+    return replace(labelling, classes=classes, labels=Labels(codes, roles), positive=positive)
 
 
 def _two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
@@ -81,7 +81,7 @@ def _two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
     if len(classes) == 2:
         return classes, positive
     label = classes[positive].as_py()
-    if len(classes) == 1 and label in (0, 1):
+    if len(classes) == 1 and isinstance(label, int | float) and label in (0, 1):
         return pa.array([0, 1]).cast(classes.type), int(label)
     names = sorted([str(label), f"not {label}"])
     return pa.array(names), names.index(str(label))

@@ -12,7 +12,7 @@ from graphmill.engines.gnn.parts import Floats
 from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_auc
 from graphmill.storage.outputs import Draft, Output
 from graphmill.tasks.findings import Table
-from graphmill.tasks.tables import on_sides, with_ids
+from graphmill.tasks.tables import on_sides, read_degrees, with_ids
 
 _SHOWN = 15
 
@@ -27,6 +27,7 @@ class Predictions:
     given: Mapping[str, Any]
     positive: int | None
     sides: Sequence[str] | None
+    has_features: bool
 
     def write(self, draft: Draft) -> list[Table]:
         names = map(str, self.classes.to_pylist())
@@ -39,7 +40,9 @@ class Predictions:
             return []
         # The model has learnt nothing about a side without labels, so that side ranks last.
         scores, taught = self.by_class[self.positive], on_sides(self.loaded, self.sides)
-        order = np.lexsort((-scores, ~taught))
+        # Of a vertex with neither edges nor features it knows nothing.
+        blank = np.zeros_like(taught) if self.has_features else read_degrees(self.loaded) == 0
+        order = np.lexsort((-scores, blank, ~taught))
         ranks = np.empty(len(order), np.int64)
         ranks[order] = np.arange(1, len(order) + 1)
         table = with_ids(self.loaded, {**columns, "score": scores, "rank": ranks, **self.given})

@@ -43,6 +43,7 @@ def write_results(
         given,
         labelling.positive,
         labelling.sides,
+        bool(context.inputs["load"].metrics["features"]),
     ).write(context.draft)
     history = pa.Table.from_pylist([asdict(epoch) for epoch in progress.history], _HISTORY)
     if labelling.positive is None:

@@ -192,6 +192,7 @@ def test_a_run_that_an_earlier_release_left_unfinished_is_resumed(tmp_path):
     shutil.copytree(fixtures / "store-1", tmp_path / "store")
     files = {"graph": fixtures / "job/edges.csv", "nodes": fixtures / "job/nodes.csv"}
     failed = latest(tmp_path)
-    resumed = graphmill.resume(store=tmp_path / "store", source="v1", quiet=True, **files)
+    mended = {"source": "v1", "place": {"platform": "zion"}, **files}
+    resumed = graphmill.resume(store=tmp_path / "store", quiet=True, **mended)
     assert (resumed.run, resumed.state) == (failed.id, "completed")
     assert resumed.stages["mine"].metrics["counts"] == failed.stages["mine"]["metrics"]["counts"]

@@ -36,3 +36,11 @@ def test_an_export_that_cannot_finish_replaces_nothing(tmp_path):
     with pytest.raises(InputError, match=r"values\.csv is a folder"):
         graphmill.traverse(pa.table({"src": [3], "dst": [4]}), csv=True, **options)
     assert (tmp_path / "out" / "values.parquet").read_bytes() == before
+
+
+def test_a_table_that_only_an_earlier_run_wrote_is_pointed_out(tmp_path, capsys):
+    edges, options = pa.table({"src": [1], "dst": [2]}), {"store": tmp_path, "output": tmp_path}
+    graphmill.traverse(edges, csv=True, **options)
+    assert "earlier run" not in capsys.readouterr().err
+    graphmill.traverse(edges, **options)
+    assert "earlier run, not this one: values.csv" in capsys.readouterr().err

@@ -37,13 +37,15 @@ def test_a_graph_with_labels_alone_gets_structural_features(run_stage, tmp_path)
     graph = write_graph(tmp_path / "g", DATA, drop=["features"])
     result = run_stage("approximate", graph, mine={"patterns": ["triangle", "wedge:ant,ant,ant"]})
     found, network = result.table("structural").to_pydict(), nx.Graph(adjacency(DATA.graph))
-    assert list(found) == ["degree", "pagerank", "component_size", "triangle"]
+    assert list(found) == ["degree", "edge_count", "pagerank", "component_size", "triangle"]
     assert found["degree"] == [degree for _, degree in network.degree]
     assert found["triangle"] == list(nx.triangles(network).values())
     assert found["component_size"] == [
-        len(nx.node_connected_component(network, v)) for v in network
+        min(100, len(nx.node_connected_component(network, v))) for v in network
     ]
-    ranks = [120 * rank for rank in nx.pagerank(network, tol=1e-10).values()]
+    ranks = nx.pagerank(network, tol=1e-10)
+    joined = [ranks[vertex] for vertex, degree in network.degree if degree]
+    ranks = [rank * len(joined) / sum(joined) for rank in ranks.values()]
     assert found["pagerank"] == pytest.approx(ranks, abs=1e-3)
     assert "give away test labels" in result.warnings[0]
 
@@ -52,12 +54,14 @@ def test_structural_features_join_the_given_ones_without_disabled_stages(run_sta
     off = {"mine": {"enabled": False}, "traverse": {"enabled": False}}
     graph, load = write_graph(tmp_path / "g", DATA), {"directed": True}
     result = run_stage("approximate", graph, load=load, train={"structural": True}, **off)
-    assert result.table("scaling")["feature"].to_pylist()[-3:] == [
+    assert result.table("scaling")["feature"].to_pylist()[-5:] == [
         "features[5]",
         "out_degree",
         "in_degree",
+        "out_edge_count",
+        "in_edge_count",
     ]
-    assert result.metrics["width"] == 8
+    assert result.metrics["width"] == 10
     assert len(result.warnings) == 2
 
 

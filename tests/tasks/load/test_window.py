@@ -101,6 +101,8 @@ def test_a_file_moved_to_another_day_is_read_again(run_stage, tmp_path):
         ("a,b,2025-01-01\n", {"time": "when"}, "--time 'when' is none of the columns"),
         ("a,b,2025-01-01\n", {"time": None, "since": "3d"}, "--since needs the edges' times"),
         ("a,b,2025-01-01\n", {"since": "3m"}, "cannot read '3m' as a time"),
+        ("a,b,2025-01-01\n", {"since": "30"}, "write an age with its unit"),
+        ("a,b,2025-01-01\n", {"partition_key": "dat"}, "'dat' is the key of none of its folders"),
         ("a,b,2025-01-01\n", {"since": "1d", "until": "2d"}, "the window is empty"),
         ("a,b,2025-01-01\nb,c,2999-01-01\n", {"max_age": "1d"}, "in the future"),
     ],
@@ -125,8 +127,8 @@ def test_a_late_feed_fails_even_when_its_output_is_in_the_store(run_stage, tmp_p
         load(max_age="36h")
     with pytest.raises(InputError, match="has no partition from"):
         load(since="2d")
-    # A backfill is judged at its window's end.
-    assert load(until=midnight - timedelta(6), max_age="7h").metrics["edges"] == 28
+    with pytest.raises(InputError, match="stale"):
+        load(until=midnight - timedelta(3), max_age="36h")
     assert load(since=timedelta(6), until=date.max).metrics["edges"] in range(7, 13)
 
 

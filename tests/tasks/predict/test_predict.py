@@ -1,4 +1,6 @@
 import json
+from decimal import Decimal
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -104,7 +106,10 @@ def test_features_are_matched_by_name_and_differences_are_named(tables, here):
         ({"nodes": nodes.drop_columns("age")}, "the graph lacks the features 'age'"),
         ({"nodes": None}, r"'age', 'income' \(it takes 2, and the graph has 0\)"),
         ({"nodes": nodes.append_column("zip", nodes["age"])}, "trained without the features 'zip'"),
-        ({"directed": True}, "its graph was undirected, and this one is directed"),
+        (
+            {"directed": True, "src": "dst", "dst": "src"},
+            "its graph was undirected, and this one is directed",
+        ),
         ({"weight": "none", "duplicates": None}, "was weighted, and this one is unweighted"),
         ({"duplicates": "min"}, "came from --duplicates sum, and these from min"),
     ]:
@@ -120,9 +125,13 @@ def test_files_that_are_no_usable_model_are_refused(tables, here, tmp_path):
         (tmp_path / "cut").write_bytes(content.read()[:-9])
     save_file(load_file(real), tmp_path / "later", {"graphmill": json.dumps(later)})
     save_file(load_file(real), tmp_path / "foreign")
+    flipped = bytearray(Path(real).read_bytes())
+    flipped[-300] ^= 1
+    (tmp_path / "flipped").write_bytes(flipped)
     pq.write_table(nodes, tmp_path / "table")
     for name, message in {
         "cut": "truncated",
+        "flipped": "checksum",
         "table": "no model file",
         "later": "a later graphmill",
         "foreign": "no model of graphmill's",
@@ -142,3 +151,21 @@ def test_on_a_schedulers_workers(tmp_path, here, scheduler):
     scored = graphmill.predict(graph, model_file=trained.metrics["model_file"], **spread)
     assert trained.metrics["ranks"] == 2
     np.testing.assert_allclose(probabilities(scored), probabilities(trained), atol=1e-5)
+
+
+def test_listed_vertices_without_an_edge_move_no_score_and_rank_last(here):
+    random = np.random.default_rng(0)
+    edges = pa.table({"card": np.arange(900) % 150, "shop": random.integers(30, size=900)})
+    ids = [*range(-20, 0), *range(150)]
+    nodes = pa.table({"id": ids, "label": [Decimal(int(card < 30)) for card in ids]})
+    options = {"bipartite": True, **here}
+    trained = graphmill.train(edges, nodes=nodes, positive=1, **QUICK, **options)
+    then = trained.table("predictions").to_pandas()
+    assert then.split[:20].isna().all()
+    assert sorted(then["rank"][:20]) == list(range(151, 171))
+    options["model_file"] = trained.metrics["model_file"]
+    now = graphmill.predict(edges, **options).table("predictions").to_pandas()
+    np.testing.assert_allclose(now.score, then.score[20:], atol=1e-5)
+    assert now.predicted.tolist() == then.predicted[20:].tolist()
+    with pytest.raises(InputError, match="swapped: its sources were 'card'"):
+        graphmill.predict(edges, src="shop", dst="card", **options)

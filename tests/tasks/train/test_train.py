@@ -163,7 +163,10 @@ def test_heat_is_the_share_of_reads_that_the_hottest_rows_take():
     assert [curve[i] for i in (0, 5, 10, 30, 50, 100)] == pytest.approx([0, 0.25, 0.5, 0.75, 1, 1])
 
 
-@pytest.mark.parametrize(("name", "parts", "floor"), [("cora", 1, 0.8), ("amazon_photo", 4, 0.92)])
+@pytest.mark.parametrize(
+    ("name", "parts", "floor"),
+    [("cora", 1, 0.8), pytest.param("amazon_photo", 4, 0.92, marks=pytest.mark.exhaustive)],
+)
 def test_default_settings_reach_the_known_accuracy(run_stage, shared_data, name, parts, floor):
     settings = {"partition": {"parts": parts}, "cluster": {"workers": 1, "threads": 1}}
     result = run_stage("train", shared_data / "labelled" / name, **settings)
