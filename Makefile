@@ -3,7 +3,7 @@ BIN := .venv/bin
 SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
-SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadgroup
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test lint bench check-gpu-api test-gpu-env venv clean always
 

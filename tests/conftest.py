@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -12,6 +13,10 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 # A background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Hundreds of processes start, and each would compile our source and search its imports for garbage.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+gc.set_threshold(100_000)
+
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.setdefault("GRAPHMILL_CACHE", str(ROOT / "build" / "kernels"))
 os.environ |= {
@@ -20,18 +25,23 @@ os.environ |= {
     "DO_NOT_TRACK": "1",
     # Tests run side by side, and a spinning thread would hold a core that its partner needs.
     "OMP_WAIT_POLICY": "PASSIVE",
+    # An idle cluster would spend a tenth of a core in each process on watching itself.
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1s",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist a file stays on one worker, for its fixtures. So do all flows, for their server,
-    which keeps a core busy until the session ends; so without xdist they go last."""
+    """Under xdist a file stays on one worker, for its fixtures, and so do all flows, for their
+    server. They are the longest group, so they start first."""
     for item in items:
         group = "flows" if item.path.parent.name == "flows" else item.path.relative_to(ROOT)
         item.add_marker(pytest.mark.xdist_group(str(group)))
-    items.sort(key=lambda item: item.path.parent.name == "flows")
+    items.sort(key=lambda item: item.path.parent.name != "flows")
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +75,7 @@ def cli(tmp_path):
 @pytest.fixture(scope="session")
 def scheduler():
     """The address of a real two-worker Dask cluster. Even small work goes to its workers."""
-    from distributed import LocalCluster
+    from distributed import Client, LocalCluster
 
     with LocalCluster(
         n_workers=2,
@@ -75,4 +85,6 @@ def scheduler():
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,
     ) as cluster:
+        with Client(cluster, set_as_default=False) as client:
+            client.run(gc.set_threshold, 100_000)
         yield cluster.scheduler_address
