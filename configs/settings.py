@@ -9,6 +9,7 @@ from graphmill.configs.approximate import ApproximateSettings
 from graphmill.configs.base import Section, StageSection, option
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.compare import CompareSettings
+from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.configs.mine import MineSettings
 from graphmill.configs.notify import NotifySettings
@@ -71,6 +72,11 @@ class Settings(Section):
         if self.csv and self.output is None:
             raise ValueError("--csv needs a folder to write to: give --output")
         return self
+
+    def require_graph(self) -> None:
+        """A whole run needs one, although some stages do not."""
+        if self.load.graph is None:
+            raise InputError("load.graph: no graph is given")
 
     def at_start(self) -> "Settings":
         """As a run keeps them: a window such as `30d` is fixed where it stands now."""

@@ -54,8 +54,7 @@ def settings_of(parameters: Mapping[str, Any], changes: Iterable[str]) -> Settin
             defaults = client.read_deployment(UUID(deployment)).parameters
     values = form.from_parameters(Settings, parameters, defaults)
     settings = read_settings(None, values, assignments(filter(None, changes)))
-    if settings.load.graph is None:
-        raise InputError("load.graph: no graph is given")
+    settings.require_graph()
     return settings
 
 

@@ -27,8 +27,7 @@ def launch(
     resumed: Run | None = None,
 ) -> RunResult:
     """Run a flow to its end. A failed stage is reported in the result, not raised."""
-    if settings.load.graph is None:
-        raise InputError("load.graph: no graph is given")
+    settings.require_graph()
     Store.open(settings.store)
     with prefect_server(listener) as embedded:
         from graphmill.flows import execution, session

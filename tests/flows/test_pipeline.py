@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+from datetime import date
 from pathlib import Path
 
 import networkx as nx
@@ -116,6 +117,18 @@ def test_resume_reads_the_files_that_the_run_began_with(tmp_path):
     resumed = graphmill.resume(partition={"parts": 2}, **options)
     assert resumed.stages["load"].metrics["edges"] == 2
     assert "label" in resumed.skipped["train"]
+
+
+def test_prefects_own_retry_keeps_the_window(tmp_path):
+    from graphmill.flows.pipeline import pipeline
+
+    (tmp_path / "g.csv").write_text(f"src,dst,at\na,b,{date.today()}\n")
+    load = {"graph": str(tmp_path / "g.csv"), "time": "at", "since": "30d"}
+    failing = {"algorithms": ["bfs"], "source": "nobody"}
+    again = pipeline.with_options(retries=1, retry_delay_seconds=1)
+    again(load=load, traverse=failing, store=str(tmp_path / "store"), return_state=True)
+    # A second later the window, and so the key, would be another.
+    assert (latest(tmp_path).attempt, latest(tmp_path).stages["load"]["cached"]) == (2, True)
 
 
 def test_a_storage_hiccup_is_tried_again(tmp_path, served):
