@@ -41,12 +41,12 @@ from graphmill.engines.cuda import Device, open_device
 from graphmill.engines.emulation import emulated
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
+from graphmill.engines.machine import available_cores
 from graphmill.engines.mining.counter import Counter
 from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.threads import available_cores
 from graphmill.engines.traversal.betweenness import pick_sources
 from graphmill.engines.traversal.blocking import Plan
 from graphmill.engines.traversal.cuda.betweenness import CudaDependencies

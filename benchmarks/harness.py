@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 
 Command = Sequence[str | int | Path]
 GRAPHMILL = (sys.executable, "-m", "graphmill")

@@ -19,7 +19,7 @@ from pyarrow import csv
 from benchmarks.harness import GRAPHMILL, Table, describe_machine, run_graphmill
 from benchmarks.peaks import watched
 from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_auc
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "nightly.md"
 RULES = ("degree", "edge_count", "weight_total")

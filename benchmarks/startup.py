@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import GRAPHMILL, Table, best_of, describe_machine, timed
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 
 _CACHES = ("GRAPHMILL_CACHE", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "PREFECT_HOME")
 

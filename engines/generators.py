@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import inlined, kernel
-from graphmill.engines.threads import available_cores, on_threads
+from graphmill.engines.machine import available_cores
+from graphmill.engines.threads import on_threads
 
 # Graph500's quadrant probabilities (0.57, 0.19, 0.19, 0.05) as running sums out of 2^16.
 _SKEWED = (37356, 49807, 62259)

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import memory, paths

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 from graphmill.storage.files import Location
 from graphmill.tasks import devices
 from graphmill.tasks.cluster import connect

@@ -8,7 +8,7 @@ from typing import Any
 from graphmill.configs import units
 from graphmill.configs.errors import InputError
 from graphmill.configs.times import show_moment
-from graphmill.engines.threads import available_cores
+from graphmill.engines.machine import available_cores
 from graphmill.storage.readers.formats import open_edges
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
