@@ -2,8 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
+from graphmill.configs import units
 from graphmill.configs.base import Section, option
 
 
@@ -44,11 +45,23 @@ class ClusterSettings(Section):
         hashed=False,
     )
 
+    @field_validator("memory_limit")
+    @classmethod
+    def _size(cls, text: str | None) -> str | None:
+        if text is not None:
+            units.size(text, zero=True)
+        return text
+
     @model_validator(mode="after")
     def _cugraph_needs_a_gpu(self) -> Self:
         if self.engine == "cugraph" and self.device == "cpu":
             raise ValueError("the engine cugraph runs only on a GPU: leave out --device cpu")
         return self
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """The memory limit. Zero is none, as in Dask."""
+        return units.size(self.memory_limit or 0, zero=True) or None
 
     @property
     def gpu_demand(self) -> str | None:

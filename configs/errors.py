@@ -12,3 +12,7 @@ class RunFailed(RuntimeError):
         super().__init__(message)
         self.run = run
         self.bad_input = bad_input
+
+
+class StageFailed(RuntimeError):
+    """Work stopped for a known cause other than its input, such as a worker that was killed."""

@@ -19,6 +19,7 @@ from graphmill.engines.machine import available_cores
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import memory, paths
+from graphmill.tasks.memory import Libraries, require_here, require_of_workers
 from graphmill.tasks.pool import Pool
 from graphmill.tasks.progress import Listener
 
@@ -138,6 +139,27 @@ class Cluster:
                 memory.share_pool(with_torch=torch)
             return Pool(1, self.settings.threads or available_cores())
         return Pool(self.workers, self.threads, self.client())
+
+    def require_memory(
+        self,
+        what: str,
+        need: int,
+        advice: str,
+        *,
+        processes: int = 1,
+        libraries: Libraries = "numba",
+        driver: bool = False,
+    ) -> None:
+        """Refuse `what` unless each of `processes` workers can hold `need` bytes.
+
+        Leave imports out of `need`, and name the largest of the `libraries`: "torch" for training
+        and scoring. `advice` names the settings that need less. With `driver`, the work stays on
+        this machine even if there is a scheduler.
+        """
+        if self.is_local or driver:
+            require_here(what, need, advice, processes, libraries, self.settings.memory_bytes)
+        else:
+            require_of_workers(what, need, advice, processes, libraries, self.client())
 
     def client(self) -> Client:
         if self._client is None:
