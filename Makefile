@@ -4,10 +4,12 @@ SOURCES := app configs engines flows storage tasks
 # Strict mode lets mypy, import-linter and editors resolve the package.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+PLATFORMS := x86_64-manylinux_2_28 aarch64-apple-darwin
+PYTHONS := 3.11 3.12 3.13
 
-.PHONY: demo test lint bench check-gpu-api test-gpu-env venv clean always
+.PHONY: demo test lint bench check-install check-gpu-api test-gpu-env venv clean always
 
-demo: venv
+demo: .venv/linked
 	$(BIN)/graphmill demo
 
 test: venv
@@ -27,6 +29,21 @@ bench: venv
 		$(call option,graphminer,$(GRAPHMINER)) $(call option,graphset,$(GRAPHSET)) \
 		$(call option,arbcount,$(ARBCOUNT)) $(call option,graphmini,$(GRAPHMINI)))
 
+# Resolves what make and Dockerfile.cpu install, from wheels alone, and installs none of it.
+check-install: .venv-uv/installed
+	@for platform in $(PLATFORMS); do for python in $(PYTHONS); do for extra in '' s3 dev; do \
+		echo "$$platform, Python $$python, extra: $${extra:-none}"; \
+		MACOSX_DEPLOYMENT_TARGET=14.0 .venv-uv/bin/uv pip compile pyproject.toml --quiet \
+			$${extra:+--extra $$extra} --constraints constraints.txt --only-binary :all: \
+			--python .venv-uv/bin/python --python-version $$python --python-platform $$platform \
+			>/dev/null || exit; \
+	done; done; done
+
+.venv-uv/installed: Makefile
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv==0.13.15
+	@touch $@
+
 # Needs no GPU, but about 8 GB. RAPIDS pins an older Dask and Numba, so it has its own environment.
 check-gpu-api: .venv-gpu/installed
 	.venv-gpu/bin/python -c 'import cudf, cugraph, dask_cuda, dask_cudf, rmm'
@@ -42,13 +59,21 @@ test-gpu-env: .venv-gpu/installed
 	.venv-gpu/bin/pip install --quiet --constraint .venv-gpu/constraints.txt --editable '.[gpu,dev]'
 	@touch $@
 
-venv: .venv/linked
+venv: .venv/dev
 
+.venv/dev: .venv/installed | .venv/linked
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# TORCH_INDEX is an index with PyTorch's CPU build, which saves several gigabytes on Linux.
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "graphmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv takes a few minutes."
-	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+ifdef TORCH_INDEX
+	$(BIN)/pip install --quiet --index-url '$(TORCH_INDEX)' --no-deps --constraint constraints.txt torch
+endif
+	$(INSTALL) --constraint constraints.txt --editable .
 	@touch $@
 
 # Strict mode links files one by one, so link again whenever the list of files changes.
@@ -61,4 +86,4 @@ venv: .venv/linked
 	@touch $@
 
 clean:
-	rm -rf .venv .venv-gpu build *.egg-info
+	rm -rf .venv .venv-gpu .venv-uv build *.egg-info
