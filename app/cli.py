@@ -6,11 +6,12 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
-from graphmill.configs.errors import InputError, RunFailed
-from graphmill.tasks import stages
+from graphmill.configs.errors import InputError, RunFailed, StageFailed
+from graphmill.tasks import interrupts, stages
 
 # Each is a function of that name in `graphmill.commands`.
 _COMMANDS = {
@@ -41,6 +42,14 @@ class _Commands(click.Group):
             command = getattr(commands, cmd_name)
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with interrupts.on_forced_exit(_say_cancelled):
+                return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _say_cancelled()
+            sys.exit(1)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
@@ -65,16 +74,26 @@ def main() -> None:
     atexit.register(gc.freeze)
     # A scheduler's SIGTERM must stop the workers just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # `serve` takes its time, to stop the runs that it has started.
+    if sys.argv[1:2] != ["serve"]:
+        interrupts.exit_soon_after_a_signal()
     try:
         graphmill(prog_name="graphmill")
     except InputError as error:
         _fail(str(error), 2)
     except RunFailed as error:
         _fail(str(error), 2 if error.bad_input else 1)
-    except OSError as error:
-        if os.environ.get("GRAPHMILL_DEBUG"):
+    except Exception as error:
+        from graphmill.storage.faults import cause, is_transient
+
+        expected = isinstance(error, OSError | StageFailed) or is_transient(error)
+        if os.environ.get("GRAPHMILL_DEBUG") or not expected:
             raise
-        _fail(str(error), 1)
+        _fail(cause(error), 1)
+
+
+def _say_cancelled() -> None:
+    click.echo("cancelled; finished work is kept, and will be reused", err=True)
 
 
 def _fail(message: str, status: int) -> None:

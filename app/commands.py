@@ -62,7 +62,8 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
 def stage_command(name: str) -> click.Command:
     stage = stages.stage(name)
 
-    common = [each for each in requests.COMMON if stage.exported or each not in ("output", "csv")]
+    exports = stage.exported or stage.exported_alone
+    common = [each for each in requests.COMMON if exports or each not in ("output", "csv")]
 
     takes_graph = "load" in (name, *stage.flags)
     # Without a graph nothing is random or spread out, but a script may pass these to any command.

@@ -4,58 +4,47 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from graphmill.tasks.findings import Finding, Table, numeric_columns, printable, text_rows
-from graphmill.tasks.progress import Advance, Listener
+from graphmill.tasks.progress import Meter, TickingListener
 
-# How often a log file, which has no bar, hears of progress.
-_LOG_SECONDS = 15
+# When a log file, which has no bar, first hears of progress, and how often after that.
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 5, 10
 
 
-class Terminal(Listener):
+class Terminal(TickingListener):
     def note(self, message: str) -> None:
-        print(printable(message), file=sys.stderr, flush=True)
+        sys.stderr.write(printable(message) + "\n")
+        sys.stderr.flush()
 
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")
 
-    @contextmanager
-    def progress(self, label: str, total: float, done: float = 0) -> Iterator[Advance]:
-        if not sys.stderr.isatty():
-            yield self._lines(label, total, done)
+    def show(self, ticks: Iterator[Meter]) -> None:
+        if sys.stderr.isatty():
+            _draw_bar(ticks)
             return
-        from rich import progress
-        from rich.console import Console
+        due = time.monotonic() + _FIRST_LINE_SECONDS
+        for meter in ticks:
+            if time.monotonic() >= due:
+                due = time.monotonic() + _LINE_SECONDS
+                self.note(f"{meter.label}: {meter.status()}")
 
-        columns = (
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(),
-        )
-        with progress.Progress(
-            *columns, console=Console(stderr=True), transient=True, speed_estimate_period=600
-        ) as bars:
-            bar = bars.add_task(printable(label), total=total, completed=int(done))
-            yield lambda amount: bars.advance(bar, amount)
 
-    def _lines(self, label: str, total: float, earlier: float) -> Advance:
-        started = spoke = time.monotonic()
-        fresh = 0.0
+def _draw_bar(ticks: Iterator[Meter]) -> None:
+    # Work that ends before the first tick is spared importing rich.
+    if (first := next(ticks, None)) is None:
+        return
+    from rich import console, live, progress_bar, table, text
 
-        def advance(amount: float) -> None:
-            nonlocal fresh, spoke
-            fresh += amount
-            if fresh and time.monotonic() - spoke > _LOG_SECONDS:
-                spoke = time.monotonic()
-                left = max(0, round((spoke - started) / fresh * (total - earlier - fresh)))
-                share = (earlier + fresh) / total
-                self.note(f"{label}: {share:.0%}, about {timedelta(seconds=left)} left")
-
-        return advance
+    with live.Live(console=console.Console(stderr=True), transient=True) as line:
+        for meter in chain([first], ticks):
+            row = table.Table.grid(padding=(0, 1))
+            bar = progress_bar.ProgressBar(meter.total or None, meter.done, width=30)
+            row.add_row(text.Text(printable(meter.label)), bar, meter.status())
+            line.update(row)
 
 
 def print_json(summary: Any) -> None:

@@ -11,12 +11,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Threads start on demand and are then kept: an iteration can be shorter than starting one.
-_POOL = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="graphmill-kernel")
+POOL = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="graphmill-kernel")
 
 
 def on_threads(work: Callable[[int], T], threads: int) -> list[T]:
     """Run `work(0)` … `work(threads - 1)` at once, and give their results in that order."""
-    others = [_POOL.submit(work, thread) for thread in range(1, threads)]
+    others = [POOL.submit(work, thread) for thread in range(1, threads)]
     try:
         first = work(0)
     finally:

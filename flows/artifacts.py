@@ -1,11 +1,10 @@
 """What a stage shows in Prefect's UI: logs, progress, tables and plots."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from uuid import UUID
 
-import httpx
 from prefect import get_run_logger
 from prefect.artifacts import (
     create_markdown_artifact,
@@ -13,18 +12,20 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
+from graphmill.storage.faults import cause
 from graphmill.tasks.findings import Finding, Table, numeric_columns, text_rows
 from graphmill.tasks.outcome import StageResult, findings_of
-from graphmill.tasks.progress import Advance, Listener
+from graphmill.tasks.progress import Advance, Listener, Meter, TickingListener
 from graphmill.tasks.report import FIGURES_FILE
 
-_PROGRESS_SECONDS = 3
+_PROGRESS_SECONDS = 4
 
 
-class PrefectListener(Listener):
+class PrefectListener(TickingListener):
     """Speaks to the current task run, and to one more listener beside it."""
 
     def __init__(self, other: Listener) -> None:
+        super().__init__()
         self._other = other
         self._logger = get_run_logger()
 
@@ -37,31 +38,50 @@ class PrefectListener(Listener):
         self._other.warn(message)
 
     @contextmanager
-    def progress(self, label: str, total: float, done: float = 0) -> Iterator[Advance]:
-        # Work that ends within moments gets no bar.
-        bar, shown = None, time.monotonic()
+    def running(self, stage: str) -> Iterator[None]:
+        with super().running(stage), self._other.running(stage):
+            yield
 
-        def show(percent: float) -> None:
-            nonlocal bar
-            # A server that misses an update is no reason to lose the stage's work.
-            with suppress(httpx.HTTPError):
-                if bar is None:
-                    bar = create_progress_artifact(percent, description=escaped(label))
-                else:
-                    update_progress_artifact(bar, percent)
+    @contextmanager
+    def progress(
+        self, label: str, total: float, done: float = 0, *, may_end_early: bool = False
+    ) -> Iterator[Advance]:
+        with (
+            super().progress(label, total, done, may_end_early=may_end_early) as ours,
+            self._other.progress(label, total, done, may_end_early=may_end_early) as theirs,
+        ):
 
-        def advance(amount: float) -> None:
-            nonlocal done, shown
-            done += amount
-            advance_other(amount)
-            if time.monotonic() - shown > _PROGRESS_SECONDS:
-                shown = time.monotonic()
-                show(min(100, 100 * done / total))
+            def advance(amount: float) -> None:
+                ours(amount)
+                theirs(amount)
 
-        with self._other.progress(label, total, done) as advance_other:
             yield advance
+
+    def show(self, ticks: Iterator[Meter]) -> None:
+        """One bar a stage. A server that misses an update is no reason to stop."""
+        bar: UUID | None = None
+        for count, meter in enumerate(ticks, 1):
+            if count % _PROGRESS_SECONDS == 0:
+                percent = min(100, 100 * meter.done / meter.total) if meter.total else 0
+                text = escaped(f"{meter.label}: {meter.status()}")
+                with suppress(Exception):
+                    if bar is None:
+                        bar = create_progress_artifact(percent, description=text)  # type: ignore[assignment]
+                    else:
+                        update_progress_artifact(bar, percent, text)
         if bar is not None:
-            show(100)
+            with suppress(Exception):
+                update_progress_artifact(bar, 100, "Ended")
+
+
+@contextmanager
+def best_effort(name: str, listener: Listener) -> Iterator[None]:
+    """The results are safe in the store, so failing to show them fails nothing."""
+    try:
+        yield
+    except Exception as error:
+        problem = cause(error).partition("\n")[0]
+        listener.warn(f"{name}: its results could not be shown in Prefect's UI ({problem})")
 
 
 def publish(name: str, result: StageResult) -> None:

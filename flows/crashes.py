@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from graphmill.storage.runs import Run, Runs
 
 _DYING_SECONDS = 30
+_CUT_SHORT = ("crashed", "cancelled")
 
 
 @contextmanager
@@ -41,8 +42,8 @@ def sweep(runs: "Runs") -> None:
     for run in recorded:
         if runs.abandoned(run):
             _settle(runs, run)
-    if crashed := [run for run in recorded if run.state == "crashed" and run.flow_run]:
-        _mark_crashed(crashed)
+    if ended := [run for run in recorded if run.state in _CUT_SHORT and run.flow_run]:
+        _tell_prefect(ended)
 
 
 def _settle(runs: "Runs", run: "Run") -> None:
@@ -56,20 +57,21 @@ def _settle(runs: "Runs", run: "Run") -> None:
     notify(run, runs.store)
 
 
-def _mark_crashed(crashed: list["Run"]) -> None:
+def _tell_prefect(ended: list["Run"]) -> None:
     """Mark those that Prefect still takes for running."""
     import httpx
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter
-    from prefect.states import Crashed
+    from prefect.states import Cancelled, Crashed
 
-    attempts = {run.flow_run: run.attempt for run in crashed}
-    running = {"id": {"any_": list(attempts)}, "state": {"type": {"any_": ["RUNNING"]}}}
+    runs = {run.flow_run: run for run in ended}
+    running = {"id": {"any_": list(runs)}, "state": {"type": {"any_": ["RUNNING"]}}}
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
         for found in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(running)):
             # A retry keeps the id, and must not be taken for the attempt that crashed.
-            if found.run_count == attempts[str(found.id)]:
-                client.set_flow_run_state(found.id, Crashed(message="The run's process died."))
+            if found.run_count == (run := runs[str(found.id)]).attempt:
+                died = Crashed(message="The run's process died.")
+                client.set_flow_run_state(found.id, died if run.state == "crashed" else Cancelled())
 
 
 def _watch(store: str, run_id: str, parent: int) -> None:
@@ -84,8 +86,8 @@ def _watch(store: str, run_id: str, parent: int) -> None:
     runs = Runs(Store.open(store, create=False))
     if runs.abandoned(run := runs.get(run_id)):
         _settle(runs, run)
-        if run.flow_run and os.environ["PREFECT_API_URL"]:
-            _mark_crashed([run])
+    if run.state in _CUT_SHORT and run.flow_run and os.environ["PREFECT_API_URL"]:
+        _tell_prefect([run])
 
 
 if __name__ == "__main__":

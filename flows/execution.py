@@ -1,8 +1,8 @@
 """One attempt at a run, inside a flow: a Prefect task a stage, and the record that resume needs."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,25 +11,30 @@ from uuid import UUID
 from prefect import Task, get_client, get_run_logger, runtime
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
+from prefect.exceptions import TerminationSignal
 from prefect.settings import get_current_settings
-from prefect.states import Completed, Failed
+from prefect.states import Cancelled, Completed, Failed
 
-from graphmill.configs.errors import InputError, RunFailed
+from graphmill.configs.errors import InputError, RunFailed, StageFailed
 from graphmill.configs.parsing import assignments, read_settings
 from graphmill.configs.settings import Settings
-from graphmill.flows import artifacts, crashes, faults, form
+from graphmill.flows import artifacts, crashes, form
 from graphmill.flows.notify import notify, resume_command
+from graphmill.storage import faults
 from graphmill.storage.files import Location
 from graphmill.storage.leases import Lease
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store, now
-from graphmill.tasks import stages
+from graphmill.tasks import interrupts, stages
 from graphmill.tasks.cluster import Cluster
 from graphmill.tasks.compare import Comparison
-from graphmill.tasks.export import export
+from graphmill.tasks.export import COMPARISON, Files, export, stage_files, table_files
 from graphmill.tasks.outcome import Outcome, RunResult, Skipped, StageResult
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.runner import Runner
+
+# The wait before each further try of a stage.
+_RETRY_SECONDS = [2.0, 8.0, 30.0]
 
 
 @dataclass
@@ -41,6 +46,7 @@ class Caller:
     resumed: Run | None = None
     embedded: bool = False
     result: RunResult | None = None
+    cancelled: bool = False
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("graphmill_caller", default=None)
@@ -82,30 +88,41 @@ class Execution:
         self._cluster = Cluster(settings.cluster, self._store.root)
         self._errors: dict[str, Exception] = {}
         self._current = ""
+        self._interrupt: BaseException | None = None
         crashes.sweep(self._runs)
         self.run, settings = self._record(flow, settings)
         runner = Runner(settings, self._store, self._cluster, self._claim, force)
         self.main = Branch(runner)
 
-    @contextmanager
-    def attempt(self) -> Iterator["Execution"]:
-        """Hold the store and the cluster, and record an end that `finish` did not reach."""
+    def attempt(self, work: Callable[["Execution"], Comparison | None]) -> State[Any]:
+        """Do a flow's work with the store and the cluster held, and give the flow's final state."""
         outliving = None if self._caller.embedded else get_current_settings().api.url
         with ExitStack() as held:
             held.enter_context(self._lease)
             self._runs.save(self.run)
+            held.enter_context(interrupts.on_forced_exit(self._cancel))
             held.enter_context(crashes.watchdog(self._store.root.url, self.run.id, outliving))
             get_run_logger().info("graphmill run %s, in %s", self.run.id, self._store.root)
             try:
                 held.enter_context(self._cluster)
-                yield self
+                return self._finish(work(self))
             except Exception as error:
                 self.fail("run", error)
                 self._end("failed")
                 raise
-            except BaseException:
-                self._end("cancelled")
-                raise
+            except BaseException as error:
+                self._cancel()
+                self._cluster.close(error)
+                by_signal = isinstance(error, KeyboardInterrupt | TerminationSignal)
+                # When Prefect started the run, it knows best why it is being stopped.
+                if CALLER.get() is None or not by_signal:
+                    raise
+                self._caller.cancelled = True
+                return Cancelled(message=f"Resume with: {resume_command(self.run, self._store)}")
+
+    def listener(self) -> Listener:
+        """One that speaks to the current task run or flow run."""
+        return artifacts.PrefectListener(self._caller.listener)
 
     def branch(self, label: str, settings: Settings) -> Branch:
         """A branch that starts from what the main one has done."""
@@ -119,6 +136,7 @@ class Execution:
         if "load" not in branch.states:
             self._submit(branch, "load")
         if "load" not in branch.runner.outcomes:
+            self._require_outcomes(branch)
             return
         try:
             needed = branch.runner.plan(targets)
@@ -128,16 +146,27 @@ class Execution:
         for name in needed:
             if name not in branch.states:
                 self._submit(branch, name)
+        self._require_outcomes(branch)
 
-    def finish(self, comparison: Comparison | None = None) -> State[Any]:
+    def _require_outcomes(self, branch: Branch) -> None:
+        """A stage that never ran fails the run, even if it is Prefect that held it back."""
+        for name, state in branch.states.items():
+            if name not in branch.runner.outcomes and not self._errors:
+                self.fail(name, StageFailed(f"it did not run: {state.message or state.name}"))
+
+    def _finish(self, comparison: Comparison | None) -> State[Any]:
         """Export the results, record the end, and give the flow's final state."""
         settings, outcomes = self.main.runner.settings, self.main.runner.outcomes
         results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
         if settings.output and not self._errors:
+            files: Files = {}
+            for name, each in results.items():
+                files |= stage_files(each, stages.stage(name).exported, settings.csv)
+            if comparison:
+                files |= table_files(COMPARISON, comparison.table(), settings.csv)
             try:
-                listener = artifacts.PrefectListener(self._caller.listener)
-                export(results.values(), Location.of(settings.output), settings.csv, listener)
-            except (InputError, OSError) as error:
+                export(files, Location.of(settings.output), self.run.id, self.listener())
+            except Exception as error:
                 self.fail("output", error)
         self._end("failed" if self._errors else "completed")
         skipped = {
@@ -189,15 +218,17 @@ class Execution:
             # The store decides what is reused.
             cache_policy=NO_CACHE,
             persist_result=False,
-            retries=len(faults.RETRY_SECONDS),
-            retry_delay_seconds=faults.RETRY_SECONDS,
-            retry_condition_fn=lambda *_: faults.is_passing(self._errors[title]),
+            retries=len(_RETRY_SECONDS),
+            retry_delay_seconds=_RETRY_SECONDS,
+            retry_condition_fn=lambda *_: faults.is_transient(self._errors.get(title, Exception())),
         )
         earlier = [branch.states[each] for each in reads if enabled]
         branch.states[name] = task(return_state=True, wait_for=earlier)
+        if self._interrupt:
+            raise self._interrupt
 
     def _attempt_stage(self, runner: Runner, name: str, title: str) -> State[Any]:
-        listener, start = artifacts.PrefectListener(self._caller.listener), time.monotonic()
+        listener, start = self.listener(), time.monotonic()
         if error := self._errors.pop(title, None):
             listener.warn(f"{title}: trying again after {faults.cause(error)}")
             self._cluster.close()
@@ -218,10 +249,15 @@ class Execution:
             runner.outcomes.pop(name, None)
             self.fail(title, error)
             raise
+        except (KeyboardInterrupt, TerminationSignal) as interrupt:
+            # Raised through Prefect, it would make the task read as crashed.
+            self._interrupt = interrupt
+            return Cancelled(message="The run was cancelled.")
         if isinstance(outcome, Skipped):
             listener.note(f"{title}: skipped, because {outcome.reason}")
             return Completed(name="Skipped", message=outcome.reason)
-        artifacts.publish(title, outcome)
+        with artifacts.best_effort(title, listener):
+            artifacts.publish(title, outcome)
         if outcome.cached:
             listener.note(f"{title}: reused")
             return Completed(name="Reused", message=f"Reused {outcome.key}.")
@@ -246,9 +282,14 @@ class Execution:
         self._runs.save(self.run)
 
     def fail(self, title: str, error: Exception) -> None:
-        """Note a failure, which `finish` will report."""
+        """Note a failure, which the run's end will report."""
         self._errors[title] = error
         self.run.stages.setdefault(title, {}).update(state="failed", cause=faults.cause(error))
+
+    def _cancel(self) -> None:
+        if self.run.state == "running":
+            self._end("cancelled")
+            self._caller.listener.note(f"Resume with: {resume_command(self.run, self._store)}")
 
     def _end(self, state: Any) -> None:
         self.run.state, self.run.ended = state, now()
@@ -256,7 +297,7 @@ class Execution:
         with suppress(OSError):
             self._runs.save(self.run)
         if state == "failed" and (problem := notify(self.run, self._store)):
-            artifacts.PrefectListener(self._caller.listener).warn(problem)
+            self.listener().warn(problem)
 
     def _failure(self) -> RunFailed | None:
         if not self._errors:

@@ -15,6 +15,5 @@ from graphmill.tasks import stages
 def pipeline(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
     settings = settings_of(parameters, changes)
-    with Execution("pipeline", settings, recompute).attempt() as run:
-        run.reach(run.main, stages.in_pipeline(settings))
-        return run.finish()
+    execution = Execution("pipeline", settings, recompute)
+    return execution.attempt(lambda run: run.reach(run.main, stages.in_pipeline(settings)))

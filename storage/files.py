@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import posixpath
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, cast
@@ -15,6 +16,9 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.faults import writing
+
+_PENDING = re.compile(r"\.(.+)\.[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -80,18 +84,34 @@ class Location:
     @contextmanager
     def replacing(self) -> Iterator[IO[bytes]]:
         """Write the whole file, so that a reader sees the old content or the new."""
-        pending = self.parent / f".{self.name}.{secrets.token_hex(4)}"
-        try:
+        with self.pending() as pending:
             with pending.open("wb") as file:
                 yield file
-            if self.is_local:
-                os.replace(pending.url, self.url)
-            else:
-                self.filesystem.mv(pending.path, self.path)
+            pending.move_to(self)
+
+    @contextmanager
+    def pending(self) -> Iterator["Location"]:
+        """A hidden name beside this one, for its next content. An error removes that file."""
+        pending = self.parent / f".{self.name}.{secrets.token_hex(4)}"
+        try:
+            with writing(self.url):
+                yield pending
         except BaseException:
             with suppress(OSError):
                 pending.remove()
             raise
+
+    def move_to(self, target: "Location") -> None:
+        if self.is_local:
+            os.replace(self.url, target.url)
+        else:
+            self.filesystem.mv(self.path, target.path)
+
+    def remove_pending(self, names: Collection[str]) -> None:
+        """Remove what a killed process left in this folder while it wrote any of these names."""
+        for hidden in self.children(hidden=True):
+            if (match := _PENDING.fullmatch(hidden)) and match[1] in names:
+                (self / hidden).remove()
 
     def replace(self, content: bytes) -> None:
         if not self.is_local:
@@ -111,14 +131,14 @@ class Location:
     def write_json(self, value: Any) -> None:
         self.replace(json.dumps(value, indent=1, allow_nan=False).encode())
 
-    def children(self) -> list[str]:
-        """The names directly inside, sorted; none if the folder is missing."""
+    def children(self, *, hidden: bool = False) -> list[str]:
+        """The visible or the hidden names directly inside, sorted; none if the folder is gone."""
         try:
             paths = self.filesystem.ls(self.path, detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
         names = (posixpath.basename(path.rstrip("/")) for path in paths if path != self.path)
-        return sorted(name for name in names if not name.startswith("."))
+        return sorted(name for name in names if name.startswith(".") == hidden)
 
     def files(self) -> dict[str, dict[str, Any]]:
         """Every file below, by its relative name, with what the file system says of it."""
@@ -144,7 +164,7 @@ def stamp(info: dict[str, Any]) -> str | None:
     marks = [
         info.get(name) for name in ("mtime", "created", "ino", "ETag", "etag", "Last-Modified")
     ]
-    return json.dumps([info.get("size"), *marks]) if any(marks) else None
+    return json.dumps([info.get("size"), *marks], default=str) if any(marks) else None
 
 
 def digest(value: Any) -> str:

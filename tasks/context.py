@@ -49,9 +49,10 @@ class Context(Request):
             self.listener.warn(message)
 
     def progress(
-        self, label: str, total: float, done: float = 0
+        self, label: str, total: float, done: float = 0, *, may_end_early: bool = False
     ) -> AbstractContextManager[Advance]:
-        return self.listener.progress(label, total, done)
+        """Long work, in any unit. Work that may end before its total gets no estimate."""
+        return self.listener.progress(label, total, done, may_end_early=may_end_early)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:

@@ -1,10 +1,14 @@
-"""Copying results out of the store, under fixed names."""
+"""Copying results out of the store, under fixed names, with a manifest that is written last."""
 
 from __future__ import annotations
 
+import fcntl
+import json
+import os
 import shutil
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
@@ -17,44 +21,108 @@ from graphmill.tasks.progress import Listener
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Writer = Callable[[list[Location], IO[bytes]], None]
+MANIFEST = "manifest.json"
+COMPARISON = "comparison"
+Files = dict[str, Callable[[IO[bytes]], None]]
 
 
-def export(
-    results: Collection[StageResult], folder: Location, csv: bool, listener: Listener
-) -> None:
-    """Write every file in full before any replaces the one before it."""
-    files = [file for result in results for file in _exported(result, csv)]
-    for name, *_ in files:
+def stage_files(result: StageResult, names: Collection[str], csv: bool) -> Files:
+    """How to write those of a stage's tables and files that it has."""
+    output = result.output
+    files: Files = {}
+    for name in names:
+        if name in output.tables:
+            parts = output.parts(name)
+            files[f"{name}.parquet"] = partial(_copy if len(parts) == 1 else _join, parts)
+            if csv:
+                files[f"{name}.csv"] = partial(_as_csv, parts)
+        elif name in output.manifest["files"]:
+            files[name] = partial(_copy, [output.folder / name])
+    return files
+
+
+def table_files(name: str, table: pa.Table, csv: bool) -> Files:
+    import pyarrow.parquet as pq
+
+    from graphmill.storage.spreadsheets import write_csv
+
+    files: Files = {f"{name}.parquet": partial(pq.write_table, table)}
+    if csv:
+        files[f"{name}.csv"] = lambda sink: write_csv(sink, table.schema, [table])
+    return files
+
+
+def export(files: Files, folder: Location, run: str | None, listener: Listener) -> None:
+    """Replace the folder's files. While it has a manifest, those that it lists are of one run."""
+    for name in (*files, MANIFEST):
         if folder.is_local and folder.filesystem.isdir((folder / name).url):
             raise InputError(f"output {folder}: cannot be written: {name} is a folder")
     try:
-        with ExitStack() as replacements:
-            for name, write, parts in files:
-                sink = replacements.enter_context((folder / name).replacing())
-                write(parts, sink)
-                # A full disk must show now, while nothing has been replaced.
-                sink.flush()
+        with listener.running("output"), _locked(folder):
+            earlier = _listed_in(folder / MANIFEST)
+            ours = {*_fixed_names(), *(earlier or ())}
+            folder.remove_pending({*ours, *files, MANIFEST})
+            stale = sorted(ours.intersection(folder.children()) - set(files))
+            manifest = None if earlier is None else {"run": run, "stale": stale}
+            _replace(files, folder, manifest)
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise InputError(f"output {folder}: cannot be written: {error.strerror}") from None
-    tables = [name for result in results for name in stages.stage(result.stage).exported]
-    possible = {f"{name}.{kind}" for name in tables for kind in ("parquet", "csv")}
-    if stale := sorted(possible.intersection(folder.children()) - {name for name, *_ in files}):
+    if earlier is None:
+        listener.warn(f"output {folder}: its {MANIFEST} is not graphmill's, and is left as it is")
+    if stale:
         listener.warn(
             f"output {folder}: left from an earlier run, not this one: {', '.join(stale)}"
         )
 
 
-def _exported(result: StageResult, csv: bool) -> Iterator[tuple[str, Writer, list[Location]]]:
-    output = result.output
-    for name in stages.stage(result.stage).exported:
-        if name in output.tables:
-            parts = output.parts(name)
-            yield f"{name}.parquet", _copy if len(parts) == 1 else _join, parts
-            if csv:
-                yield f"{name}.csv", _as_csv, parts
-        elif name in output.manifest["files"]:
-            yield name, _copy, [output.folder / name]
+def _replace(files: Files, folder: Location, manifest: Mapping[str, object] | None) -> None:
+    """Write every file in full before any replaces the one before it."""
+    with ExitStack() as held:
+        pending = {}
+        # Whoever sees the new report must find the new tables, so it goes last.
+        for name in sorted(files, key=lambda name: name.endswith(".html")):
+            pending[name] = held.enter_context((folder / name).pending())
+            with pending[name].open("wb") as sink:
+                files[name](sink)
+        if manifest is not None:
+            checksums = {name: file.checksum() for name, file in pending.items()}
+            pending[MANIFEST] = held.enter_context((folder / MANIFEST).pending())
+            with pending[MANIFEST].open("wb") as sink:
+                sink.write(json.dumps({**manifest, "files": checksums}, indent=1).encode())
+            (folder / MANIFEST).remove()
+        for name, file in pending.items():
+            file.move_to(folder / name)
+
+
+def _listed_in(manifest: Location) -> list[str] | None:
+    """The names that an earlier export knew of, or None if the file is someone else's."""
+    try:
+        stored = manifest.read_json()
+        return [*stored["files"], *stored["stale"]]
+    except FileNotFoundError:
+        return []
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _fixed_names() -> Iterator[str]:
+    """Every name that a run can write."""
+    exported = [name for stage in stages.NAMES for name in stages.stage(stage).exported]
+    for name in (*exported, COMPARISON):
+        yield from [name] if "." in name else [f"{name}.parquet", f"{name}.csv"]
+
+
+@contextmanager
+def _locked(folder: Location) -> Iterator[None]:
+    """Exports to one folder take turns, where its file system has locks."""
+    with ExitStack() as held:
+        if folder.is_local:
+            os.makedirs(folder.url, exist_ok=True)
+            descriptor = os.open(folder.url, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _copy(parts: list[Location], sink: IO[bytes]) -> None:

@@ -1,31 +1,45 @@
 """Running stages: work out the key, then reuse the output or make and publish it."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.settings import Settings
 from graphmill.engines.errors import Refusal
+from graphmill.storage.faults import writing
 from graphmill.storage.files import Location, digest
 from graphmill.storage.leases import Lease
 from graphmill.storage.outputs import Output
 from graphmill.storage.readers.partitions import hive_keys
-from graphmill.storage.sources import Source, identify
+from graphmill.storage.sources import (
+    SETTLING_SECONDS,
+    Source,
+    SourceChanged,
+    identify,
+    is_being_written,
+    require_unchanged,
+    wait_to_settle,
+)
 from graphmill.storage.store import DamagedOutput, Store
 from graphmill.tasks import findings, stages
 from graphmill.tasks.cluster import Cluster
 from graphmill.tasks.context import Context, Request
-from graphmill.tasks.export import export
+from graphmill.tasks.export import export, stage_files
 from graphmill.tasks.outcome import FINDINGS_FILE, Outcome, Skipped, StageResult
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.stage import EVERYTHING, Result, Stage
 
 Listing = Mapping[str, Sequence[str]]
+
+# How often a stage starts afresh on inputs that keep changing.
+_READINGS = 3
 
 
 @dataclass
@@ -45,7 +59,8 @@ class Runner:
         """Run a stage whose inputs have ended. `files` replaces its own listing of its sources."""
         stage = stages.stage(name)
         try:
-            outcome = self._run(stage, listener, files)
+            with listener.running(name):
+                outcome = self._run(stage, listener, files)
         except Refusal as refusal:
             raise InputError(f"{name}: {refusal}") from None
         if isinstance(outcome, StageResult):
@@ -79,6 +94,22 @@ class Runner:
             return Skipped(stage.name, reason)
 
         listing = stage.sources(self.settings) if files is None else files
+        for left in reversed(range(_READINGS)):
+            try:
+                return self._reuse_or_make(stage, request, reads, listing, listener)
+            except SourceChanged as change:
+                url = str(change)
+                if left:
+                    listener.warn(f"{url} changed while it was read, so {stage.name} starts again")
+                    time.sleep(SETTLING_SECONDS)
+        raise InputError(
+            f"{url}: changed each of the {_READINGS} times that it was read, so it is probably "
+            "still being written; run again when it is complete"
+        )
+
+    def _reuse_or_make(
+        self, stage: Stage, request: Request, reads: Listing, listing: Listing, listener: Listener
+    ) -> StageResult:
         sources = {
             role: [identify(url, self.store) for url in urls] for role, urls in listing.items()
         }
@@ -97,10 +128,13 @@ class Runner:
             **vars(request), sources=sources, draft=draft, checkpoints=kept, listener=listener
         )
         try:
-            return StageResult(self._make(stage, context, recipe), cached=False)
-        except Exception:
+            with writing(self.store.root.url):
+                return StageResult(self._make(stage, context, recipe), cached=False)
+        except Exception as error:
             with suppress(OSError):
                 draft.folder.remove()
+                if isinstance(error, SourceChanged):
+                    kept.folder.remove()
             raise
 
     def _reusable(self, name: str, key: str, listener: Listener) -> Output | None:
@@ -112,7 +146,8 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
-        result: Result = import_module(stage.body).run(context)
+        with _sources_checked(context):
+            result: Result = import_module(stage.body).run(context)
         shown = plain([findings.encode(finding) for finding in result.findings])
         (context.draft.folder / FINDINGS_FILE).write_json(shown)
         facts = {
@@ -141,8 +176,46 @@ def run_stage(
         if isinstance(outcome, Skipped):
             raise InputError(f"{name}: {outcome.reason}")
         if settings.output:
-            export([outcome], Location.of(settings.output), settings.csv, listener)
+            _export_alone(outcome, settings, Location.of(settings.output), listener)
     return outcome
+
+
+def _export_alone(
+    result: StageResult, settings: Settings, folder: Location, listener: Listener
+) -> None:
+    stage = stages.stage(result.stage)
+    files = stage_files(result, [*stage.exported, *stage.exported_alone], settings.csv)
+    if not files:
+        listener.warn(f"{stage.name} has no result tables, so nothing is written to {folder}")
+        return
+    inputs = {os.path.realpath(url) for urls in stage.sources(settings).values() for url in urls}
+    for name in files:
+        if os.path.realpath((folder / name).url) in inputs:
+            raise InputError(f"output {folder}: {name} is an input, and would be overwritten")
+    export(files, folder, None, listener)
+
+
+@contextmanager
+def _sources_checked(context: Context) -> Iterator[None]:
+    """Raise `SourceChanged` unless the block read the very files that the key names.
+
+    A file that changed may also be why the block failed, so they are checked then too.
+    """
+    try:
+        yield
+    except Exception:
+        _check_sources(context)
+        raise
+    _check_sources(context)
+
+
+def _check_sources(context: Context) -> None:
+    for source in chain.from_iterable(context.sources.values()):
+        if is_open := is_being_written(source):
+            wait_to_settle(source)
+        require_unchanged(source)
+        if is_open and is_being_written(source):
+            context.listener.warn(f"{source.url}: is open for writing, and may be incomplete")
 
 
 def plain(value: Any) -> Any:

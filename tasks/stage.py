@@ -53,6 +53,8 @@ class Stage:
     per_vertex: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Tables that `output` copies out of the store.
     exported: Sequence[str] = ()
+    # Tables that it copies only when the stage is run by its own command.
+    exported_alone: Sequence[str] = ()
 
     @property
     def body(self) -> str:

@@ -1,6 +1,7 @@
 """The chunk driver: a job's kernels, ready to run on some threads or on a device."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from graphmill.engines.mining.cpu.runners import Runner, cpu_runner
 from graphmill.engines.mining.job import Job, Tally, contiguous_roots, dealt_roots
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.threads import on_threads
+from graphmill.engines.stopping import Stopped, on_stoppable_threads, raise_if_stopped, stop_when
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
 
 _PILOT_SLICES = 128
+_PILOT_SECONDS = 0.5
 
 
 class Counter:
@@ -54,6 +56,7 @@ class Counter:
         def work(thread: int) -> None:
             pairs = list(zip(self._runners[thread], credits[thread], strict=True))
             while True:
+                raise_if_stopped()
                 try:
                     chunk = waiting.get_nowait()
                 except Empty:
@@ -68,18 +71,21 @@ class Counter:
                 if on_chunk:
                     on_chunk()
 
-        on_threads(work, len(self._runners))
+        on_stoppable_threads(work, len(self._runners))
         if job.per_vertex:
             tally.credits = self._weigh(credits)
         return tally
 
     def forecast(self) -> float:
-        """Roughly the seconds that one thread needs for the job, from a thin slice of the roots."""
+        """Roughly the seconds that one thread needs for the job, from a thin slice of the roots.
+
+        The slice is cut short after a moment, so for a long job this is a lower bound.
+        """
         roots = dealt_roots(self.graph.vertices, _PILOT_SLICES // 2, _PILOT_SLICES)
         pairs = list(zip(self._runners[0], self._blank_credits(), strict=True))
         started = perf_counter()
-        for runner, at in pairs:
-            runner(roots, at)
+        with suppress(Stopped), stop_when(lambda: perf_counter() - started > _PILOT_SECONDS):
+            on_stoppable_threads(lambda _: [runner(roots, at) for runner, at in pairs])
         return (perf_counter() - started) * _PILOT_SLICES
 
     def _blank_credits(self) -> list[NDArray[np.int64]]:

@@ -23,6 +23,7 @@ from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.planner import Option, decompositions, enumerations
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.stopping import on_stoppable_threads
 
 Formula = dict[Term, Fraction]
 
@@ -163,7 +164,8 @@ class Compiler:
             return size > _PROBED_CLIQUES[-1]
         probe = CliqueSearch(self.graph, size - 1)
         roots = np.arange(0, self.graph.vertices, _PROBE_STRIDE, dtype=np.uint32)
-        steps = probe.count(roots, np.empty(0, np.int64)) * (size if per_vertex else 1)
+        (cliques,) = on_stoppable_threads(lambda _: probe.count(roots, np.empty(0, np.int64)))
+        steps = cliques * (size if per_vertex else 1)
         return probe.work * _PIVOT_ROW_COST < steps
 
 

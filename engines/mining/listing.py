@@ -15,6 +15,7 @@ from graphmill.engines.mining.formulas import Compiler
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.stopping import raise_if_stopped
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
@@ -65,6 +66,7 @@ def list_matches(
 
     def sink(block: Block) -> bool:
         nonlocal listed
+        raise_if_stopped()
         block = block[: None if limit is None else limit - listed]
         if len(block):
             write(graph.order[block[:, columns]])

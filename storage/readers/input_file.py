@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.faults import is_decoding_error, reading
 from graphmill.storage.files import Location
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
@@ -35,12 +36,15 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
         """The unpacked bytes. They can be sought unless there is a codec."""
-        try:
-            with self._raw() as file:
+        with reading(self.name), self._raw() as file:
+            try:
                 yield pa.CompressedInputStream(file, self.codec) if self.codec else file
-        except OSError as error:
-            cause = f"the {self.codec} archive is truncated or damaged" if self.codec else None
-            raise InputError(f"{self.name}: {cause or 'cannot be read'} ({error})") from error
+            except OSError as error:
+                if not (self.codec and is_decoding_error(error)):
+                    raise
+                raise InputError(
+                    f"{self.name}: the {self.codec} archive is truncated or damaged ({error})"
+                ) from error
 
     def prefix(self, size: int) -> bytes:
         with self.open() as file:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.faults import ReadInterrupted, reading
 from graphmill.storage.files import Location
 
 DECLARED = "declared.parquet"
@@ -91,23 +92,26 @@ class _Place:
 
     def files(self) -> list[str]:
         try:
-            if self.is_folder():
-                found = self._walk()
-            elif is_web(self.root) or self.exists():
-                if self.remote is None and not os.path.isfile(self.root):
-                    raise InputError(f"{self.given}: is a pipe or a device; save it as a file")
-                return [self.root]
-            elif glob.has_magic(self.root):
-                found = [file for match in self._matches() for file in _Place(match).files()]
-            else:
-                raise InputError(f"{self.given}: no such file or folder")
-        except InputError:
+            with reading(self.given):
+                found = self._find()
+        except (InputError, ReadInterrupted):
             raise
         except Exception as error:  # Each file system has errors of its own.
             raise InputError(f"{self.given}: cannot be listed: {error}") from error
         if not found:
             raise InputError(f"{self.given}: no data file is there")
         return sorted(set(found), key=_natural)
+
+    def _find(self) -> list[str]:
+        if self.is_folder():
+            return self._walk()
+        if is_web(self.root) or self.exists():
+            if self.remote is None and not os.path.isfile(self.root):
+                raise InputError(f"{self.given}: is a pipe or a device; save it as a file")
+            return [self.root]
+        if glob.has_magic(self.root):
+            return [file for match in self._matches() for file in _Place(match).files()]
+        raise InputError(f"{self.given}: no such file or folder")
 
     def _matches(self) -> list[str]:
         if self.remote is None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.configs.times import Window, from_microseconds
+from graphmill.storage.faults import is_decoding_error
 from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_numpy, whole
 from graphmill.storage.readers.input_file import InputFile
@@ -34,7 +35,8 @@ def open_parquet(source: InputFile) -> Iterator[pq.ParquetFile]:
         try:
             yield pq.ParquetFile(file)
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            if isinstance(error, MemoryError):
+            from_the_source = isinstance(error, OSError) and not is_decoding_error(error)
+            if from_the_source or isinstance(error, MemoryError):
                 raise
             raise InputError(
                 f"{source.name}: truncated, damaged or not Parquet ({error})"

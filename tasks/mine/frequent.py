@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphmill.engines.mining.frequent import frequent_patterns
 from graphmill.engines.mining.pattern import Pattern, shape_name
-from graphmill.engines.threads import on_threads
+from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.tasks.mine import resident
 from graphmill.tasks.mine.mining import Mining
 from graphmill.tasks.mine.resident import Labels, Subject
@@ -62,7 +62,7 @@ def _supports_on_cpu(block: list[Pattern], subject: Subject, least: int, threads
         for pattern in waiting:
             supports[pattern] = counters[thread].support(pattern, least)
 
-    on_threads(work, threads)
+    on_stoppable_threads(work, threads)
     return [supports[pattern] for pattern in block]
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from graphmill.engines.mining.job import dealt_roots
 from graphmill.engines.mining.listing import Block, Listing, list_matches
-from graphmill.engines.threads import on_threads
+from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.storage.files import Location
 from graphmill.tasks.mine import resident
 from graphmill.tasks.mine.mining import Mining
@@ -101,7 +101,7 @@ def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list
             roots = dealt_roots(graph.vertices, part.chunk, part.chunks)
             return list_matches(part.listing, graph, roots, write, limit=part.limit, device=device)
 
-    return on_threads(write_part, len(parts))
+    return on_stoppable_threads(write_part, len(parts))
 
 
 def _adopt(kept: Location, file: Location) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shlex
 import signal
 import subprocess
@@ -128,15 +129,22 @@ def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed
     assert_same_results(summary, undisturbed)
 
 
-def test_ctrl_c_stops_the_workers(tmp_path, cli, family, served):
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_the_run_and_stops_the_workers(
+    signal_number, tmp_path, cli, family, served
+):
     cli.env = family.env | served.env
     endless = JOB | {"train": {"epochs": 10**7, "patience": 0}}
-    with cli.start("run", write_job(tmp_path, **endless), **QUIET) as driver:
+    with cli.start("run", write_job(tmp_path, **endless), stderr=subprocess.PIPE) as driver:
         wait_for(lambda: checkpointed(tmp_path))
-        driver.send_signal(signal.SIGINT)
-        assert driver.wait(120) == 1
+        driver.send_signal(signal_number)
+        said = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 1
+    assert "Traceback" not in said
+    assert f"graphmill resume {record(tmp_path)['id']}" in said
     wait_for(lambda: not family.members(), 60)
     assert record(tmp_path)["state"] == "cancelled"
+    assert served.state(record(tmp_path)["flow_run"])["type"] == "CANCELLED"
 
 
 def test_two_runs_share_a_store_and_a_cluster(tmp_path, cli, served, scheduler, undisturbed):
@@ -164,7 +172,7 @@ def test_a_full_disk(tmp_path, cli, served, undisturbed, in_process):
     )
     said = (tmp_path / "said").read_text()
     assert (tmp_path / "status").read_text() == "1\n"
-    assert "No space left on device" in said
+    assert re.search(rf"{tmp_path}/store\S*: No space left on device.*graphmill gc", said)
     assert "Traceback" not in said
     assert "graphmill resume" in said.splitlines()[-1]
 

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import shutil
 from datetime import date
@@ -9,10 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphmill
+from graphmill.configs.parsing import read_settings
+from graphmill.flows.launch import launch
+from graphmill.flows.session import using
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
+from graphmill.tasks.progress import Listener
 from tests.support.jobs import assert_same_results, computed, write_job
 from tests.support.launcher import wait_for
+from tests.support.proxy import refusing
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -137,10 +143,6 @@ def test_a_storage_hiccup_is_tried_again(tmp_path, served):
     obstacle = tmp_path / "store" / "mine"
     obstacle.symlink_to(tmp_path / "unmounted")
 
-    from graphmill.configs.parsing import read_settings
-    from graphmill.flows.launch import launch
-    from graphmill.tasks.progress import Listener
-
     class Mender(Listener):
         def warn(self, message):
             if "trying again" in message:
@@ -148,6 +150,34 @@ def test_a_storage_hiccup_is_tried_again(tmp_path, served):
 
     assert launch("pipeline", read_settings(config), Mender()).state == "completed"
     assert task_runs(served, latest(tmp_path), 9)["mine"]["run_count"] == 2
+
+
+@pytest.mark.parametrize("status", [413, 500])
+def test_a_server_that_refuses_artifacts_costs_no_result(tmp_path, served, capsys, status):
+    config = write_job(tmp_path, output="results")
+    with refusing(served.url, "/api/artifacts/", status) as api, using(api):
+        result = graphmill.run(config)
+    assert "load: its results could not be shown" in capsys.readouterr().err
+    assert {"train", "allreduce", "report"} <= set(result.stages)
+    manifest = json.loads((tmp_path / "results" / "manifest.json").read_text())
+    assert manifest["run"] == result.run
+    assert list(manifest["files"])[-1] == "report.html"
+
+
+def test_a_run_is_not_complete_while_a_stage_has_no_outcome(tmp_path, webhook):
+    class ClosedPipe(Listener):
+        def note(self, message):
+            if message.startswith("mine: done"):
+                raise BrokenPipeError
+
+    config = write_job(
+        tmp_path, train={"enabled": False}, output="results", notify={"webhook": webhook.url}
+    )
+    result = launch("pipeline", read_settings(config), ClosedPipe())
+    assert (result.state, latest(tmp_path).state) == ("failed", "failed")
+    assert "report failed: it did not run" in str(result.failure)
+    assert [message["stage"] for message in webhook.messages] == ["report"]
+    assert not (tmp_path / "results").exists()
 
 
 def test_users_text_stays_text_in_the_report_and_the_artifacts(tmp_path, served):

@@ -38,6 +38,13 @@ def write_job(folder, vertices=240, **changes):
     return folder / "job.yaml"
 
 
+def write_dense_graph(folder):
+    """A graph in which large patterns are too many to count."""
+    src, dst = np.nonzero(np.triu(np.random.default_rng(0).uniform(size=(900, 900)) < 0.8, 1))
+    pq.write_table(pa.table({"src": src, "dst": dst}), folder / "dense.parquet")
+    return folder / "dense.parquet"
+
+
 def computed(summary):
     return {name for name, stage in summary["stages"].items() if not stage["cached"]}
 

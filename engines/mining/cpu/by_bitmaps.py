@@ -33,7 +33,7 @@ class BitmapWriter(NumbaWriter):
 
     def module(self) -> None:
         labels = "".join(f", label{slot}" for slot in self.label_slots())
-        arguments = f"v0, members, size, lower, matrix, vertices, credit, labels{labels}"
+        arguments = f"v0, members, size, lower, matrix, vertices, credit, stop, labels{labels}"
         self.line("@step")
         with self.block(f"def around({arguments}, words)"):
             for i, where in enumerate(self.bases + self.kept):
@@ -149,6 +149,7 @@ class BitmapWriter(NumbaWriter):
 
     def loop(self, level: int) -> None:
         with self.each(self.plan.loops[level], str(level), level - 1):
+            self.break_if_stopped(level)
             self.skip_if([f"i{level} == i{earlier}" for earlier in self.clashes(level)])
             self.line(f"row{level} = advance(matrix, i{level} * words)")
             self.visit(level)

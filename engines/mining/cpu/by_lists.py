@@ -122,6 +122,7 @@ class ListWriter(NumbaWriter):
             skips += [f"labels[{vertex}] != label{where.label}"] * (where.label != NO_LABEL)
         self.line(f"end{level} = {end}")
         with self.block(f"for i{level} in range({start}, end{level})"):
+            self.break_if_stopped(level)
             self.line(f"{vertex} = int64({items}[i{level}])")
             if level == 1 and any(w.joined[-1] == level and not w.is_range for w in plan.scanned):
                 self.line("coming = offsets[" + f"{items}[min(i1 + 6, end1 - 1)]]")

@@ -17,12 +17,14 @@ from graphmill.engines.mining.cpu.machine import (
     advance,
     bare_kernel,
     call_back,
+    is_set,
     pointer,
     step,
     without_lowest,
 )
 from graphmill.engines.mining.cpu.sets import fill_bitmap, fill_matrix, mirror_matrix
 from graphmill.engines.mining.ranked import BLOCK, RankedGraph
+from graphmill.engines.stopping import Flag, call_stoppable
 
 # What the search keeps for each depth.
 _NEEDED, _PIVOTS, _PIVOT, _TAKEN, _FIELDS = range(5)
@@ -58,11 +60,12 @@ class CliqueSearch:
         """The cliques whose lowest vertex is a root. Credits to `at` wrap at 2^64."""
         leaves = self._leaves
         leaves.fill(0)
-        self.work += _pivot(roots, *self._arguments, leaves, self._binomials, at.view(np.uint64))
+        arguments = (*self._arguments, leaves, self._binomials, at.view(np.uint64))
+        self.work += call_stoppable(_pivot, roots, *arguments)
         return sum(int(leaves[k, n]) * comb(n, k) for k, n in np.argwhere(leaves).tolist())
 
     def list(self, roots: NDArray[np.uint32], out: NDArray[np.uint32], flush: int) -> None:
-        _list(roots, *self._arguments, out, flush)
+        call_stoppable(_list, roots, *self._arguments, out, flush)
 
 
 @step
@@ -133,6 +136,7 @@ def _pivot(
     leaves: NDArray[np.int64],
     binomials: NDArray[np.uint64],
     at: NDArray[np.uint64],
+    stop: Flag,
 ) -> int:
     """Add 1 to `leaves[k, n]` for each C(n, k) cliques found, and give the rows intersected."""
     matrix, stack, work = pointer(bits), pointer(frames), 0
@@ -149,6 +153,8 @@ def _pivot(
         stack[_NEEDED], stack[_PIVOTS] = wanted - 1, 0
         depth, entering = 0, True
         while depth >= 0:
+            if is_set(stop):
+                return work
             frame, candidates = advance(stack, depth * _FIELDS), advance(sets, 2 * depth * words)
             branches = advance(candidates, words)
             needed, pivots = frame[_NEEDED], frame[_PIVOTS]
@@ -217,6 +223,7 @@ def _list(
     path: NDArray[np.int64],
     out: NDArray[np.uint32],
     flush: int,
+    stop: Flag,
 ) -> None:
     """Write cliques to `out`, calling `flush` whenever it fills, until that returns true."""
     matrix, filled = pointer(bits), 0
@@ -231,6 +238,8 @@ def _list(
         fill_bitmap(members, width, members, -1, sets)
         path[0], depth = root, 1
         while depth:
+            if is_set(stop):
+                return
             candidates = advance(sets, (depth - 1) * words)
             if _shared(candidates, candidates, words) < wanted - depth:
                 depth -= 1

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core.types import int64
+from numba.core.types import boolean, int64
 from numba.core.types.containers import UniTuple
 from numba.core.types.misc import CPointer
 
@@ -96,6 +96,17 @@ def add_product(_: Any, _low: Any, _high: Any, factors: Any) -> Any:
 
     words = UniTuple(int64, len(factors))
     return UniTuple(int64, 2)(int64, int64, words), emit
+
+
+@instruction
+def is_set(_: Any, flag: Any) -> Any:
+    """Whether another thread has set a flag. An ordinary load would be hoisted out of the loop."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        address = context.make_array(flag)(context, builder, args[0]).data
+        return builder.icmp_signed("!=", builder.load_atomic(address, "monotonic", 8), _WORD(0))
+
+    return boolean(flag), emit
 
 
 @instruction

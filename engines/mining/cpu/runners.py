@@ -21,6 +21,7 @@ from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.plan import Plan
 from graphmill.engines.mining.ranked import BLOCK, RankedGraph
 from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.stopping import call_stoppable
 
 Roots = NDArray[np.uint32]
 # Takes roots and the credits to add to (empty for a total), and gives the term's value.
@@ -80,7 +81,8 @@ def plan_search(plan: Plan, graph: RankedGraph) -> Callable[..., tuple[int, int]
         )
     rows = (graph.offsets, graph.split, graph.targets, graph.labels)
     wanted = np.array(plan.pattern.labels, np.int32)
-    return lambda roots, out, flush: kernel(roots, *rows, *workspace, wanted, room, out, flush)
+    arguments = (*rows, *workspace, wanted, room)
+    return lambda roots, out, flush: call_stoppable(kernel, roots, *arguments, out, flush)
 
 
 def _stars(term: Stars, graph: RankedGraph) -> Runner:

@@ -15,13 +15,14 @@ class NumbaWriter(Writer):
         arrays = ["offsets", "split", "targets", "labels", *arrays]
         self.line("@bare_kernel")
         names = ", ".join(f"{name}_" for name in arrays)
-        with self.block(f"def search(roots, {names}, wanted, {extra}, out, flush)"):
+        with self.block(f"def search(roots, {names}, wanted, {extra}, out, flush, stop)"):
             self.line(*(f"{name} = pointer({name}_)" for name in arrays))
             self.line(*(f"label{slot} = int64(wanted[{slot}])" for slot in self.label_slots()))
             self.line("vertices, credit = len(split_), pointer(out)")
             self.prologue()
             self.line("total_low = total_high = filled = 0")
             with self.block("for root in roots"):
+                self.break_if_stopped(0)
                 self.line("v0 = int64(root)")
                 self.skip_if([f"labels[v0] != label{plan.label_of(0)}"] * bool(plan.pattern.labels))
                 self.skip_if([f"offsets[v0 + 1] - {self.first_arc()} < {self.root_degree()}"])
@@ -48,6 +49,12 @@ class NumbaWriter(Writer):
         if conditions:
             with self.block(f"if {' or '.join(conditions)}"):
                 self.line("continue")
+
+    def break_if_stopped(self, level: int) -> None:
+        """The innermost loop is short, so it is spared the check."""
+        if level == 0 or level < self.plan.depth - 1:
+            with self.block("if is_set(stop)"):
+                self.line("break")
 
     def accumulate(self) -> None:
         self.line(*(f"{self.free(where)} = {self.unbound(where)}" for where in self.plan.sizes))

@@ -9,11 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import popcount
-from graphmill.engines.mining.cpu.machine import Pointer, advance, bare_kernel, pointer, step
+from graphmill.engines.mining.cpu.machine import (
+    Pointer,
+    advance,
+    bare_kernel,
+    is_set,
+    pointer,
+    step,
+)
 from graphmill.engines.mining.cpu.sets import seek
 from graphmill.engines.mining.frequent import Blueprint
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.stopping import Flag, call_stoppable
 
 _NARROWING_PASSES = 4  # further ones strike out too little to pay
 
@@ -37,9 +45,12 @@ class SupportCounter:
         arrays = (blueprint.labels, blueprint.neighbours, blueprint.orbits, blueprint.orders)
         rows = (graph.offsets, graph.targets, graph.labels)
         possible, proven = self._roles
-        found = _support(vertices, *rows, *arrays, least, possible, proven, self._frames)
-        self._roles[:, vertices] = 0
-        return found
+        try:
+            return call_stoppable(
+                _support, vertices, *rows, *arrays, least, possible, proven, self._frames
+            )
+        finally:
+            self._roles[:, vertices] = 0
 
 
 @step
@@ -51,11 +62,14 @@ def _witness(
     targets: Pointer,
     possible: Pointer,
     frames: NDArray[np.int64],
+    stop: Flag,
 ) -> bool:
     """Look for one embedding that starts at `root`, and leave it in `frames[0]`, by level."""
     image, anchors, places = frames[0], frames[1], frames[2]
     image[0], level, entering = root, 1, True
     while 0 < level < len(neighbours):
+        if is_set(stop):
+            return False
         role = order[level]
         if entering:
             # Ranks ascend with degree, so the least vertex has the shortest row.
@@ -96,6 +110,7 @@ def _support(
     possible: NDArray[np.uint8],
     proven: NDArray[np.uint8],
     frames: NDArray[np.int64],
+    stop: Flag,
 ) -> int:
     size, starts, row, roles = len(wanted), pointer(offsets), pointer(targets), pointer(possible)
     open_count, proven_count = frames[3], frames[4]
@@ -142,7 +157,7 @@ def _support(
                 break
             if not (roles[vertex] & ~proven[vertex]) >> role & 1:
                 continue
-            if _witness(vertex, order, neighbours, starts, row, roles, frames):
+            if _witness(vertex, order, neighbours, starts, row, roles, frames, stop):
                 for level in range(size):
                     fresh = orbits[order[level]] & ~proven[frames[0, level]]
                     proven[frames[0, level]] |= fresh

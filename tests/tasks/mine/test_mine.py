@@ -14,6 +14,7 @@ from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.tasks.mine import counting, matches
 from graphmill.tasks.progress import Listener
 from tests.engines.mining import oracle
+from tests.support.platforms import needs_emulator
 
 GRAPH = nx.relabel_nodes(nx.powerlaw_cluster_graph(60, 4, 0.6, seed=1), lambda v: f"{v:03d}")
 TRIANGLES = {frozenset(c) for c in nx.enumerate_all_cliques(GRAPH) if len(c) == 3}
@@ -48,7 +49,9 @@ def test_the_default_is_triangles_and_4_cycles_without_a_cluster(run_stage, grap
     assert {"prepare", "compile", "kernel"} <= set(result.output.manifest["seconds"])
 
 
-@pytest.mark.parametrize("where", ["here", "workers", "emulator"])
+@pytest.mark.parametrize(
+    "where", ["here", "workers", pytest.param("emulator", marks=needs_emulator)]
+)
 def test_counts_vertices_and_matches_come_in_the_users_ids(
     run_stage, graph, where, request, monkeypatch
 ):
@@ -156,7 +159,7 @@ class Interrupting(Listener):
         self.label, self.steps = label, 0
 
     @contextmanager
-    def progress(self, label, total, done=0):
+    def progress(self, label, total, done=0, **_):
         def advance(_):
             self.steps += label == self.label
             if self.steps == 3:

@@ -1,0 +1,45 @@
+"""Ending a command within seconds of Ctrl-C or SIGTERM, whatever it is doing.
+
+Both raise KeyboardInterrupt, and the command normally unwinds. Python raises it only between
+calls, though, so if a long native call is in the way, a thread ends the process.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+_GRACE_SECONDS = 2
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_last_words: list[Callable[[], None]] = []
+
+
+def exit_soon_after_a_signal() -> None:
+    """Call once, from the main thread. Workers and servers end with their parent."""
+    receiver, sender = os.pipe()
+    os.set_blocking(sender, False)
+    # Python's C handler writes the signal's number here at once, whatever the main thread does.
+    signal.set_wakeup_fd(sender, warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while os.read(receiver, 1)[0] not in _SIGNALS:
+            pass
+        time.sleep(_GRACE_SECONDS)
+        for callback in reversed(_last_words):
+            with suppress(Exception):
+                callback()
+        os._exit(1)
+
+    threading.Thread(target=watch, name="graphmill-signals", daemon=True).start()
+
+
+@contextmanager
+def on_forced_exit(callback: Callable[[], None]) -> Iterator[None]:
+    """If the process is ended during the block, call this first, from another thread."""
+    _last_words.append(callback)
+    try:
+        yield
+    finally:
+        _last_words.remove(callback)
