@@ -20,11 +20,16 @@ _MEMORY_FILES = (
 
 def available_cores() -> int:
     """The cores that this process may run on, or its CPU quota, rounded up, if that is less."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    return min([cores, *_cpu_quotas()])
+    return min([_visible_cores(), *_cpu_quotas()])
+
+
+def limit_library_threads() -> None:
+    """Keep Arrow's, BLAS's and torch's threads within a CPU quota, which they ignore.
+
+    They read the variable as they load, so call this before importing them.
+    """
+    if (cores := available_cores()) < _visible_cores():
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
 
 
 def total_memory() -> int:
@@ -40,6 +45,12 @@ def available_memory() -> int:
 
     left = (max(0, limit - used) for limit, used in _memory_limits())
     return min([psutil.virtual_memory().available, *left])
+
+
+def _visible_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _cpu_quotas() -> Iterator[int]:
