@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -21,7 +22,13 @@ class Watched:
     output: str
 
 
+def require_linux() -> None:
+    if sys.platform != "linux":
+        sys.exit("Peak memory is measured only on Linux.")
+
+
 def watched(command: Sequence[str]) -> Watched:
+    require_linux()
     peaks: dict[int, int] = {}
     ended = threading.Event()
 

@@ -1,5 +1,6 @@
 """The cases that docs/benchmarks.md quotes, and the command for each with what is at hand."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -29,6 +30,7 @@ class Part:
     """A module of `benchmarks` with its arguments at each size: any graphs, and then options.
 
     It runs without those of its `peers` that are missing, but not without the module it `needs`.
+    A part that `weighs` processes reads their peak memory from Linux's /proc.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Part:
     quick: str | None
     peers: tuple[str, ...] = ()
     needs: str | None = None
+    weighs: bool = False
 
 
 PARTS = (
@@ -72,6 +75,7 @@ PARTS = (
         "mining memory",
         "actor.txt --patterns triangle --expect 346813199",
         f"{QUICK_FILE} --patterns triangle",
+        weighs=True,
     ),
     Part(
         "traversal-pagerank",
@@ -122,10 +126,11 @@ PARTS = (
         "actor.txt --cases large",
         f"{QUICK_FILE} --cases large --runs 1",
         ("networkit",),
+        weighs=True,
     ),
     Part("network", "allreduce time", "--stride 4", "--shapes 8,3,4 --large --stride 4"),
     Part("startup", "startup", "", None),
-    Part("nightly", "nightly", "", "--payments 40000"),
+    Part("nightly", "nightly", "", "--payments 40000", weighs=True),
 )
 
 
@@ -151,6 +156,8 @@ class Setup:
             return Prepared(None, ["it has no quick size"])
         if part.needs and not find_spec(part.needs):
             return Prepared(None, [f"{part.needs} is not installed"])
+        if part.weighs and sys.platform != "linux":
+            return Prepared(None, ["peak memory is measured only on Linux"])
         words = case.split()
         graphs = {name: self._graph(name) for name in takewhile(lambda word: word[0] != "-", words)}
         found = [source for source in graphs.values() if source]

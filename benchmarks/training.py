@@ -21,6 +21,7 @@ import torch
 
 from benchmarks.gnn_common import Dataset, fit
 from benchmarks.harness import Timing
+from benchmarks.peaks import require_linux
 from benchmarks.ratios import record
 from graphmill.engines.gnn.approximations import Recipe, build_parts
 from graphmill.engines.gnn.embeddings import TableOptions
@@ -145,6 +146,7 @@ def train_table(vertices: int, dim: int, cache: float, folder: str) -> tuple[lis
 
 
 def table(arguments: argparse.Namespace) -> None:
+    require_linux()
     curves, spawn = [], multiprocessing.get_context("spawn")
     for cache in arguments.cache:
         with (

@@ -9,6 +9,7 @@ import pytest
 
 from graphmill.engines.cuda import Emulator
 from graphmill.engines.generators import kronecker
+from tests.support.platforms import needs_emulator
 from tests.tasks.gpu import standin
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
@@ -32,6 +33,7 @@ assert not hasattr(sys.modules["graphmill"], "__file__")
         ),
     ],
 )
+@needs_emulator
 def test_it_runs_from_a_plain_checkout_and_says_it_is_emulated(tmp_path, sections, rows):
     command = [
         sys.executable,
@@ -50,6 +52,7 @@ def test_it_runs_from_a_plain_checkout_and_says_it_is_emulated(tmp_path, section
     assert done.stdout.count("EMULATED") == len(rows) + ("check" in sections)
 
 
+@needs_emulator
 def test_the_comparison_with_cugraph(capsys):
     from benchmarks import gpu
 

@@ -1,5 +1,7 @@
 """What `python -m benchmarks` runs, skips and reports. No benchmark is timed here."""
 
+import sys
+
 from benchmarks.__main__ import main, run_all
 from benchmarks.suite import PARTS, Part, Setup
 
@@ -16,7 +18,8 @@ sys.exit(int(sys.argv[1]))
 """
 
 
-def test_missing_graphs_and_peers_are_left_out_with_the_reason(tmp_path):
+def test_missing_graphs_and_peers_are_left_out_with_the_reason(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "linux")
     (tmp_path / "email-Eu-core.txt.gz").touch()
     (program := tmp_path / "built/build/bin/pm_test").parent.mkdir(parents=True)
     program.touch()
@@ -31,6 +34,8 @@ def test_missing_graphs_and_peers_are_left_out_with_the_reason(tmp_path):
     load = setup.prepare(BY_NAME["load"])
     assert load.arguments is None
     assert load.left_out == [f"no actor.txt in {tmp_path}/other or {tmp_path}"]
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert setup.prepare(BY_NAME["nightly"]).left_out == ["peak memory is measured only on Linux"]
 
 
 def test_a_failure_stops_nothing_and_fails_the_run(tmp_path, monkeypatch, capfd):

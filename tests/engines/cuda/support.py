@@ -7,6 +7,7 @@ from graphmill.engines.cuda.emulator import LANE_ORDERS
 from graphmill.engines.cuda.gpu import Gpu
 from graphmill.engines.cuda.signature import Signatures
 from graphmill.engines.errors import Refusal
+from tests.support.platforms import HAS_EMULATOR, HAS_NVRTC, NO_EMULATOR, NO_NVRTC
 
 CHECKS = {"sanitized": "addresses", "races": "races"}
 each_device = pytest.mark.parametrize(
@@ -15,7 +16,9 @@ each_device = pytest.mark.parametrize(
 
 
 def open_target(target, **emulator_options):
-    """The device that `each_device` names, "sanitized" or "races". Skips without the GPU."""
+    """The device that `each_device` names, "sanitized" or "races". Skips where it is lacking."""
+    if target != "gpu" and not HAS_EMULATOR:
+        pytest.skip(NO_EMULATOR)
     if target in CHECKS:
         return Emulator(check=CHECKS[target], **emulator_options)
     if target != "gpu":
@@ -27,6 +30,8 @@ def open_target(target, **emulator_options):
 
 
 def assert_compiles_without_spills(source):
+    if not HAS_NVRTC:
+        pytest.skip(NO_NVRTC)
     for architecture in nvrtc.ARCHITECTURES:
         kernels = nvrtc.resources(source, architecture)
         assert set(kernels) == set(Signatures(source))

@@ -5,6 +5,7 @@ import pytest
 
 from graphmill.engines.cuda import Emulator
 from tests.engines.cuda.support import assert_compiles_without_spills, each_device, open_target
+from tests.support.platforms import needs_emulator
 
 SOURCE = """
 typedef unsigned long long u64;
@@ -124,6 +125,7 @@ def test_atomics(target):
 @pytest.mark.parametrize(
     "mode", [{"portable": True}, {"check": "addresses"}, {"check": "races"}], ids=str
 )
+@needs_emulator
 def test_other_modes_give_the_same_answers(mode):
     device = Emulator(**mode)
     check_collectives(device)

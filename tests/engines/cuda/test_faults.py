@@ -5,6 +5,9 @@ import pytest
 
 from graphmill.engines.cuda import CompileError, Emulator, KernelFault
 from graphmill.engines.cuda.emulator import LANE_ORDERS
+from tests.support.platforms import needs_emulator
+
+pytestmark = needs_emulator
 
 DEADLOCKS = {
     "half_ballot": ("if (t < 16) *out = __ballot_sync(~0u, 1);", "lane 16, which has returned"),

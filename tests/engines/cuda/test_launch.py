@@ -11,6 +11,7 @@ from graphmill.engines.cuda import CompileError, Emulator, KernelFault, open_dev
 from graphmill.engines.cuda.signature import Signatures
 from graphmill.engines.errors import Refusal
 from tests.engines.cuda.support import each_device, open_target
+from tests.support.platforms import needs_emulator
 
 SOURCE = """
 using u32 = unsigned int;
@@ -52,6 +53,7 @@ def test_numbers_arrive_as_their_declared_types(target):
         (7, 2, OverflowError, "`f` takes bool"),
     ],
 )
+@needs_emulator
 def test_an_argument_that_would_corrupt_a_launch_is_refused(position, value, error, words):
     device = Emulator()
     args = [device.zeros(7, np.float64), None, *SCALARS]
@@ -60,6 +62,7 @@ def test_an_argument_that_would_corrupt_a_launch_is_refused(position, value, err
         device.compile(SOURCE).launch("echo", 1, 1, *args)
 
 
+@needs_emulator
 def test_a_launch_that_a_gpu_would_refuse_is_refused():
     device = Emulator()
     module, args = device.compile(SOURCE), (device.zeros(7, np.float64), None, *SCALARS)
@@ -110,6 +113,7 @@ def test_the_host_cannot_touch_device_memory():
         array[0]
 
 
+@needs_emulator
 def test_a_source_is_built_once(tmp_path, monkeypatch):
     monkeypatch.delenv("GRAPHMILL_CACHE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

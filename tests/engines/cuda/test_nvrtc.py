@@ -2,6 +2,9 @@ import pytest
 
 from graphmill.engines.cuda import CompileError, nvrtc
 from tests.engines.cuda.support import assert_compiles_without_spills
+from tests.support.platforms import needs_nvrtc
+
+pytestmark = needs_nvrtc
 
 # Full occupancy leaves a thread 32 registers, and all 48 values stay live across the barrier.
 HUNGRY = """

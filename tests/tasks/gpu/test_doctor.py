@@ -8,6 +8,7 @@ import pytest
 from graphmill.storage.store import Store
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import checks, examination, paths, verdicts
+from tests.support.platforms import needs_emulator
 
 BFS = {"algorithms": ["bfs"], "source": "0"}
 PLANTED = """
@@ -33,6 +34,7 @@ def machine(tmp_path, monkeypatch):
     return lambda fault: (tmp_path / "sitecustomize.py").write_text(PLANTED.format(fault=fault))
 
 
+@needs_emulator
 def test_auto_checks_a_path_once_for_each_version(
     run_stage, path_graph, machine, heard, monkeypatch
 ):
@@ -54,6 +56,7 @@ def test_auto_checks_a_path_once_for_each_version(
     assert forced.output.manifest["device"] == "gpu"
 
 
+@needs_emulator
 def test_a_crash_fails_only_its_own_path_and_a_busy_gpu_is_not_remembered(machine):
     machine(
         "raise MemoryError('cudaErrorMemoryAllocation') if values.dtype == 'f4' else SystemExit(7)"
@@ -64,6 +67,7 @@ def test_a_crash_fails_only_its_own_path_and_a_busy_gpu_is_not_remembered(machin
     assert [verdicts._file(path).exists() for path in found] == [True, False]
 
 
+@needs_emulator
 def test_doctor_exits_with_1_for_a_wrong_path(machine, monkeypatch):
     from click.testing import CliRunner
 

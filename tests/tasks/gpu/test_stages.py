@@ -10,6 +10,7 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.cuda import Emulator
 from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.tasks import devices
+from tests.support.platforms import needs_emulator
 from tests.tasks.gpu import standin
 
 ALL = {
@@ -58,12 +59,14 @@ def test_the_engine_cugraph_runs_every_traversal_under_the_same_key(run_stage, k
     assert run_stage("traverse", karate, traverse=ALL, cluster={"device": "cpu"}).cached
 
 
+@needs_emulator
 def test_by_default_cugraph_does_only_what_has_no_kernel(run_stage, karate, rapids):
     traverse = {"algorithms": ["bfs", "cores"], "source": "0"}
     result = run_stage("traverse", karate, traverse=traverse, cluster=GPU)
     assert ran_on(result) == {"bfs": ("gpu", "graphmill"), "cores": ("gpu", "cugraph")}
 
 
+@needs_emulator
 def test_what_cugraph_cannot_do_goes_elsewhere(run_stage, karate, rapids, heard):
     traverse = {"algorithms": ["pagerank", "betweenness"], "weighted": True, "iterations": 2}
     result = run_stage("traverse", karate, traverse=traverse, cluster=CUGRAPH, listener=heard)
@@ -160,6 +163,7 @@ def test_frames_load_what_arrow_does_and_give_way_when_memory_ends(
     assert "load runs on the CPU: the edges do not fit the GPU's memory" in heard.warnings
 
 
+@needs_emulator
 def test_running_out_of_memory_gives_advice_and_keeps_finished_work(run_stage, karate, monkeypatch):
     from graphmill.tasks.traverse import batches
 

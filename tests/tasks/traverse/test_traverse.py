@@ -10,6 +10,7 @@ from graphmill.engines.cuda import Emulator
 from graphmill.tasks.findings import Table
 from graphmill.tasks.outcome import findings_of
 from tests.engines.traversal.graphs import random_graph, to_networkx
+from tests.support.platforms import needs_emulator
 
 ALL = ["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]
 
@@ -175,7 +176,7 @@ from graphmill.tasks import progress, runner
 from graphmill.tasks.traverse import batches
 
 class Killer(progress.Listener):
-    def progress(self, label, total, done=0):
+    def progress(self, label, total, done=0, **_):
         lives = iter(range(4, -1, -1))
         advance = lambda _: next(lives) or os.kill(os.getpid(), signal.SIGKILL)
         return nullcontext(advance) if label == "Betweenness" else super().progress(label, total)
@@ -201,6 +202,7 @@ def test_finished_batches_outlive_a_kill(run_stage, write, tmp_path):
     assert column(result, "betweenness") == pytest.approx(between)
 
 
+@needs_emulator
 def test_a_gpu_runs_what_it_has_kernels_for(run_stage, write, monkeypatch):
     monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
     twin = nx.lollipop_graph(4, 3)
@@ -215,6 +217,7 @@ def test_a_gpu_runs_what_it_has_kernels_for(run_stage, write, monkeypatch):
     assert column(result, "betweenness") == pytest.approx(between)
 
 
+@needs_emulator
 def test_a_graph_too_large_for_the_gpu_runs_on_the_cpu(run_stage, write, monkeypatch):
     monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
     monkeypatch.setattr("graphmill.engines.cuda.open_device", lambda: Emulator(memory=8))

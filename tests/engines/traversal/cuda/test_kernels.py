@@ -19,6 +19,7 @@ from graphmill.engines.traversal.cuda.product import PRODUCTS_TO_REPAY
 from graphmill.engines.traversal.cuda.source import BLOCK_ROW, WARP_ROW, source
 from graphmill.engines.traversal.pagerank import Walk, converge, pagerank
 from tests.engines.cuda.support import assert_compiles_without_spills, each_device, open_target
+from tests.support.platforms import needs_emulator
 
 VERTICES = 2500
 HUBS = (3, 40, 41, 2400)
@@ -97,6 +98,7 @@ def test_pagerank(target, directed, blocking):
     check_pagerank(device, graph, wide, weighted=True, personalise=[3, 900, VERTICES - 1])
 
 
+@needs_emulator
 def test_pagerank_converges_to_igraphs():
     graph = mixed_graph(True)
     walk = Walk.on(graph, weighted=True, tolerance=1e-8)
@@ -147,6 +149,7 @@ def test_betweenness_with_a_block_to_each_source(target, directed):
 
 
 @pytest.mark.parametrize("sources", [1, 2])
+@needs_emulator
 def test_path_counts_may_pass_the_largest_float(sources):
     # A chain of layers, 8 wide and fully joined, has 8^350 shortest paths from end to end.
     layers = np.arange(8 * 352).reshape(-1, 8)
@@ -157,6 +160,7 @@ def test_path_counts_may_pass_the_largest_float(sources):
     np.testing.assert_allclose(total, np.repeat(beyond, 8))
 
 
+@needs_emulator
 def test_little_memory_leaves_the_grid_on_each_source():
     graph = mixed_graph(False)
     roomy, tight = Emulator(), Emulator(memory=4 * graph.arcs + 80 * VERTICES)
@@ -175,6 +179,7 @@ def test_little_memory_leaves_the_grid_on_each_source():
         ("bins", 1 << 20, 20, "tocab-pull"),
     ],
 )
+@needs_emulator
 def test_the_blocking_used_is_reported(asked, cache_bytes, iterations, used):
     walk = Walk.on(mixed_graph(False), iterations=iterations)
     assert CudaStepper(walk, Plan(asked), Emulator(cache_bytes=cache_bytes)).blocking == used
@@ -182,6 +187,7 @@ def test_the_blocking_used_is_reported(asked, cache_bytes, iterations, used):
 
 @each_blocking
 @pytest.mark.parametrize("vertices", [1, 3])
+@needs_emulator
 def test_a_graph_without_edges(blocking, vertices):
     graph, device = Graph.from_edges(vertices, [], []), Emulator()
     check_pagerank(device, graph, Plan(blocking))
@@ -189,6 +195,7 @@ def test_a_graph_without_edges(blocking, vertices):
     assert not CudaDependencies(graph, vertices, Plan(blocking), device).of(np.array([0])).any()
 
 
+@needs_emulator
 def test_an_unknown_source_is_refused():
     graph = mixed_graph(False)
     with pytest.raises(Refusal, match="source 2500"):
