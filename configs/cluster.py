@@ -40,7 +40,8 @@ class ClusterSettings(Section):
     )
     memory_limit: str | None = option(
         None,
-        "Memory that each local worker may use, such as 2GB. Default: no limit.",
+        "Memory that each local process may use, such as 2GB. A stage that needs more is refused. "
+        "Default: no limit.",
         metavar="SIZE",
         hashed=False,
     )

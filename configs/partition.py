@@ -10,7 +10,12 @@ Method = Literal["metis", "stream", "random"]
 class PartitionSettings(StageSection):
     """Split the vertices into parts of equal size, with equal shares of the training vertices."""
 
-    parts: int = option(4, "Number of parts.", metavar="K", ge=1)
+    parts: int = option(
+        4,
+        "Number of parts. The default shrinks to fit a graph of fewer vertices.",
+        metavar="K",
+        ge=1,
+    )
     method: Method = option(
         "metis",
         "metis cuts the fewest edges; stream reads the edges once and never holds them; "

@@ -33,6 +33,7 @@ class PlaceSettings(StageSection):
         "Samples in a step, over all accelerators. Default: the vertices trained on, else 65,536.",
         metavar="N",
         ge=1,
+        lt=2**63,
     )
     skew: float | None = option(
         None,

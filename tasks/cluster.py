@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-import logging
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from importlib.machinery import ModuleSpec
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from graphmill.configs.cluster import ClusterSettings
@@ -19,7 +15,13 @@ from graphmill.engines.machine import available_cores
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks import devices
 from graphmill.tasks.gpu import memory, paths
-from graphmill.tasks.memory import Libraries, require_here, require_of_workers
+from graphmill.tasks.memory import (
+    Libraries,
+    is_host_out_of_memory,
+    ran_out,
+    require_here,
+    require_of_workers,
+)
 from graphmill.tasks.pool import Pool
 from graphmill.tasks.progress import Listener
 
@@ -46,13 +48,21 @@ class Cluster:
             _ = self.device
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close(error)
+        if isinstance(error, Exception) and is_host_out_of_memory(error):
+            raise ran_out(error) from error
 
-    def close(self) -> None:
-        """Stop local workers, or leave a scheduler. The next use starts afresh."""
+    def close(self, error: BaseException | None = None) -> None:
+        """Stop local workers, or leave a scheduler. The next use starts afresh.
+
+        If `error` is an interrupt, local workers are killed whatever they are doing.
+        """
         self._client = None
-        self._opened.close()
+        if error is None or isinstance(error, Exception):
+            self._opened.close()
+        else:
+            self._opened.__exit__(type(error), error, error.__traceback__)
 
     @property
     def is_local(self) -> bool:
@@ -189,42 +199,11 @@ class Cluster:
         return self.device == "gpu" and not devices.emulated()
 
     def _start(self) -> Client:
-        import dask
-        from distributed import Client, LocalCluster
+        from graphmill.tasks.local_workers import local_workers
 
-        limit = self.settings.memory_limit
-        try:
-            options: dict[str, Any] = {"memory_limit": dask.utils.parse_bytes(limit or 0)}
-        except ValueError:
-            raise InputError(f"cluster.memory_limit: {limit!r} is no size; try 2GB") from None
-        options |= {
-            "n_workers": self.workers,
-            "threads_per_worker": 1,
-            "host": "127.0.0.1",
-            # None would still open an HTTP port, on every interface.
-            "dashboard_address": "127.0.0.1:0",
-            "worker_dashboard_address": "127.0.0.1:0",
-            "scheduler_kwargs": {"dashboard": False},
-            "silence_logs": logging.CRITICAL,
-        }
-        self._opened.enter_context(_main_hidden())
-        # `silence_logs` misses what Dask logs through Prefect's handlers.
-        logger = logging.getLogger("distributed")
-        self._opened.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
-        self._opened.enter_context(dask.config.set(_LOCAL_CONFIG))
-        if self._has_gpu_workers:
-            from graphmill.tasks.gpu.workers import gpu_cluster
-
-            cluster = gpu_cluster(options)
-        else:
-            cluster = LocalCluster(processes=True, **options)
-        self._opened.enter_context(cluster)
-        client = Client(cluster, set_as_default=False)
-        self._opened.callback(client.close)
-        # Importing torch or Numba would otherwise spend much of its time collecting garbage.
-        client.run(gc.set_threshold, 100_000)
-        return client
+        self.require_memory("starting Dask", 0, "", processes=self.workers, libraries="arrow")
+        workers = local_workers(self.workers, self.settings.memory_bytes, self._has_gpu_workers)
+        return self._opened.enter_context(workers)
 
     def _connect(self) -> Client:
         place, client = f"--scheduler {self.settings.scheduler}", connect(self.settings.scheduler)
@@ -246,24 +225,6 @@ class Cluster:
         return client
 
 
-_LOCAL_CONFIG = {
-    # Our arrays are "unmanaged" memory: Dask could only pause a worker for ever, never spill them.
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.target": False,
-    # With Dask's setting, every array over 128 KiB is mapped afresh and faulted in page by page.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
-    # Dask's watching of itself would take a tenth of a core from the kernels, in each process.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "10s",
-    "distributed.worker.memory.monitor-interval": "500ms",
-    # A worker inside METIS or a compiler sends no heartbeat, and a dead local one is seen at once.
-    "distributed.scheduler.worker-ttl": None,
-}
-
-
 def connect(address: str | None) -> Client:
     from distributed import Client
 
@@ -273,17 +234,6 @@ def connect(address: str | None) -> Client:
         raise InputError(
             f"--scheduler {address}: no Dask scheduler answers there ({error})"
         ) from None
-
-
-@contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Keep new workers from running the user's script again, so it needs no `__main__` guard."""
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
 
 
 def _identity(file: Location) -> str | None:

@@ -1,6 +1,6 @@
-"""Refusing work that cannot fit in the host's memory, before it starts.
+"""The host's memory: refusing work that cannot fit, and what to say when it runs out all the same.
 
-Needs are lower bounds and limits are whole ones, so that nothing which fits is refused.
+Needs are estimated low, and are set against all the memory there is, so that what fits is run.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from collections import Counter
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, StageFailed
 from graphmill.configs.units import show_size
 from graphmill.engines.machine import total_memory
+from graphmill.tasks.gpu.memory import is_out_of_memory
 
 if TYPE_CHECKING:
     from distributed import Client, Worker
@@ -24,6 +25,28 @@ LIBRARY_BYTES: dict[Libraries, int] = {
     "numba": 170_000_000,
     "torch": 350_000_000,
 }
+_MORE_MEMORY = (
+    "Finished stages and checkpoints are kept. Raise --memory-limit if you gave one, use fewer "
+    "--workers, or run on a machine with more memory"
+)
+
+
+def is_host_out_of_memory(error: Exception) -> bool:
+    # PyTorch raises a plain RuntimeError.
+    by_torch = type(error) is RuntimeError and "DefaultCPUAllocator" in str(error)
+    return by_torch or (isinstance(error, MemoryError) and not is_out_of_memory(error))
+
+
+def ran_out(error: Exception) -> StageFailed:
+    cause = str(error).partition("\n")[0] or type(error).__name__
+    return StageFailed(f"memory ran out ({cause}). {_MORE_MEMORY}")
+
+
+def workers_killed(times: int) -> StageFailed:
+    return StageFailed(
+        f"a worker died {times:,} times on the same piece of work, most likely for lack of "
+        f"memory. {_MORE_MEMORY}"
+    )
 
 
 def require_here(
@@ -33,7 +56,7 @@ def require_here(
     each = need + LIBRARY_BYTES[libraries]
     if (there := total_memory()) < each * processes:
         bound = f"this machine has {_show(there)}"
-        raise _refusal(what, each, processes, libraries, bound, advice)
+        raise _refusal(what, each, processes, libraries, bound, advice or "use fewer --workers")
     if limit and limit < each:
         bound = f"--memory-limit allows {_show(limit)}"
         if limit <= LIBRARY_BYTES[libraries] or not advice:

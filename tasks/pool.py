@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from graphmill.tasks.memory import is_host_out_of_memory, ran_out, workers_killed
+
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 Piece = TypeVar("Piece")
 R = TypeVar("R")
@@ -32,7 +34,7 @@ class Pool:
         """
         if self.client is None:
             for piece in pieces:
-                yield piece, work(piece, *shared)
+                yield piece, _Call(work, (piece, *shared))()
             return
 
         from distributed import as_completed
@@ -49,7 +51,7 @@ class Pool:
         try:
             deal(2 * self.workers)
             for future in finishing:
-                result, piece = future.result(), running.pop(future)
+                result, piece = _result(future), running.pop(future)
                 deal(1)
                 yield piece, result
         finally:
@@ -59,14 +61,23 @@ class Pool:
     def on_each(self, work: Callable[..., R], *shared: Any) -> list[R]:
         """Run `work(*shared)` once in every worker: to read a graph or compile ahead of timing."""
         if self.client is None:
-            return [work(*shared)]
+            return [_Call(work, shared)()]
         futures = [
             self.client.submit(
                 _Call(work, shared), workers=[address], allow_other_workers=True, pure=False
             )
             for address in self.client.nthreads()
         ]
-        return [future.result() for future in futures]
+        return [_result(future) for future in futures]
+
+
+def _result(future: Future[R]) -> R:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise workers_killed(error.allowed_failures + 1) from error
 
 
 class _Call:
@@ -77,4 +88,9 @@ class _Call:
         self.__name__ = getattr(work, "__name__", "work")
 
     def __call__(self) -> Any:
-        return self.work(*self.arguments)
+        try:
+            return self.work(*self.arguments)
+        except Exception as error:
+            if is_host_out_of_memory(error):
+                raise ran_out(error) from error
+            raise

@@ -30,10 +30,11 @@ def chunks_for(size: float) -> int:
     return min(MOST_CHUNKS, math.ceil(size / SMALLEST_CHUNK))
 
 
-def require_simulable(name: str, ranks: int) -> None:
+def require_simulable(name: str, ranks: int, advice: str = "change --ranks or --hosts") -> None:
     if not 2 <= ranks <= MOST_RANKS:
         raise Refusal(
-            f"{name} has {ranks:,} ranks; a fixed topology is simulated with 2 to {MOST_RANKS:,}"
+            f"{name} has {ranks:,} ranks; a fixed topology is simulated with 2 to {MOST_RANKS:,}: "
+            f"{advice}"
         )
 
 

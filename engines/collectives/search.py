@@ -26,16 +26,20 @@ TREES_PER_LP_ROUND = 60
 
 def _groups(wiring: Wiring, set_aside: tuple[Indices, ...]) -> Flags:
     """Sets of devices to switch together: each with those below it, the largest sets first."""
-    below = np.zeros((wiring.devices, wiring.nodes), np.bool_)
-    below[:, wiring.workers :] = np.eye(wiring.devices, dtype=np.bool_)
     inner = wiring.cables[wiring.cables.min(axis=1) >= wiring.workers] - wiring.workers
+    sizes = [1] * wiring.devices
     for parent, child in inner[::-1].tolist():
-        below[parent] |= below[child]
+        sizes[parent] += sizes[child]
     is_root = ~np.isin(np.arange(wiring.devices), inner[:, 1])
-    order = np.lexsort((-below.sum(axis=1), ~is_root))
+    order = np.lexsort((-np.array(sizes), ~is_root))
     for tree in set_aside:
         order = order[~np.isin(order + wiring.workers, wiring.cables[tree])]
-    return below[order[: max(MOST_GROUPS, int(is_root.sum()))]]
+    heads = order[: max(MOST_GROUPS, int(is_root.sum()))]
+    groups = np.zeros((len(heads), wiring.nodes), np.bool_)
+    groups[np.arange(len(heads)), wiring.workers + heads] = True
+    for parent, child in (inner + wiring.workers).tolist():
+        groups[:, child] |= groups[:, parent]
+    return groups
 
 
 class Search:

@@ -1,10 +1,18 @@
 """Partitions by METIS and by chance. `training` marks the vertices to share out evenly."""
 
+import mmap
+
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.partition.balance import check_parts, rebalance
+from graphmill.engines.partition.child import run_in_child
+
+
+def metis_bytes(vertices: int, edges: int) -> int:
+    """A low estimate of METIS's memory, the graph included. See docs/training.md."""
+    return 100 * edges + 80 * vertices
 
 
 def metis_parts(
@@ -18,13 +26,21 @@ def metis_parts(
     graph = graph.undirected()
     if parts in (1, graph.vertices) or not graph.arcs:
         return random_parts(parts, training, seed)
-    index = pymetis.zero_copy_dtype()
-    adjacency = pymetis.CSRAdjacency(np.asarray(graph.offsets, index), graph.targets.astype(index))
-    options = pymetis.Options(seed=seed % 2**31)
-    # On parts of a few vertices the k-way method leaves most of them empty.
-    recursive = graph.vertices < 100 * parts
-    found = pymetis.part_graph(parts, adjacency, options=options, recursive=recursive)
-    assignment = np.array(found.vertex_part, np.int32)
+    shared = np.frombuffer(mmap.mmap(-1, 4 * graph.vertices), np.int32)
+
+    def cut() -> None:
+        index = pymetis.zero_copy_dtype()
+        offsets, targets = np.asarray(graph.offsets, index), graph.targets.astype(index)
+        shared[:] = pymetis.part_graph(
+            parts,
+            pymetis.CSRAdjacency(offsets, targets),
+            options=pymetis.Options(seed=seed % 2**31),
+            # On parts of a few vertices the k-way method leaves most of them empty.
+            recursive=graph.vertices < 100 * parts,
+        ).vertex_part
+
+    run_in_child(cut)
+    assignment = shared.copy()
     rebalance(graph, assignment, parts, training)
     return assignment
 

@@ -14,6 +14,7 @@ from graphmill.engines.collectives.planner import ROUNDING, Planner
 from graphmill.engines.collectives.wiring import Wiring
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.allreduce.fixed import diagram
+from graphmill.tasks.allreduce.limits import require_plannable, require_writable
 from graphmill.tasks.allreduce.study import CHART_SIZES, Study, Time, size_chart
 from graphmill.tasks.findings import Chart, Table, series
 
@@ -54,12 +55,15 @@ def _fewest(study: Study, planner: Planner, asked: range | None, target: float) 
     return fewest
 
 
-def _counts(study: Study, planner: Planner, reduces: bool) -> tuple[list[int], int]:
+def _counts(
+    study: Study, planner: Planner, reduces: bool, exchanges: bool
+) -> tuple[list[int], int]:
     """The device counts to time, and the one whose plan is published."""
     settings, network = study.settings, planner.network
     asked = units.counts(settings.aggregators) if settings.aggregators else None
     # Devices speed only the allreduce, and their trees would choke an all-to-all.
     usual = network.conventional_devices if reduces or not network.connects(0) else 0
+    require_plannable(study, planner, asked or range(usual, usual + 1), exchanges)
     if settings.target:
         chosen = _fewest(study, planner, asked, units.duration(settings.target))
     else:
@@ -133,7 +137,7 @@ def plan_network(study: Study) -> None:
     network, messages = network_of(study), study.messages(study.ranks)
     sizes, exchanged = messages.get("allreduce", []), messages.get("all-to-all", [])
     planner = Planner(network, sizes or exchanged)
-    counts, chosen = _counts(study, planner, reduces=bool(sizes))
+    counts, chosen = _counts(study, planner, reduces=bool(sizes), exchanges=bool(exchanged))
     planned: dict[int, float] = {}
     timed: dict[Wiring, tuple[list[Plan], list[float]]] = {}
     with study.context.progress("planning", len(counts)) as advance:
@@ -161,6 +165,7 @@ def plan_network(study: Study) -> None:
             ]
             advance(1)
     plan = planner.plan(chosen)
+    require_writable(study, plan)
     plans.check(network, chosen, planner.size, plan)
     study.write("cables", CABLES, plans.cable_rows(plan.wiring))
     study.write("trees", TREES, plans.tree_rows(plan))

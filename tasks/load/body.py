@@ -5,10 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from graphmill.configs import units
 from graphmill.configs.errors import InputError
 from graphmill.configs.times import show_moment
-from graphmill.engines.machine import available_cores
+from graphmill.engines.machine import available_cores, available_memory, total_memory
 from graphmill.storage.readers.formats import open_edges
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
@@ -23,9 +22,9 @@ from graphmill.tasks.load.in_memory import load_in_memory
 from graphmill.tasks.load.job import Counts, Job, agree
 from graphmill.tasks.load.shuffle import Shuffle
 from graphmill.tasks.load.vertices import Vertices
+from graphmill.tasks.memory import LIBRARY_BYTES
 from graphmill.tasks.stage import Result
 
-_ALWAYS_FITS = 1 << 30
 # Bytes of memory needed. A smaller graph is unlikely to repay importing cuDF.
 _WORTH_A_GPU = 1 << 30
 
@@ -38,7 +37,8 @@ def run(context: Context) -> Result:
         context.draft,
     )
     needed = sum(file.memory for file in files)
-    fits = _fits(needed, cluster.settings.memory_limit)
+    limit = cluster.settings.memory_bytes
+    fits = _fits(needed, limit)
     worth_it = cluster.settings.device == "gpu" or needed >= _WORTH_A_GPU
     gpu = worth_it and cluster.on_gpu("load", context.listener)
     # The GPUs of several workers, or of a scheduler's, are not this process's to use.
@@ -51,7 +51,8 @@ def run(context: Context) -> Result:
     else:
         if not fits:
             context.note("the edges may not fit in memory, so they are sorted through the store")
-        pool = cluster.pool(gpu=gpu)
+        # Under a limit that no worker could start in, this process shuffles alone.
+        pool = cluster.pool(small=bool(limit and limit < LIBRARY_BYTES["arrow"]), gpu=gpu)
         vertices, counts = Shuffle(job, draft, pool, context.progress).load()
     if counts.conflicts and job.settings.duplicates is None:
         context.warn(
@@ -146,20 +147,8 @@ def _job(context: Context, files: list[EdgeFile]) -> Job:
     return Job(files, nodes, settings, bipartite, directed, context.warn)
 
 
-def _fits(needed: int, limit: str | None) -> bool:
-    if limit is not None:
-        try:
-            allowed = units.size(limit, zero=True)
-        except ValueError as error:
-            raise InputError(f"cluster.memory_limit: {error}") from None
-        if allowed:
-            return needed <= allowed
-    if needed <= _ALWAYS_FITS:
-        return True
-    import psutil
-    from distributed.system import MEMORY_LIMIT  # It knows a container's limit.
-
-    return bool(needed <= 0.75 * min(MEMORY_LIMIT, psutil.virtual_memory().available))
+def _fits(needed: int, limit: int | None) -> bool:
+    return needed <= (min(limit, total_memory()) if limit else 0.75 * available_memory())
 
 
 def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:

@@ -3,25 +3,41 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.configs.errors import StageFailed
 from graphmill.engines.gnn.labels import TRAIN
-from graphmill.engines.partition import imbalance, metis_parts, random_parts, stream_parts
+from graphmill.engines.partition import (
+    ChildDied,
+    imbalance,
+    metis_bytes,
+    metis_parts,
+    random_parts,
+    stream_parts,
+)
 from graphmill.storage.models import SavedModel
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
+from graphmill.tasks.footprints import fewest_undirected_edges
+from graphmill.tasks.partition import count_parts
 from graphmill.tasks.partition.remembered import recall
 from graphmill.tasks.stage import Result
 from graphmill.tasks.tables import edge_batches, read_graph, with_ids
 from graphmill.tasks.train.labels import read_labels
+from graphmill.tasks.train.positives import with_positive
 
 _SHOWN_PARTS = 32
+_LESS_MEMORY = "use --method stream, which never holds the edges"
 
 
 def run(context: Context) -> Result:
-    loaded, parts = context.inputs["load"], context.settings.partition.parts
+    loaded, parts = context.inputs["load"], count_parts(context)
+    if parts < context.settings.partition.parts:
+        context.note(f"the graph has too few vertices for the default parts, so it gets {parts}")
     training = np.zeros(loaded.metrics["vertices"], np.bool_)
     if "labels" in loaded.tables and not context.settings.predict.is_on:
-        training = read_labels(loaded, context.settings.seed).labels.roles == TRAIN
-    assignment = _assign(context, training)
+        # Train gives the warnings about its labels.
+        labelling = with_positive(read_labels(loaded, context.settings.seed), context, quiet=True)
+        training = labelling.labels.roles == TRAIN
+    assignment = _assign(context, parts, training)
     context.draft.write("parts", with_ids(loaded, {"part": assignment}))
 
     cut = np.zeros(parts, np.int64)
@@ -47,19 +63,31 @@ def run(context: Context) -> Result:
     return Result(metrics, [table])
 
 
-def _assign(context: Context, training: NDArray[np.bool_]) -> NDArray[np.int32]:
-    loaded, settings = context.inputs["load"], context.settings.partition
-    seed = context.settings.seed
+def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
+    loaded, method = context.inputs["load"], context.settings.partition.method
     for source in context.sources.get("model", ()):
-        if (known := recall(SavedModel.at(source.url), loaded, settings.parts)) is not None:
+        if (known := recall(SavedModel.at(source.url), loaded, parts)) is not None:
             return known
-    if settings.method == "metis" and 1 < settings.parts < len(training):
-        with context.timed("prepare"):
-            graph = read_graph(loaded, undirected=True)
-        context.note(f"METIS is cutting {graph.edges:,} edges into {settings.parts:,} parts")
-        with context.timed("kernel"):
-            return metis_parts(graph, settings.parts, training, seed)
+    if method == "metis" and 1 < parts < len(training):
+        return _by_metis(context, parts, training)
     with context.timed("kernel"):
-        if settings.method == "stream":
-            return stream_parts(edge_batches(loaded, backwards=True), settings.parts, training)
-        return random_parts(settings.parts, training, seed)
+        if method == "stream":
+            return stream_parts(edge_batches(loaded, backwards=True), parts, training)
+        return random_parts(parts, training, context.settings.seed)
+
+
+def _by_metis(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
+    loaded = context.inputs["load"]
+    need = metis_bytes(len(training), fewest_undirected_edges(loaded))
+    context.cluster.require_memory("partition: METIS", need, _LESS_MEMORY, driver=True)
+    with context.timed("prepare"):
+        graph = read_graph(loaded, undirected=True)
+    context.note(f"METIS is cutting {graph.edges:,} edges into {parts:,} parts")
+    try:
+        with context.timed("kernel"):
+            return metis_parts(graph, parts, training, context.settings.seed)
+    except ChildDied as error:
+        raise StageFailed(
+            f"METIS failed on {graph.edges:,} edges, most likely for lack of memory ({error}); "
+            f"{_LESS_MEMORY}"
+        ) from None

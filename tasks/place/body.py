@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.engines.collectives import placement as engine
+from graphmill.engines.collectives.fixed import require_simulable
 from graphmill.engines.collectives.placement import Model, Placement, Placer
+from graphmill.engines.collectives.server import Server
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Cell, Chart, Finding, Table, percent, series
 from graphmill.tasks.hardware import read_server
@@ -42,6 +44,18 @@ def _model(context: Context) -> Model:
         read_bytes=size(settings.read_bytes, "embedding_read_bytes", batch * READ_BYTES_PER_SAMPLE),
         batch=batch,
         heat=heat or engine.power_law_heat(settings.skew or DEFAULT_SKEW),
+    )
+
+
+def _require_room(context: Context, server: Server) -> None:
+    """Before the network is built, which for a large one takes minutes."""
+    hosts = context.settings.place.hosts
+    ranks = hosts * server.accelerators.count
+    require_simulable(server.name, ranks, "change --hosts")
+    # Routing keeps four numbers for each accelerator and each node.
+    need = 32 * ranks * (ranks + hosts * server.cpus.count)
+    context.cluster.require_memory(
+        f"place: routing on {hosts:,} hosts", need, "lower --hosts", libraries="arrow", driver=True
     )
 
 
@@ -110,6 +124,7 @@ def run(context: Context) -> Result:
         sources["platform"][0], sources["accelerator"], settings.accelerator_topology
     )
     model = _model(context)
+    _require_room(context, server)
     with context.timed("kernel"):
         placer = Placer(server, settings.hosts, model)
         choices = placer.compare()

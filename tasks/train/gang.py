@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 
 from distributed import Client, KilledWorker
 
+from graphmill.configs.errors import StageFailed
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.train.rendezvous import TOPIC, Failure, Meeting, Member, Role
 
@@ -25,7 +26,7 @@ R = TypeVar("R")
 _POLL_SECONDS = 0.2
 
 
-class GangFailed(RuntimeError):
+class GangFailed(StageFailed):
     """A rank raised, or the gang could not be kept together."""
 
 
@@ -58,8 +59,9 @@ class Gang(Generic[A, R]):
                 if left:
                     self.on_restart(cause)
         raise GangFailed(
-            f"{cause}, after {self.restarts} restarts; if workers are running out of memory, "
-            "use more of them, more parts, or a smaller approximation"
+            f"{cause}, after {self.restarts} restarts, most likely for lack of memory; raise "
+            "--memory-limit if you gave one, or use more --parts, a smaller --hidden or a smaller "
+            "--approximation"
         )
 
     def _workers(self) -> list[str]:

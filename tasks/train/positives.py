@@ -11,11 +11,12 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_roles
 from graphmill.storage.outputs import Output
 from graphmill.tasks.context import Context
+from graphmill.tasks.partition import changes_roles
 from graphmill.tasks.tables import on_sides, read_degrees
 from graphmill.tasks.train.labels import Labelling
 
 
-def with_positive(labelling: Labelling, context: Context) -> Labelling:
+def with_positive(labelling: Labelling, context: Context, *, quiet: bool = False) -> Labelling:
     settings = context.settings.train
     if settings.positive is None:
         return labelling
@@ -25,10 +26,10 @@ def with_positive(labelling: Labelling, context: Context) -> Labelling:
         raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
     labelling = replace(labelling, positive=found)
     loaded = context.inputs["load"]
-    if settings.unlabelled == "ignore" and loaded.metrics["features"]:
+    if not changes_roles(settings, loaded.metrics):
         return labelling
     eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
-    if idle := int((listed & ~eligible).sum()):
+    if not quiet and (idle := int((listed & ~eligible).sum())):
         context.warn(
             f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
             "part in training or its scores"

@@ -15,6 +15,7 @@ from distributed import get_worker
 from graphmill.configs.errors import InputError
 from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.records import PeerLost
+from graphmill.tasks.memory import is_host_out_of_memory, ran_out
 
 TOPIC = "graphmill-gang"
 _CONNECT_SECONDS = 20
@@ -118,6 +119,8 @@ class Role:
         except Exception as error:
             refused = isinstance(error, Refusal | InputError)
             message = str(error) if refused else f"{type(error).__name__}: {error}"
+            if is_host_out_of_memory(error):
+                message = str(ran_out(error))
             return Failure(message, traceback.format_exc(), refused, isinstance(error, PeerLost))
         finally:
             self.member.store = None

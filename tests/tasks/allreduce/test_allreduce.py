@@ -142,3 +142,19 @@ def test_a_wiring_that_loses_at_some_size_is_owned_up_to(run_stage):
 def test_ranks_must_match_the_platform(run_stage):
     with pytest.raises(InputError, match="ranks is 12, but zion has 16"):
         run_stage("allreduce", allreduce={"platform": "zion", "ranks": 12})
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"aggregators": "0..100000"}, "100,001 timings.* 10,000, and more than 12 devices"),
+        ({"ranks": 64, "ports": 64, "aggregators": "0..704"}, "300,000.* narrow --aggregators"),
+        ({"ranks": 4096, "ports": 64, "aggregator_ports": 3}, "300,000.* lower --ranks or --ports"),
+        ({"ranks": 4096, "ports": 64, "aggregators": "0"}, "300,000.* lower --ranks or --ports"),
+        ({"ranks": 4096, "ports": 32, "target": "1ms"}, "300,000.* lower --ranks or --ports"),
+        ({"ranks": 4096, "aggregators": "0"}, "of memory .* allows 500 MB.* lower --ranks"),
+    ],
+)
+def test_a_plan_beyond_reach_is_refused(run_stage, settings, message):
+    with pytest.raises(InputError, match=f"needs .*{message}"):
+        run_stage("allreduce", allreduce=settings, cluster={"memory_limit": "500MB"})

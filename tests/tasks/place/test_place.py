@@ -96,3 +96,9 @@ def test_refusals(cli, run_stage, place):
         run_stage("place")
     with pytest.raises(InputError, match="there is no run 'abc'"):
         place(run="abc")
+
+
+def test_a_network_too_large_to_route_is_refused(run_stage):
+    place = {"hosts": 128, "embedding_bytes": "1GB"}
+    with pytest.raises(InputError, match=r"128 hosts needs .* allows 120 MB; .* lower --hosts"):
+        run_stage("place", place=place, cluster={"memory_limit": "120MB"})

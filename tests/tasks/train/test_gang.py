@@ -8,6 +8,7 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 
+from graphmill.configs.errors import StageFailed
 from graphmill.tasks.train.gang import Gang, GangFailed
 from tests.engines.gnn.support import planted
 from tests.support.launcher import wait_for
@@ -41,6 +42,8 @@ def gang(client, *parts, **options):
             wire.sum(torch.ones(1))
             if part == "fail":
                 raise ZeroDivisionError("in mid-run")
+            if part == "overreach":
+                torch.empty(2**58)
             if part == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             while part == "stall":
@@ -60,7 +63,12 @@ def assert_usable(client):
 
 
 @pytest.mark.parametrize(
-    ("part", "cause"), [("fail", "ZeroDivisionError: in mid-run"), ("fail early", "KeyError")]
+    ("part", "cause"),
+    [
+        ("fail", "ZeroDivisionError: in mid-run"),
+        ("fail early", "KeyError"),
+        ("overreach", "memory ran out"),
+    ],
 )
 def test_a_ranks_own_error_is_shown_and_its_peer_is_freed(client, part, cause):
     with pytest.raises(GangFailed, match=f"rank 1 on .* failed: {cause}") as raised:
@@ -82,7 +90,7 @@ def test_too_few_workers_is_an_error(client):
 
 
 def test_restarts_are_limited(client):
-    with pytest.raises(GangFailed, match="after 0 restarts"):
+    with pytest.raises(StageFailed, match=r"after 0 restarts.*lack of memory"):
         gang(client, "", "die", restarts=0).run()
     wait_for(lambda: len(client.nthreads()) == 2)
 
