@@ -12,6 +12,7 @@ from graphmill.tasks import findings
 from graphmill.tasks.approximate import part_files
 from graphmill.tasks.approximate.features import Features, prepare_features
 from graphmill.tasks.context import Context
+from graphmill.tasks.footprints import require_graph
 from graphmill.tasks.stage import Result
 from graphmill.tasks.tables import read_graph
 
@@ -36,6 +37,7 @@ class _Job:
 
 
 def run(context: Context) -> Result:
+    require_graph(context, "approximate")
     settings, loaded = context.settings, context.inputs["load"]
     chosen, partition = settings.approximate, context.inputs["partition"]
     with context.timed("prepare"):

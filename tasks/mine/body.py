@@ -15,6 +15,7 @@ from graphmill.engines.mining.pattern import Pattern, parse_pattern
 from graphmill.tasks.clock import Clock
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Finding
+from graphmill.tasks.footprints import require_graph
 from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.mine import findings, resident, triangles
 from graphmill.tasks.mine.counting import count_chunks
@@ -38,6 +39,7 @@ def run(context: Context) -> Result:
 
 
 def _run(context: Context) -> Result:
+    require_graph(context, "mine")
     settings, loaded = context.settings.mine, context.inputs["load"]
     labelled = settings.uses_labels and "labels" in loaded.tables
     labels = resident.read_labels(loaded) if labelled else None
