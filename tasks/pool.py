@@ -44,7 +44,7 @@ class Pool:
 
         def deal(count: int) -> None:
             for piece in islice(waiting, count):
-                future = client.submit(_Call(work, (piece, *shared)), pure=False)
+                future = client.submit(_WorkerCall(work, (piece, *shared)), pure=False)
                 running[future] = piece
                 finishing.add(future)
 
@@ -94,3 +94,22 @@ class _Call:
             if is_host_out_of_memory(error):
                 raise ran_out(error) from error
             raise
+
+
+class _WorkerCall(_Call):
+    """Dask lets a cancelled task run on, which on a shared scheduler could be for hours."""
+
+    def __call__(self) -> Any:
+        from graphmill.engines.stopping import stop_when
+
+        with stop_when(is_cancelled):
+            return super().__call__()
+
+
+def is_cancelled() -> bool:
+    """Whether the Dask task that runs in this thread is no longer wanted."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    return task is None or task.state == "cancelled"

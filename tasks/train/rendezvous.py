@@ -15,7 +15,9 @@ from distributed import get_worker
 from graphmill.configs.errors import InputError
 from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.records import PeerLost
+from graphmill.storage.faults import cause
 from graphmill.tasks.memory import is_host_out_of_memory, ran_out
+from graphmill.tasks.pool import is_cancelled
 
 TOPIC = "graphmill-gang"
 _CONNECT_SECONDS = 20
@@ -97,9 +99,7 @@ class Member:
             raise PeerLost(f"meeting at {address[0]}:{address[1]}: {error}") from None
 
     def _check(self) -> None:
-        worker = get_worker()
-        task = worker.state.tasks.get(worker.get_current_task())
-        if task is None or task.state == "cancelled":
+        if is_cancelled():
             raise PeerLost("the gang was called off")
 
 
@@ -118,7 +118,7 @@ class Role:
             return self.work(self.member, self.argument)
         except Exception as error:
             refused = isinstance(error, Refusal | InputError)
-            message = str(error) if refused else f"{type(error).__name__}: {error}"
+            message = str(error) if refused else cause(error)
             if is_host_out_of_memory(error):
                 message = str(ran_out(error))
             return Failure(message, traceback.format_exc(), refused, isinstance(error, PeerLost))

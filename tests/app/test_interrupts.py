@@ -10,6 +10,7 @@ import pytest
 import graphmill
 from tests.support.jobs import write_dense_graph
 from tests.support.launcher import wait_for
+from tests.support.processes import stopping
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
@@ -24,6 +25,20 @@ def test_a_signal_ends_a_long_count(tmp_path, cli, signal_number):
     finally:
         command.kill()
     assert log.read_text().splitlines()[-1].startswith("cancelled")
+
+
+def test_a_schedulers_workers_stop_counting_too(tmp_path, cli, scheduler):
+    from distributed import Client
+
+    def busy():
+        return any(client.run(lambda dask_worker: dask_worker.state.executing_count).values())
+
+    graph, log = write_dense_graph(tmp_path), tmp_path / "log"
+    with log.open("w") as sink, Client(scheduler, set_as_default=False) as client:
+        options = ("--pattern", "7-cycle", "--scheduler", scheduler)
+        with stopping(cli.start("mine", graph, *options, stderr=sink)):
+            wait_for(lambda: "counting: 0%" in log.read_text() and busy(), 120, every=0.2)
+        wait_for(lambda: not busy(), 60, every=0.2)
 
 
 @contextmanager
