@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
 from graphmill.engines.traversal.bfs import prefetch_row
+from graphmill.engines.traversal.checks import bad_weight
 from graphmill.engines.traversal.dijkstra import Heap, settle
 from graphmill.engines.traversal.instructions import U
 
@@ -43,7 +44,15 @@ def by_weight(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.float64]:
     distances, order = np.full(vertices, np.inf), np.empty(vertices, np.uint32)
     paths, credits, scores = np.zeros(vertices), np.zeros(vertices), np.zeros(vertices)
     rows = graph.offsets, graph.targets, graph.weights
-    _by_weight(sources, *rows, Heap.empty(vertices), distances, order, paths, credits, scores)
+    heap = Heap.empty(vertices)
+    farthest = _by_weight(sources, *rows, heap, distances, order, paths, credits, scores)
+    # An edge that adds nothing to a distance is as good as one of length zero.
+    if farthest + float(graph.weights.min(initial=np.inf)) == farthest:
+        need = (
+            f"it is lost in rounding beside a distance of {farthest:g}, so weighted betweenness "
+            "cannot tell which paths are shortest; narrow the range of the weights"
+        )
+        raise bad_weight(graph, int(graph.weights.argmin()), need)
     return scores
 
 
@@ -135,10 +144,13 @@ def _by_weight(
     paths: NDArray[np.float64],
     credits: NDArray[np.float64],
     scores: NDArray[np.float64],
-) -> None:
+) -> float:
+    """Gives the longest distance that it met."""
+    farthest = 0.0
     for source in sources:
         paths[source] = ONE_PATH
         reached = settle(offsets, targets, weights, source, heap, distances, order, paths)
+        farthest = max(farthest, distances[order[U(reached - 1)]])
         for place in range(reached - 1, 0, -1):
             vertex = order[U(place)]
             distance, below = distances[vertex], 0.0
@@ -149,3 +161,4 @@ def _by_weight(
             credits[vertex] = below + 1 / paths[vertex]
         for place in range(reached):
             distances[order[place]], credits[order[place]] = np.inf, 0.0
+    return farthest

@@ -28,18 +28,22 @@ def checked_weights(graph: Graph, user: str, *, positive: bool = False) -> NDArr
         raise Refusal(f"{user} needs edge weights, and the graph has none: see --weight")
     usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
     if not usable.all():
-        arc = int(usable.argmin())
-        src = int(np.searchsorted(graph.offsets, arc, "right")) - 1
         need = f"{user} needs finite weights {'above 0' if positive else 'of 0 or more'}"
-        raise BadWeight(need, src, int(graph.targets[arc]), float(graph.weights[arc]))
+        raise bad_weight(graph, int(usable.argmin()), need)
     return graph.weights
+
+
+def bad_weight(graph: Graph, arc: int, need: str) -> BadWeight:
+    assert graph.weights is not None
+    src = int(np.searchsorted(graph.offsets, arc, "right")) - 1
+    return BadWeight(need, src, int(graph.targets[arc]), float(graph.weights[arc]))
 
 
 def check_distances(graph: Graph, weights: NDArray[np.float64]) -> None:
     """An overflowing distance would pass for no path at all."""
-    heaviest = float(weights.max(initial=0.0))
-    if heaviest * graph.vertices == np.inf:
-        raise Refusal(f"a weight of {heaviest:g} could overflow a distance: scale the weights down")
+    if float(weights.max(initial=0.0)) * graph.vertices == np.inf:
+        need = "it could overflow a distance; scale the weights down"
+        raise bad_weight(graph, int(weights.argmax()), need)
 
 
 def check_vertex(graph: Graph, vertex: int) -> None:

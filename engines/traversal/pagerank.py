@@ -15,7 +15,12 @@ from numpy.typing import NDArray
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.blocking import Plan
-from graphmill.engines.traversal.checks import check_vertex, checked_weights, without_weights
+from graphmill.engines.traversal.checks import (
+    bad_weight,
+    check_vertex,
+    checked_weights,
+    without_weights,
+)
 from graphmill.engines.traversal.product import Blocking, RankUpdate, Values
 
 _FLOAT32_ROUNDING = 2.0**-24
@@ -170,11 +175,19 @@ def _restart(graph: Graph, personalise: Sequence[int]) -> NDArray[np.float64]:
 
 def _scaled_weights(graph: Graph) -> tuple[Graph, Values]:
     """The graph with weights of at most 1, so that no sum overflows, and each row's total."""
-    weights = checked_weights(graph, "weighted PageRank")
-    weights = weights / (weights.max(initial=0.0) or 1.0)
+    given = checked_weights(graph, "weighted PageRank")
+    heaviest = given.max(initial=0.0)
+    weights = given / (heaviest or 1.0)
     totals = np.zeros(graph.vertices)
     filled = graph.degrees > 0
     totals[filled] = np.add.reduceat(weights, graph.offsets[:-1][filled])
-    if totals[totals > 0].min(initial=1.0) < 1e-290:
-        raise Refusal("weighted PageRank cannot use weights that differ by a factor above 1e290")
+    # The given weights decide: a row that scaling took to zero would pass for a dangling one.
+    if (faint := filled & (totals < 1e-290)).any():
+        lost = np.repeat(faint, graph.degrees) & (given > 0)
+        if lost.any():
+            need = (
+                f"another is {heaviest:g}, and weighted PageRank cannot use weights that differ "
+                "by a factor above 1e290"
+            )
+            raise bad_weight(graph, int(lost.argmax()), need)
     return Graph(graph.offsets, graph.targets, weights, graph.directed), totals

@@ -5,7 +5,7 @@ from graphmill.tasks.stage import GRAPH, Stage
 STAGE = Stage(
     name="traverse",
     summary="Compute PageRank, distances, betweenness, components or core numbers.",
-    version=2,
+    version=3,
     reads=lambda _: {"load": (*GRAPH, "weighted")},
     also_hashed=lambda request: (
         {"seed": request.settings.seed} if request.settings.traverse.is_sampled else {}

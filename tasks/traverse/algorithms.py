@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.configs.errors import InputError
 from graphmill.engines.traversal import bfs, checks, components, cores, dijkstra, pagerank
 from graphmill.engines.traversal.betweenness import check_lengths
 from graphmill.tasks.clock import Clock
 from graphmill.tasks.gpu import cugraph_calls
 from graphmill.tasks.progress import Listener
-from graphmill.tasks.tables import vertex_name
 from graphmill.tasks.traverse import solvers
 from graphmill.tasks.traverse.job import Answer, Job
 
@@ -21,18 +19,14 @@ _WORTH_A_BAR = 10**9
 
 
 def check_weights(job: Job) -> None:
-    """Refuse before anything runs, and name the edge by the user's ids."""
+    """Refuse before anything runs."""
     settings, graph = job.settings, job.graph(weights=True)
-    try:
-        if "sssp" in settings.algorithms and graph.weights is not None:
-            checks.checked_weights(graph, "sssp")
-        if settings.weighted and "betweenness" in settings.algorithms:
-            check_lengths(graph)
-        elif settings.weighted:
-            checks.checked_weights(graph, "--weighted")
-    except checks.BadWeight as bad:
-        ends = (vertex_name(job.loaded, end) for end in (bad.src, bad.dst))
-        raise InputError(f"traverse: {bad.naming(*ends)}") from None
+    if "sssp" in settings.algorithms and graph.weights is not None:
+        checks.check_distances(graph, checks.checked_weights(graph, "sssp"))
+    if settings.weighted and "betweenness" in settings.algorithms:
+        check_lengths(graph)
+    elif settings.weighted:
+        checks.checked_weights(graph, "--weighted")
 
 
 def solve(algorithm: str, job: Job, threads: int, listener: Listener, spread: Any = None) -> Answer:

@@ -6,13 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphmill.configs.errors import InputError
+from graphmill.engines.traversal.checks import BadWeight
 from graphmill.tasks.context import Context
+from graphmill.tasks.footprints import require_graph
 from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.gpu.spread import on_enough_gpus
 from graphmill.tasks.pool import Pool
 from graphmill.tasks.progress import Listener
 from graphmill.tasks.stage import Result
-from graphmill.tasks.tables import with_ids
+from graphmill.tasks.tables import vertex_name, with_ids
 from graphmill.tasks.traverse import algorithms, batches, findings, routes
 from graphmill.tasks.traverse.job import Answer, Job, drop_graph
 from graphmill.tasks.traverse.lookup import find_vertex
@@ -20,10 +23,14 @@ from graphmill.tasks.traverse.lookup import find_vertex
 
 @advising("traverse")
 def run(context: Context) -> Result:
+    require_graph(context, "traverse")
     job = _job(context)
     _warn_of_unused(context, job)
     try:
         answers = _solve(context, job)
+    except BadWeight as bad:
+        ends = (vertex_name(job.loaded, end) for end in (bad.src, bad.dst))
+        raise InputError(f"traverse: {bad.naming(*ends)}") from None
     finally:
         _release()
     _warn_of_limit(context, job, answers)
