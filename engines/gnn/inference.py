@@ -7,24 +7,28 @@ import numpy as np
 import torch
 
 from graphmill.engines.gnn.embeddings import Spread, Table, TableOptions
-from graphmill.engines.gnn.network import Network
+from graphmill.engines.gnn.network import Network, log_odds
 from graphmill.engines.gnn.parts import Floats, Indices, Part, positions
+from graphmill.engines.gnn.scores import PartScores
 from graphmill.engines.gnn.shard import Shard
 from graphmill.engines.gnn.wire import Wire
 
 
 @dataclass(frozen=True)
-class Scored:
-    """One part's owned vertices."""
-
+class Scored(PartScores):
     part: int
-    vertices: Indices
-    probabilities: Floats
     hidden: Floats
     """The last hidden layer."""
 
+    @property
+    def scores(self) -> PartScores:
+        """Without the hidden layer, which is large."""
+        return PartScores(self.vertices, self.probabilities, self.log_odds)
 
-def infer(network: Network, parts: Iterable[Part], table: Table | None = None) -> Iterator[Scored]:
+
+def infer(
+    network: Network, parts: Iterable[Part], table: Table | None = None, positive: int | None = None
+) -> Iterator[Scored]:
     """Score every owned vertex, a part at a time. With a table this is a collective."""
     ops = network.ops
     shards: Iterable[Shard] = (
@@ -40,9 +44,17 @@ def infer(network: Network, parts: Iterable[Part], table: Table | None = None) -
         if table:
             spread.add_to(i, first)
         *_, hidden, logits = network.forward(first.relu_(), shard.hops[0])
-        probabilities = logits.softmax(1).cpu().numpy()
+        probabilities, odds = logits.softmax(1), None
+        if positive is not None:
+            odds = log_odds(logits, positive)
+            # Taken from the log-odds, so that rounding cannot put the two in different orders.
+            probabilities[:, positive] = odds.sigmoid()
         yield Scored(
-            shard.number, shard.vertices, probabilities, hidden[: len(logits)].cpu().numpy()
+            shard.vertices,
+            probabilities.cpu().numpy(),
+            None if odds is None else odds.cpu().numpy(),
+            shard.number,
+            hidden[: len(logits)].cpu().numpy(),
         )
 
 

@@ -8,62 +8,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from graphmill.engines.gnn.architecture import Architecture as Architecture
 from graphmill.engines.gnn.ops import Ops, Sparse
-from graphmill.engines.gnn.parts import Model
-
-
-@dataclass(frozen=True)
-class Architecture:
-    model: Model
-    inputs: int
-    """The width of a part's rows, which for GraphSAGE is twice the features."""
-    classes: int
-    hidden: int = 64
-    layers: int = 2
-    embedding_dim: int = 0
-
-    @property
-    def branches(self) -> int:
-        """GraphSAGE weighs the neighbours' mean and the vertex itself separately."""
-        return 2 if self.model == "sage" else 1
-
-    def outputs(self, layer: int) -> int:
-        return self.classes if layer == self.layers - 1 else self.hidden
-
-    def projects_first(self, layer: int) -> bool:
-        """A sparse product costs by its width, so it goes on the narrow side of the weights."""
-        return self.outputs(layer) <= self.hidden
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        shapes: dict[str, tuple[int, ...]] = {
-            "weight0": (self.inputs, self.hidden),
-            "bias0": (self.hidden,),
-        }
-        for layer in range(1, self.layers):
-            shapes[f"weight{layer}"] = self.branches, self.hidden, self.outputs(layer)
-            shapes[f"bias{layer}"] = (self.outputs(layer),)
-        if self.embedding_dim:
-            shapes["projection"] = self.embedding_dim, self.hidden
-        return shapes
-
-    def named(self, flat: Tensor) -> dict[str, Tensor]:
-        """Views of a flat vector of weights or gradients."""
-        shapes = self.shapes()
-        pieces = flat.split([math.prod(shape) for shape in shapes.values()])
-        return {name: p.view(shapes[name]) for name, p in zip(shapes, pieces, strict=True)}
-
-    def initial_weights(self, seed: int) -> Tensor:
-        """Glorot's uniform weights and zero biases, as one vector."""
-        rng = np.random.default_rng(seed)
-        pieces = [
-            rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape[-2:])) * (len(shape) > 1)
-            for shape in self.shapes().values()
-        ]
-        return torch.from_numpy(np.concatenate(pieces, axis=None, dtype=np.float32))
 
 
 @dataclass(frozen=True)
@@ -154,3 +103,10 @@ class Network:
         for i, branch in enumerate(stacked.tensor_split(len(weights))):
             self.ops.dense(branch, weights[i], out, add=i > 0)
         return out
+
+
+def log_odds(logits: Tensor, positive: int) -> Tensor:
+    """log(p / (1 - p)) of one class, in float64. It keeps apart what p would round together."""
+    others = logits.to(torch.float64, copy=True)
+    others[:, positive] = -math.inf
+    return logits[:, positive] - others.logsumexp(1)

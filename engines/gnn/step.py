@@ -11,7 +11,7 @@ from torch import Tensor
 
 from graphmill.engines.gnn.embeddings import Spread, Table, TableOptions
 from graphmill.engines.gnn.labels import TRAIN, VAL, Labels
-from graphmill.engines.gnn.network import Network
+from graphmill.engines.gnn.network import Network, log_odds
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.ranking import at_or_above
 from graphmill.engines.gnn.shard import Shard
@@ -34,7 +34,7 @@ class _Ranking:
     first: int
     """Where those start among the `total` of all ranks."""
     total: int
-    scores: list[Floats]
+    log_odds: list[NDArray[np.float64]]
 
 
 class Workload:
@@ -101,7 +101,7 @@ class Workload:
             sent = torch.tensor(values, dtype=torch.float64, device=self.network.ops.device)
             return self.wire.sum(sent, "validation ranks").cpu().numpy()
 
-        scores = np.concatenate([np.empty(0), *ranking.scores])
+        scores = np.concatenate([np.empty(0), *ranking.log_odds])
         found, mine = np.zeros(ranking.total), scores[ranking.sought]
         found[ranking.first : ranking.first + len(mine)] = mine
         found = summed(found)
@@ -118,7 +118,7 @@ class Workload:
         scores = torch.zeros(3, dtype=torch.float64, device=ops.device)
         network.gradient.zero_()
         if self._ranking:
-            self._ranking.scores.clear()
+            self._ranking.log_odds.clear()
         if self.table:
             self._spread.fetch(network.weight["projection"])
         for i, shard in enumerate(self.shards):
@@ -129,9 +129,9 @@ class Workload:
             first.relu_()
             if judge and len(judging.classes):
                 logits = network.forward(first, shard.hops[1])[-1]
-                scores[1] += _loss(logs := logits.log_softmax(1), judging)
-                if self._ranking:
-                    self._ranking.scores.append(logs[:, self._ranking.positive].exp().cpu().numpy())
+                scores[1] += _loss(logits.log_softmax(1), judging)
+                if ranking := self._ranking:
+                    ranking.log_odds.append(log_odds(logits, ranking.positive).cpu().numpy())
                 right = logits.argmax(1, keepdim=True) == judging.classes
                 scores[2] += (judging.shares * right).sum(dtype=torch.float64)
             if learn and len(teaching.classes):

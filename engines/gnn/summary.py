@@ -33,6 +33,8 @@ def group_neighbours(
     for places, block in _picked(rows, neighbours, vertices):
         sketch[places] = block @ basis
     sketch -= sketch.mean(axis=0, dtype=np.float64)
+    # k-means squares its points. A power of two keeps that finite, and changes no rounding.
+    np.ldexp(sketch, -np.frexp(np.abs(sketch).max(initial=0))[1], out=sketch)
     return cluster(sketch, weights, count, rng)
 
 

@@ -20,6 +20,8 @@ from graphmill.engines.gnn.step import Workload
 from graphmill.engines.gnn.wire import Wire
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
+# Steps are taken in float32, and Adam's first is ten times its rate.
+_LARGEST_RATE = 1e37
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class Plan:
     table: TableOptions | None = None
     seed: int = 0
 
+    def rates(self) -> dict[str, float]:
+        """What multiplies a step, by its flag."""
+        rates = {"--learning-rate": self.learning_rate, "--weight-decay": self.weight_decay}
+        if self.table:
+            rates["--embedding-learning-rate"] = self.table.learning_rate
+        return rates
+
 
 class Trainer:
     """Every rank makes one and calls `fit`; both are collectives."""
@@ -51,6 +60,9 @@ class Trainer:
         ops: Ops,
         shelf: Shelf | None = None,
     ) -> None:
+        for flag, rate in plan.rates().items():
+            if rate > _LARGEST_RATE:
+                raise Refusal(f"{flag} {rate:g} would overflow the 32-bit weights; lower it")
         self.plan, self.wire, self.ops = plan, wire, ops
         weights = plan.architecture.initial_weights(plan.seed)
         self.network = Network(plan.architecture, weights, ops)
@@ -131,11 +143,18 @@ class Trainer:
 
     def _record(self, pending: list[Epoch], validation: Tensor) -> None:
         losses = validation.new_tensor([epoch.loss for epoch in pending])
-        totals = self.wire.sum(torch.cat([losses, validation]), "scores").tolist()
+        # An infinite sum of squared gradients stops a weight, and leaves the loss finite.
+        squares = self._moments[1].max()
+        if self.table and len(self.table.power):
+            squares = squares.maximum(self.table.power.max())
+        # It joins the scores as 0 or NaN, so that all ranks stop together.
+        totals = self.wire.sum(torch.cat([losses, validation + 0 * squares]), "scores").tolist()
         if not all(map(math.isfinite, totals)):
+            rates = ", ".join(f"{flag} {rate:g}" for flag, rate in self.plan.rates().items())
             raise Refusal(
-                f"training diverged by epoch {pending[-1].epoch}: the loss is not finite; "
-                "lower the learning rate, or scale the features"
+                f"training diverged by epoch {pending[-1].epoch}: the loss or its gradient "
+                f"overflowed; lower the learning rate ({rates}), or scale the features with "
+                "--scaling standard"
             )
         for epoch, loss in zip(pending, totals, strict=False):
             epoch.loss = loss

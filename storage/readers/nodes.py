@@ -13,7 +13,7 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy, whole
-from graphmill.storage.readers.features import read_features
+from graphmill.storage.readers.features import FeatureMatrix, read_features
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.node_files import NodeCells, read_cells
 from graphmill.storage.readers.values import MISSING, Place, ids, labels, lookalikes, matches, show
@@ -37,7 +37,7 @@ class NodeTable:
     on_dst: NDArray[np.bool_]
     label: pa.Array | None = None
     split: pa.Array | None = None
-    features: NDArray[np.float32] | None = None
+    features: FeatureMatrix | None = None
     feature_columns: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

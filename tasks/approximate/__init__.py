@@ -69,7 +69,7 @@ def _also_hashed(request: Request) -> dict[str, Any]:
 STAGE = Stage(
     name="approximate",
     summary="Build each part's training data, with stand-ins for the rest of the graph.",
-    version=2,
+    version=3,
     reads=_reads,
     optional=("mine", "traverse"),
     also_hashed=_also_hashed,

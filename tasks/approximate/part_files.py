@@ -25,6 +25,11 @@ def list_column(rows: Floats) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(rows.ravel()), rows.shape[1])
 
 
+def list_rows(column: pa.ChunkedArray) -> Floats:
+    rows: Floats = column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)
+    return rows
+
+
 def block_rows(width: int) -> int:
     return max(1, _BLOCK_BYTES // (4 * max(width, 1)))
 
@@ -39,7 +44,7 @@ def row_blocks(file: Location, column: str, key: str | None) -> Iterator[tuple[A
                 continue
             rows = np.empty((len(table), 0), np.float32)
             if column in names:
-                rows = table[column].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+                rows = list_rows(table[column])
             yield table[key].to_numpy() if key else None, rows
 
 

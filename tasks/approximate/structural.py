@@ -18,7 +18,9 @@ _LARGE_COMPONENT = 100
 def structural_features(context: Context, format: int) -> Columns:
     """`format` is that of the model file, whose features must keep their meaning."""
     loaded = context.inputs["load"]
-    columns = _from_edges(loaded)
+    # A total that overflows is refused later, and only if the model takes it.
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = _from_edges(loaded)
     if loaded.metrics.get("bipartite"):
         columns["is_dst"] = on_sides(loaded, ["dst"]).astype(np.int64)
     # A saved model takes only the features that it knows, so nothing is amiss then.

@@ -58,8 +58,9 @@ def _verify(settings: Settings, metrics: Mapping[str, Any]) -> None:
 STAGE = Stage(
     name="load",
     summary="Read a graph file, and store its vertices and edges as Parquet.",
-    version=2,
+    version=3,
     sources=_sources,
     verify=_verify,
     flags=("load",),
+    exported_alone=("vertices", "edges", "labels", "features"),
 )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import one_string, to_arrow
+from graphmill.storage.readers.features import FeatureMatrix
 from graphmill.storage.renumbering import Keys, unpack
 from graphmill.tasks.load.job import Job
 from graphmill.tasks.load.vertices import Vertices
@@ -78,17 +79,19 @@ def write_labels(draft: Draft, job: Job, vertices: Vertices) -> int:
     return len(vertices) - int(columns["label"].null_count)
 
 
-def write_features(draft: Draft, features: NDArray[np.float32], vertices: Vertices) -> None:
+def write_features(draft: Draft, features: FeatureMatrix, vertices: Vertices) -> None:
     width = features.shape[1]
     step = max(1, _FEATURE_GROUP_BYTES // (4 * width))
-    schema = pa.schema([("features", pa.list_(pa.float32(), width))])
+    exact = [(f"exact_{at}", pa.float64()) for at in features.exact]
+    schema = pa.schema([("features", pa.list_(pa.float32(), width)), *exact])
     with draft.writer("features", schema, use_dictionary=False, write_statistics=False) as writer:
         for start in range(0, len(vertices), step):
             rows = vertices.node_rows[start : start + step]
-            block = features[rows]
+            block = features.rounded[rows]
             block[rows < 0] = 0
             column = pa.FixedSizeListArray.from_arrays(to_arrow(block.reshape(-1)), width)
-            writer.write_table(pa.Table.from_arrays([column], schema=schema))
+            more = [to_arrow(np.where(rows < 0, 0, each[rows])) for each in features.exact.values()]
+            writer.write_table(pa.Table.from_arrays([column, *more], schema=schema))
 
 
 def _by_vertex(column: pa.Array, rows: NDArray[np.int32]) -> pa.Array:

@@ -33,7 +33,7 @@ def _reads(_: Settings) -> dict[str, Sequence[str]]:
 STAGE = Stage(
     name="predict",
     summary="Score a graph with a saved model.",
-    version=1,
+    version=2,
     reads=_reads,
     also_hashed=lambda request: {"top_k": request.settings.train.top_k},
     sources=model_source,

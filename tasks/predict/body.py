@@ -1,5 +1,6 @@
 """Score the parts that `approximate` built by the model's recipe."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.footprint import scoring_bytes
 from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.engines.gnn.scores import Scores
 from graphmill.storage.models import Description, SavedModel
 from graphmill.tasks.context import Context
 from graphmill.tasks.findings import Table
@@ -16,9 +19,10 @@ from graphmill.tasks.gpu.memory import advising
 from graphmill.tasks.predict.job import Job, score_parts
 from graphmill.tasks.predict.matching import as_trained, doubts
 from graphmill.tasks.stage import Result
-from graphmill.tasks.tables import read_ids
+from graphmill.tasks.tables import read_ids, vertex_name
 from graphmill.tasks.train.job import torch_pool
 from graphmill.tasks.train.labels import read_labels
+from graphmill.tasks.train.memory import described, part_size, require_room
 from graphmill.tasks.train.positives import candidates
 from graphmill.tasks.train.predictions import Predictions, ranking_metrics, ranking_quality
 
@@ -42,22 +46,22 @@ def run(context: Context) -> Result:
                 f"{new:,} of {metrics['vertices']:,} vertices are new to the model, and have an "
                 "embedding of zeros"
             )
-    by_class, gpu = _score(context, model, row_vertices)
+    scores, gpu = _score(context, model, row_vertices)
     given = loaded.read("labels") if "labels" in loaded.tables else pa.table({})
     predictions = Predictions(
         loaded,
         _classes(model),
-        by_class,
+        scores,
         dict(zip(given.column_names, given.columns, strict=True)),
         description.positive,
         description.sides,
         bool(description.features["given"]),
     )
-    shown = predictions.write(context.draft) or [_class_sizes(description, by_class)]
+    shown = predictions.write(context.draft) or [_class_sizes(description, scores.by_class)]
     if given.column_names:
-        judged, tables = _judge(context, description, by_class)
+        judged, tables = _judge(context, description, scores)
         metrics, shown = metrics | judged, shown + tables
-    return Result(metrics | {"classes": len(by_class)}, shown, "gpu" if gpu else "cpu")
+    return Result(metrics | {"classes": len(scores.by_class)}, shown, "gpu" if gpu else "cpu")
 
 
 def _model(context: Context) -> SavedModel:
@@ -73,7 +77,7 @@ def _model(context: Context) -> SavedModel:
 
 def _score(
     context: Context, model: SavedModel, row_vertices: Indices | None
-) -> tuple[Floats, bool]:
+) -> tuple[Scores, bool]:
     parts, description = context.inputs["approximate"], model.description
     numbers = range(parts.metrics["parts"])
     # The embedding table is not spread out, so one worker takes all parts.
@@ -83,18 +87,35 @@ def _score(
     )
     pool, gpu = torch_pool(context, small=len(pieces) == 1 or work < _SMALL)
     job = Job(model, parts, row_vertices, gpu, pool.threads)
-    by_class = np.empty((len(description.classes), parts.metrics["vertices"]), np.float32)
+    _require_room(context, job, pieces, pool.workers)
+    scores = Scores(len(description.classes), parts.metrics["vertices"])
     with context.timed("kernel"), context.progress("Scoring", len(numbers)) as advance:
         for piece, scored in pool.map(score_parts, pieces, job):
-            for vertices, probabilities in scored:
-                by_class[:, vertices] = probabilities.T
+            for part in scored:
+                scores.add(part)
             advance(len(piece))
     (source,) = context.sources["model"]
     if model.file.checksum() != source.checksum:
         raise InputError(f"{source.url}: was replaced while this run used it; run it again")
-    if not np.isfinite(by_class).all():
-        raise InputError(f"{source.url}: gives scores that are not finite, so it is damaged")
-    return by_class, gpu
+    if (vertex := scores.first_overflow()) is not None:
+        raise InputError(
+            f"{source.url}: gives vertex {vertex_name(context.inputs['load'], vertex)} scores that "
+            "are not finite: features around it are far larger than in training, or the file is "
+            "damaged"
+        )
+    return scores, gpu
+
+
+def _require_room(context: Context, job: Job, pieces: Sequence[range], workers: int) -> None:
+    shape, cache = job.architecture, job.model.description.embedding_cache
+    needs = [
+        scoring_bytes(shape, [part_size(job.parts, part) for part in piece], cache, job.gpu)
+        for piece in pieces
+    ]
+    at_once = min(workers, len(pieces))
+    change = "a lower --embedding-cache" if shape.embedding_dim > shape.hidden else "more --parts"
+    advice = "use fewer --workers, or " * (at_once > 1) + f"train a smaller model or with {change}"
+    require_room(context, f"predict: {described(shape)}", shape, needs, at_once, advice)
 
 
 def _vertices_of(known: pa.Table, ours: pa.Table) -> Indices:
@@ -126,7 +147,7 @@ def _class_sizes(description: Description, by_class: Floats) -> Table:
 
 
 def _judge(
-    context: Context, description: Description, by_class: Floats
+    context: Context, description: Description, scores: Scores
 ) -> tuple[dict[str, Any], list[Table]]:
     """Against the graph's own labels, which play no part in the scores."""
     loaded = context.inputs["load"]
@@ -135,15 +156,15 @@ def _judge(
     truth = np.array([*(places.get(name, -1) for name in labelling.names), -1])
     truth, judged = truth[labelling.labels.classes], labelling.labels.classes >= 0
     if description.positive is None:
-        return {"accuracy": np.mean(by_class.argmax(axis=0)[judged] == truth[judged])}, []
+        return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[judged] == truth[judged])}, []
     if description.unlabelled == "negative":
         judged = candidates(loaded, description.sides)
     elif not description.features["given"]:
         judged &= candidates(loaded, None)
-    scores, positive = by_class[description.positive, judged], truth[judged] == description.positive
+    log_odds, positive = scores.log_odds[judged], truth[judged] == description.positive
     if positive.all():
         return {}, []
-    metrics = ranking_metrics(scores, positive, context.settings.train.top_k)
+    metrics = ranking_metrics(log_odds, positive, context.settings.train.top_k)
     note = (
         "Vertices that the model was trained on count too, and unknown positives count against it."
     )

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.parts import Indices
+from graphmill.engines.gnn.scores import PartScores
 from graphmill.storage.models import SavedModel
 from graphmill.storage.outputs import Output
 
@@ -17,8 +19,15 @@ class Job:
     gpu: bool
     threads: int
 
+    @property
+    def architecture(self) -> Architecture:
+        description = self.model.description
+        shape = description.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
+        classes = len(description.classes)
+        return Architecture(inputs=self.parts.metrics["width"], classes=classes, **shape)
 
-def score_parts(numbers: Sequence[int], job: Job) -> list[tuple[Indices, Floats]]:
+
+def score_parts(numbers: Sequence[int], job: Job) -> list[PartScores]:
     """Only the worker imports torch."""
     from graphmill.tasks.predict.scoring import score
 

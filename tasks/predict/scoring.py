@@ -7,30 +7,27 @@ import torch
 
 from graphmill.engines.gnn.embeddings import TableOptions
 from graphmill.engines.gnn.inference import fixed_table, infer
-from graphmill.engines.gnn.network import Architecture, Network
+from graphmill.engines.gnn.network import Network
 from graphmill.engines.gnn.ops import ops_on
-from graphmill.engines.gnn.parts import Floats, Indices, Part
+from graphmill.engines.gnn.parts import Part
+from graphmill.engines.gnn.scores import PartScores
 from graphmill.tasks.approximate.part_files import read_part
 from graphmill.tasks.predict.job import Job
 
 
-def score(numbers: Sequence[int], job: Job) -> list[tuple[Indices, Floats]]:
-    """Each part's vertices and their probabilities. With embeddings, it must be given all parts."""
+def score(numbers: Sequence[int], job: Job) -> list[PartScores]:
+    """Each part's scores. With embeddings, it must be given all parts."""
     description, table = job.model.description, None
 
     def parts() -> Iterator[Part]:
         return (read_part(job.parts, n, sources=job.row_vertices is not None) for n in numbers)
 
     with ops_on(job.gpu, job.threads, description.precision) as ops:
-        architecture = Architecture(
-            inputs=job.parts.metrics["width"],
-            classes=len(description.classes),
-            **description.model_dump(include={"model", "hidden", "layers", "embedding_dim"}),
-        )
+        architecture = job.architecture
         weights = np.concatenate([job.model.tensor(name).ravel() for name in architecture.shapes()])
         network = Network(architecture, torch.from_numpy(weights), ops)
         if (vertices := job.row_vertices) is not None:
             blocks = ((vertices[rows], block) for rows, block in job.model.embedding_blocks())
             options = TableOptions(job.parts.metrics["vertices"], description.embedding_cache)
             table = fixed_table(network, parts(), options, blocks)
-        return [(each.vertices, each.probabilities) for each in infer(network, parts(), table)]
+        return [each.scores for each in infer(network, parts(), table, description.positive)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
 from graphmill.tasks.approximate import FLAGS, PART_TABLES
+from graphmill.tasks.partition import count_parts
 from graphmill.tasks.stage import GRAPH, Stage
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ MODEL_FILE = "model.safetensors"
 
 
 def count_ranks(request: Request) -> int:
-    return min(request.cluster.workers, request.settings.partition.parts)
+    return min(request.cluster.workers, count_parts(request))
 
 
 def recipe(settings: Settings) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="train",
     summary="Train a GCN or GraphSAGE node classifier on the parts.",
-    version=2,
+    version=3,
     reads=lambda _: {
         "load": (*GRAPH, "weighted", "columns", "window", "features", "labels", "labelled"),
         "approximate": (*PART_TABLES, "scaling"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, balanced_weights
+from graphmill.engines.gnn.records import Epoch
 from graphmill.storage.outputs import read_parquet
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
@@ -13,6 +14,7 @@ from graphmill.tasks.stage import Result
 from graphmill.tasks.train import count_ranks
 from graphmill.tasks.train.job import Job, Report, as_member, torch_pool
 from graphmill.tasks.train.labels import Labelling, read_labels
+from graphmill.tasks.train.memory import require_room_to_train
 from graphmill.tasks.train.model_file import write_model
 from graphmill.tasks.train.positives import with_positive
 from graphmill.tasks.train.results import write_results
@@ -20,6 +22,8 @@ from graphmill.tasks.train.traffic import cost_metrics, traffic_table
 
 # Multiplications in a step. With fewer, a further thread mostly spins while it waits.
 _WORK_PER_THREAD = 1 << 25
+# Guessing has a loss of log(classes), so no sound training ends near this.
+_WILD_LOSS = 100
 
 
 @advising("train")
@@ -29,7 +33,9 @@ def run(context: Context) -> Result:
     labelling.check()
     _warn_of_gaps(context, labelling)
     jobs = _jobs(context, labelling)
+    require_room_to_train(context, jobs)
     reports, restarts = _train(context, jobs)
+    _warn_of_divergence(context, reports[0].progress.history)
     context.seconds["kernel"] = sum(epoch.seconds for epoch in reports[0].progress.history)
     for name in (name for report in reports for name in report.damaged_checkpoints):
         context.listener.warn(f"the checkpoint {name} was damaged, and was not used")
@@ -74,6 +80,16 @@ def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
         )
 
 
+def _warn_of_divergence(context: Context, history: Sequence[Epoch]) -> None:
+    first, last = history[0].loss, history[-1].loss
+    if last > _WILD_LOSS:
+        remedy = "use --scaling standard" if first > _WILD_LOSS else "lower --learning-rate"
+        context.warn(
+            f"training did not settle: its loss went from {first:.3g} to {last:.3g}, so the model "
+            f"is unlikely to be of use; {remedy}"
+        )
+
+
 def _jobs(context: Context, labelling: Labelling) -> list[Job]:
     settings, parts, ranks = context.settings, context.inputs["approximate"], count_ranks(context)
     labels, classes = labelling.labels, len(labelling.classes)
@@ -115,7 +131,9 @@ def _train(context: Context, jobs: Sequence[Job]) -> tuple[list[Report], int]:
         restarts += 1
         context.listener.warn(f"{cause}; training goes on from the last checkpoint")
 
-    with context.progress("Training", settings.epochs) as advance:
+    with context.progress(
+        "Training", settings.epochs, may_end_early=settings.patience > 0
+    ) as advance:
         if len(jobs) == 1 and not cluster.pool(small=True, gpu=jobs[0].gpu).client:
             from graphmill.tasks.train.rank import run_rank
 

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.train import TrainSettings
+from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.labels import Labels
-from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.engines.gnn.parts import Floats
 from graphmill.engines.gnn.records import Flow, Progress, TierCounts
+from graphmill.engines.gnn.scores import PartScores
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output
 from graphmill.tasks.context import Context
@@ -36,6 +38,11 @@ class Job:
     draft: Draft
     checkpoints: Location
 
+    @property
+    def architecture(self) -> Architecture:
+        shape = self.settings.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
+        return Architecture(inputs=self.parts.metrics["width"], classes=self.classes, **shape)
+
 
 @dataclass(frozen=True)
 class TableReport:
@@ -50,7 +57,7 @@ class Report:
     progress: Progress
     flows: dict[str, Flow]
     weights: dict[str, Floats]
-    probabilities: list[tuple[Indices, Floats]]
+    scores: list[PartScores]
     data_bytes: int
     resumed_from: int
     damaged_checkpoints: list[str]

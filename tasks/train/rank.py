@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from graphmill.engines.gnn.embeddings import Table, TableOptions
 from graphmill.engines.gnn.inference import infer
-from graphmill.engines.gnn.network import Architecture
 from graphmill.engines.gnn.ops import Ops, ops_on
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.training import Plan, Trainer
@@ -65,10 +64,10 @@ def _train(job: Job, wire: Wire, ops: Ops, on_epoch: Callable[[float], None]) ->
 
     trainer = Trainer(_plan(job), parts(), job.labels, wire, ops, StoreShelf(job.checkpoints))
     trainer.fit(lambda epoch: on_epoch(epoch.epoch))
-    probabilities, table = [], trainer.table
+    scores, table = [], trainer.table
     # Training kept only the rows that labelled vertices depend on, so the parts are read again.
-    for scored in infer(trainer.network, parts(), table):
-        probabilities.append((scored.vertices, scored.probabilities))
+    for scored in infer(trainer.network, parts(), table, job.positive):
+        scores.append(scored.scores)
         hidden = _by_id(job, scored.vertices, scored.hidden)
         size = block_rows(job.settings.hidden)
         job.draft.write("embeddings", hidden, scored.part, row_group_size=size, **FLOAT_OPTIONS)
@@ -78,7 +77,7 @@ def _train(job: Job, wire: Wire, ops: Ops, on_epoch: Callable[[float], None]) ->
         trainer.progress,
         wire.flows,
         {name: weight.cpu().numpy() for name, weight in trainer.network.weight.items()},
-        probabilities,
+        scores,
         trainer.data_bytes,
         trainer.resumed_from,
         trainer.checkpoints.damaged if trainer.checkpoints else [],
@@ -93,7 +92,6 @@ def _table_report(table: Table) -> TableReport:
 
 def _plan(job: Job) -> Plan:
     settings, metrics = job.settings, job.parts.metrics
-    shape = settings.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
     table = TableOptions(
         metrics["vertices"],
         settings.embedding_cache,
@@ -101,7 +99,7 @@ def _plan(job: Job) -> Plan:
         settings.spill_dir,
     )
     return Plan(
-        Architecture(inputs=metrics["width"], classes=job.classes, **shape),
+        job.architecture,
         epochs=settings.epochs,
         dropout=settings.dropout,
         learning_rate=settings.learning_rate,

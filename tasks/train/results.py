@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, accuracy, class_scores
-from graphmill.engines.gnn.parts import Floats
 from graphmill.engines.gnn.records import Epoch, Progress
+from graphmill.engines.gnn.scores import Scores
 from graphmill.tasks import findings
 from graphmill.tasks.context import Context
+from graphmill.tasks.tables import vertex_name
 from graphmill.tasks.train.job import Report
 from graphmill.tasks.train.labels import Labelling
 from graphmill.tasks.train.predictions import Predictions, ranking_metrics, ranking_quality
@@ -30,16 +33,13 @@ def write_results(
     context: Context, reports: Sequence[Report], labelling: Labelling
 ) -> tuple[dict[str, Any], list[findings.Finding]]:
     labels, progress, names = labelling.labels, reports[0].progress, labelling.names
-    by_class = np.empty((len(names), len(labels.classes)), np.float32)
-    for report in reports:
-        for vertices, probabilities in report.probabilities:
-            by_class[:, vertices] = probabilities.T
-    predicted = by_class.argmax(axis=0)
+    scored = _gathered(context, reports, labelling)
+    predicted = scored.by_class.argmax(axis=0)
     given = {"label": labelling.given, "split": labelling.split}
     top = Predictions(
         context.inputs["load"],
         labelling.classes,
-        by_class,
+        scored,
         given,
         labelling.positive,
         labelling.sides,
@@ -80,13 +80,27 @@ def write_results(
     )
     if labelling.positive is None:
         return metrics, [shown, *_curves(progress.history)]
-    ranked, quality = _ranking(context, by_class[labelling.positive], labelling)
+    ranked, quality = _ranking(context, scored.log_odds, labelling)
     tables = [quality, *top, replace(shown, headline=False)]
     return metrics | ranked, [*tables, *_curves(progress.history)]
 
 
+def _gathered(context: Context, reports: Sequence[Report], labelling: Labelling) -> Scores:
+    scores = Scores(len(labelling.names), len(labelling.labels.classes))
+    for report in reports:
+        for part in report.scores:
+            scores.add(part)
+    # Training sees only what labelled vertices depend on, so its loss may have stayed finite.
+    if (vertex := scores.first_overflow()) is not None:
+        raise InputError(
+            f"train: the scores of vertex {vertex_name(context.inputs['load'], vertex)} "
+            "overflowed; lower --learning-rate, or scale the features with --scaling standard"
+        )
+    return scores
+
+
 def _ranking(
-    context: Context, scores: Floats, labelling: Labelling
+    context: Context, log_odds: NDArray[np.float64], labelling: Labelling
 ) -> tuple[dict[str, Any], findings.Table]:
     assert labelling.positive is not None
     labels, name, ks = (
@@ -96,7 +110,7 @@ def _ranking(
     )
     sought = labels.classes == labelling.positive
     members = {SPLITS[role]: labels.roles == role for role in (TEST, VAL)}
-    found = {split: ranking_metrics(scores[m], sought[m], ks) for split, m in members.items()}
+    found = {split: ranking_metrics(log_odds[m], sought[m], ks) for split, m in members.items()}
     metrics = {f"{split}_{key}": value for split in found for key, value in found[split].items()}
     tested = members["test"]
     note = f"The test split has {sought[tested].sum():,} positives among {tested.sum():,} vertices."

@@ -1,0 +1,47 @@
+"""A network that cannot fit is refused before it is made."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import graphmill
+from graphmill import InputError
+
+IDS = np.arange(4000)
+RING = pd.DataFrame({"src": IDS, "dst": np.roll(IDS, 1)})
+NODES = pd.DataFrame({"id": IDS, "label": IDS % 2, "x": IDS % 3})
+
+
+@pytest.fixture(scope="module")
+def here(tmp_path_factory):
+    return {"store": tmp_path_factory.mktemp("store"), "workers": 1, "quiet": True}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"hidden": 10**12}, "--hidden 1000000000000.* needs at least .* has .*lower --hidden"),
+        ({"hidden": 10**400}, "lower --hidden"),
+        ({"hidden": 10**7, "layers": 3}, "lower --hidden or --layers"),
+        ({"embedding_dim": 10**12}, "lower --embedding-dim or --embedding-cache"),
+        ({"hidden": 10**12, "workers": 2}, "in each of 2 workers"),
+        ({"hidden": 100_000, "memory_limit": "600MB"}, "--memory-limit allows 600 MB"),
+        ({"nodes": NODES.assign(label=IDS), "memory_limit": "420MB"}, "4,000 classes.*--label-col"),
+    ],
+)
+def test_training_that_cannot_fit_is_refused(here, options, message):
+    with pytest.raises(InputError, match=message):
+        graphmill.train(RING, **{"nodes": NODES, "epochs": 1} | here | options)
+
+
+def test_a_cache_lets_a_table_fit_in_training_and_scoring(here):
+    # The table takes 64 MB, and torch 350.
+    options = {"nodes": NODES, **here}
+    model = {"embedding_dim": 4000, "hidden": 2, "epochs": 1}
+    with pytest.raises(InputError, match="--embedding-cache"):
+        graphmill.train(RING, memory_limit="500MB", **model, **options)
+    trained = graphmill.train(RING, memory_limit="500MB", embedding_cache=0.9, **model, **options)
+    options["model_file"] = trained.metrics["model_file"]
+    with pytest.raises(InputError, match=r"predict: .*--embedding-dim 4000.* allows 390 MB"):
+        graphmill.predict(RING, memory_limit="390MB", **options)
+    assert graphmill.predict(RING, memory_limit="500MB", **options).metrics["vertices"] == 4000
