@@ -4,6 +4,8 @@ forecast of that training on a cluster's network."""
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphmill.engines.machine import limit_library_threads
+
 if TYPE_CHECKING:
     from graphmill.api import (
         allreduce,
@@ -52,6 +54,10 @@ _HOMES = {
     "Settings": "configs.settings",
     "StageResult": "tasks.outcome",
 }
+
+
+# Every command and worker imports this package before any array library.
+limit_library_threads()
 
 
 def __dir__() -> list[str]:

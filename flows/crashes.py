@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphmill.storage.runs import Run, Runs
@@ -62,6 +62,7 @@ def _tell_prefect(ended: list["Run"]) -> None:
     import httpx
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.client.schemas.objects import State
     from prefect.states import Cancelled, Crashed
 
     runs = {run.flow_run: run for run in ended}
@@ -70,7 +71,7 @@ def _tell_prefect(ended: list["Run"]) -> None:
         for found in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(running)):
             # A retry keeps the id, and must not be taken for the attempt that crashed.
             if found.run_count == (run := runs[str(found.id)]).attempt:
-                died = Crashed(message="The run's process died.")
+                died: State[Any] = Crashed(message="The run's process died.")
                 client.set_flow_run_state(found.id, died if run.state == "crashed" else Cancelled())
 
 

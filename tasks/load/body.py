@@ -66,7 +66,7 @@ def run(context: Context) -> Result:
     if features is not None:
         tables.write_features(draft, features, vertices)
     described = next((file for file in files if file.pieces), files[0])
-    metrics = {
+    metrics: dict[str, Any] = {
         "vertices": len(vertices),
         "edges": counts.edges,
         "self_loops": counts.loops,
