@@ -39,7 +39,7 @@ def judge(folder: Path, structural: str) -> dict[str, dict[str, float | None]]:
     cards = pc.equal(vertices["side"], "src").to_numpy()
     guilty = pc.is_in(vertices["id"], new).to_numpy()[cards]
     features = pq.read_table(structural)
-    rankings = {"the model": vertices["score"], **{rule: features[rule] for rule in RULES}}
+    rankings = {"the model": vertices["log_odds"], **{rule: features[rule] for rule in RULES}}
     scores = {name: column.to_numpy()[cards] for name, column in rankings.items()}
     return {
         name: {

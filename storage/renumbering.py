@@ -86,9 +86,10 @@ class HostRenumberer:
             kept = weights[starts]
             differing = weights != np.repeat(kept, np.diff(starts, append=len(keys)))
             return Simple(keys[starts], kept, int(np.count_nonzero(differing)))
-        return Simple(
-            keys[starts], (np.add if rule == "sum" else np.minimum).reduceat(weights, starts)
-        )
+        # A sum that overflows is refused when the edges are written.
+        with np.errstate(over="ignore", invalid="ignore"):
+            combined = (np.add if rule == "sum" else np.minimum).reduceat(weights, starts)
+        return Simple(keys[starts], combined)
 
 
 def number_coded(

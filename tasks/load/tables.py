@@ -32,7 +32,10 @@ def write_edges(
     columns = dict(zip(("src", "dst"), map(to_arrow, unpack(keys)), strict=True))
     if weights is not None:
         if not np.isfinite(weights).all():
-            raise InputError("--duplicates sum: a sum of weights is too large for a 64-bit float")
+            raise InputError(
+                "--duplicates sum: a repeated edge's weights add up to more than a 64-bit float "
+                "holds, about 1.8e308; scale them down, or use --duplicates count"
+            )
         columns["weight"] = to_arrow(weights)
     draft.write(
         "edges",

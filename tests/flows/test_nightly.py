@@ -40,7 +40,7 @@ def followed(tmp_path_factory, served):
         with shell(line, folder, served, stdout=subprocess.PIPE, text=True) as command:
             said = command.communicate()[0]
         assert command.returncode == 0, line
-    assert said.startswith('"rank","id","side","score"\n1,"c')
+    assert said.startswith('"rank","id","side","score","log_odds"\n1,"c')
     return folder
 
 

@@ -53,3 +53,10 @@ def test_the_unit_of_the_weights_changes_only_distances(traverse, unit):
 def test_a_huge_weight_that_no_shortest_path_takes_is_fine(traverse):
     values = traverse([1, 1, 1e300, 1], "betweenness").table("values")
     assert values["betweenness"].to_pylist() == [0, 2, 2, 0]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_sum_of_repeats_that_overflows_is_refused(tmp_path, run_stage):
+    (tmp_path / "g.txt").write_text("a b 1e308\na b 1e308\n")
+    with pytest.raises(InputError, match="add up to more than a 64-bit float"):
+        run_stage("load", tmp_path / "g.txt", load={"duplicates": "sum"})
