@@ -47,7 +47,7 @@ check-install: .venv-uv/installed
 # Needs no GPU, but about 8 GB. RAPIDS pins an older Dask and Numba, so it has its own environment.
 check-gpu-api: .venv-gpu/installed
 	.venv-gpu/bin/python -c 'import cudf, cugraph, dask_cuda, dask_cudf, rmm'
-	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/gpu/test_real_api.py
+	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/cluster/gpu/test_real_api.py
 
 test-gpu-env: .venv-gpu/installed
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-gpu/numba GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels \

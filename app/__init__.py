@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     )
     from graphmill.configs.errors import InputError, RunFailed
     from graphmill.configs.settings import Settings
-    from graphmill.tasks.outcome import RunResult, StageResult
+    from graphmill.tasks.runtime.results import RunResult, StageResult
 
 __all__ = [
     "InputError",
@@ -50,9 +50,9 @@ __all__ = [
 _HOMES = {
     "InputError": "configs.errors",
     "RunFailed": "configs.errors",
-    "RunResult": "tasks.outcome",
+    "RunResult": "tasks.runtime.results",
     "Settings": "configs.settings",
-    "StageResult": "tasks.outcome",
+    "StageResult": "tasks.runtime.results",
 }
 
 

@@ -17,9 +17,9 @@ from graphmill.requests import (
     stage_settings,
 )
 from graphmill.storage.store import Store
-from graphmill.tasks.outcome import RunResult, StageResult
-from graphmill.tasks.progress import Listener
-from graphmill.tasks.runner import run_stage
+from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.results import RunResult, StageResult
+from graphmill.tasks.runtime.runner import run_stage
 from graphmill.terminal import Terminal
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from graphmill.configs.errors import InputError, RunFailed, StageFailed
-from graphmill.tasks import interrupts, stages
+from graphmill.tasks.runtime import interrupts, registry
 
 # Each is a function of that name in `graphmill.commands`.
 _COMMANDS = {
@@ -25,7 +25,7 @@ _COMMANDS = {
     "gc": "Free the space that no kept run needs.",
     "doctor": "Show the machine's GPUs and versions, and check each GPU path.",
 }
-_STAGES = [name for name in stages.NAMES if name != "report"]
+_STAGES = [name for name in registry.NAMES if name != "report"]
 
 
 class _Commands(click.Group):
@@ -54,7 +54,7 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
         with formatter.section("One stage, and what it needs"):
-            formatter.write_dl([(name, stages.stage(name).summary) for name in _STAGES])
+            formatter.write_dl([(name, registry.stage(name).summary) for name in _STAGES])
 
 
 @click.group(

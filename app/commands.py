@@ -15,10 +15,10 @@ from graphmill.storage.cleanup import collect
 from graphmill.storage.files import Location
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from graphmill.tasks import stages
-from graphmill.tasks.findings import Table
-from graphmill.tasks.outcome import RunResult, findings_of
-from graphmill.tasks.runner import run_stage
+from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.findings import Table
+from graphmill.tasks.runtime.results import RunResult, findings_of
+from graphmill.tasks.runtime.runner import run_stage
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _store = click.option(
@@ -42,7 +42,7 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
         click.option(
             "--redo",
             multiple=True,
-            type=click.Choice(stages.NAMES),
+            type=click.Choice(registry.NAMES),
             metavar="STAGE",
             help="Recompute this stage.  [repeatable]",
         ),
@@ -60,7 +60,7 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
 
 
 def stage_command(name: str) -> click.Command:
-    stage = stages.stage(name)
+    stage = registry.stage(name)
 
     exports = stage.exported or stage.exported_alone
     common = [each for each in requests.COMMON if exports or each not in ("output", "csv")]
@@ -94,7 +94,7 @@ def demo(**options: Any) -> None:
     settings = requests.demo_settings(*_given(options))
     result = _launch("pipeline", settings, options)
     if "train" in result.stages and not options["as_json"]:
-        from graphmill.tasks.demo import against_no_approximation
+        from graphmill.examples.demo import against_no_approximation
 
         print()
         terminal.print_tables([against_no_approximation(settings, result.stages["train"])])
@@ -174,7 +174,7 @@ def payments(
     folder: str, count: int, days: int, until: datetime | None, seed: int, as_json: bool
 ) -> None:
     """Write made-up card payments into FOLDER, a Parquet file a day, with planted fraud rings."""
-    from graphmill.tasks.payments import write_payments
+    from graphmill.examples.payments import write_payments
 
     end = (until or datetime.now(UTC)).date()
     made = write_payments(Location.of(folder), count, days, end, seed)
@@ -220,7 +220,7 @@ def runs(names: Sequence[str], last: int, store: str, as_json: bool) -> None:
 @_json
 def gc(keep: int, days: float, dry_run: bool, store: str, as_json: bool) -> None:
     """Free the space that no kept or running run needs."""
-    garbage = collect(Store.open(store, create=False), stages.NAMES, keep, days, dry_run)
+    garbage = collect(Store.open(store, create=False), registry.NAMES, keep, days, dry_run)
     total = sum(garbage.folders.values())
     if as_json:
         terminal.print_json({"dry_run": dry_run, "bytes": total, **asdict(garbage)})
@@ -249,7 +249,7 @@ def _given(options: Values) -> tuple[Values, dict[str, str]]:
 
 
 def _forced(options: Values) -> Sequence[str]:
-    return stages.NAMES if options["force"] else list(options["redo"])
+    return registry.NAMES if options["force"] else list(options["redo"])
 
 
 def _launch(flow: str, settings: Settings, options: Values) -> RunResult:

@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from graphmill import terminal
 from graphmill.storage.store import Store
-from graphmill.tasks.findings import Table, printable
-from graphmill.tasks.gpu import paths
-from graphmill.tasks.gpu.examination import Machine, Verdict, examine, examine_workers
+from graphmill.tasks.cluster.gpu import paths
+from graphmill.tasks.cluster.gpu.examination import Machine, Verdict, examine, examine_workers
+from graphmill.tasks.runtime.findings import Table, printable
 
 _HERE = "this machine"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphmill.configs.parsing import dotted
 from graphmill.storage.runs import Run, Runs
-from graphmill.tasks.findings import Cell, Table
+from graphmill.tasks.runtime.findings import Cell, Table
 
 
 def overview(runs: Runs, run: Run) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.parsing import Values, fields, is_config, merged, nested, read_settings
 from graphmill.configs.settings import Settings
 from graphmill.storage.store import Store
-from graphmill.tasks import stages
+from graphmill.tasks.runtime import registry
 
 # What every command and function takes.
 COMMON = ("cluster", "store", "output", "csv", "seed")
@@ -41,7 +41,7 @@ def keyword_values(options: Mapping[str, Any], reach: Sequence[str]) -> Values:
 
 
 def stage_settings(name: str, graph: object, options: Mapping[str, Any]) -> Settings:
-    values = keyword_values(options, [name, *stages.stage(name).flags])
+    values = keyword_values(options, [name, *registry.stage(name).flags])
     return _with_graph(None, graph, values, {})
 
 
@@ -56,7 +56,7 @@ def flow_settings(source: object, values: Values, flags: Mapping[str, str] = {})
 
 def demo_settings(values: Values, flags: Mapping[str, str] = {}) -> Settings:
     """Write the demo's graph into the store, and give the settings that run it."""
-    from graphmill.tasks.demo import write_demo
+    from graphmill.examples.demo import write_demo
 
     settings = read_settings(
         None, {"report": {"title": "Hobbies and neighbours"}}, values, flags=flags

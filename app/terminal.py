@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from graphmill.tasks.findings import Finding, Table, numeric_columns, printable, text_rows
-from graphmill.tasks.progress import Meter, TickingListener
+from graphmill.tasks.runtime.findings import Finding, Table, numeric_columns, printable, text_rows
+from graphmill.tasks.runtime.progress import Meter, TickingListener
 
 # When a log file, which has no bar, first hears of progress, and how often after that.
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 5, 10

@@ -53,7 +53,7 @@ from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
 from graphmill.engines.traversal.cuda.bfs import CudaSearch
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.engines.traversal.pagerank import Walk, converge
-from graphmill.tasks.gpu import checks, cugraph_calls, paths
+from graphmill.tasks.cluster.gpu import checks, cugraph_calls, paths
 
 CORES = available_cores()
 LABEL = " (EMULATED: no GPU's times)" if emulated() else ""

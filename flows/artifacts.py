@@ -13,10 +13,10 @@ from prefect.artifacts import (
 )
 
 from graphmill.storage.faults import cause
-from graphmill.tasks.findings import Finding, Table, numeric_columns, text_rows
-from graphmill.tasks.outcome import StageResult, findings_of
-from graphmill.tasks.progress import Advance, Listener, Meter, TickingListener
-from graphmill.tasks.report import FIGURES_FILE
+from graphmill.tasks.runtime.findings import Finding, Table, numeric_columns, text_rows
+from graphmill.tasks.runtime.progress import Advance, Listener, Meter, TickingListener
+from graphmill.tasks.runtime.results import StageResult, findings_of
+from graphmill.tasks.stages.report import FIGURES_FILE
 
 _PROGRESS_SECONDS = 4
 

@@ -11,8 +11,8 @@ from graphmill.configs.settings import Settings
 from graphmill.flows import artifacts
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings
-from graphmill.tasks.compare import Comparison, tabulate, variants
-from graphmill.tasks.outcome import Skipped
+from graphmill.tasks.runtime.compare import Comparison, tabulate, variants
+from graphmill.tasks.runtime.results import Skipped
 
 
 @flow(name="graphmill-compare", validate_parameters=False, persist_result=False)

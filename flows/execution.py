@@ -25,13 +25,13 @@ from graphmill.storage.files import Location
 from graphmill.storage.leases import Lease
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store, now
-from graphmill.tasks import interrupts, stages
-from graphmill.tasks.cluster import Cluster
-from graphmill.tasks.compare import Comparison
-from graphmill.tasks.export import COMPARISON, Files, export, stage_files, table_files
-from graphmill.tasks.outcome import Outcome, RunResult, Skipped, StageResult
-from graphmill.tasks.progress import Listener
-from graphmill.tasks.runner import Runner
+from graphmill.tasks.cluster.cluster import Cluster
+from graphmill.tasks.runtime import interrupts, registry
+from graphmill.tasks.runtime.compare import Comparison
+from graphmill.tasks.runtime.export import COMPARISON, Files, export, stage_files, table_files
+from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.results import Outcome, RunResult, Skipped, StageResult
+from graphmill.tasks.runtime.runner import Runner
 
 # The wait before each further try of a stage.
 _RETRY_SECONDS = [2.0, 8.0, 30.0]
@@ -79,8 +79,8 @@ class Branch:
 
 class Execution:
     def __init__(self, flow: str, settings: Settings, force: Collection[str]) -> None:
-        if unknown := set(force) - set(stages.NAMES):
-            raise InputError(f"no stage is called {unknown.pop()}; try {', '.join(stages.NAMES)}")
+        if unknown := set(force) - set(registry.NAMES):
+            raise InputError(f"no stage is called {unknown.pop()}; try {', '.join(registry.NAMES)}")
         self._caller = CALLER.get() or Caller()
         self._store = Store.open(settings.store)
         self._runs = Runs(self._store)
@@ -161,7 +161,7 @@ class Execution:
         if settings.output and not self._errors:
             files: Files = {}
             for name, each in results.items():
-                files |= stage_files(each, stages.stage(name).exported, settings.csv)
+                files |= stage_files(each, registry.stage(name).exported, settings.csv)
             if comparison:
                 files |= table_files(COMPARISON, comparison.table(), settings.csv)
             try:
@@ -204,7 +204,7 @@ class Execution:
 
     def _submit(self, branch: Branch, name: str) -> None:
         title = f"{name}: {branch.label}" if branch.label else name
-        reads = stages.stage(name).reads(branch.runner.settings)
+        reads = registry.stage(name).reads(branch.runner.settings)
         enabled = getattr(branch.runner.settings, name).enabled
 
         def stage() -> State[Any]:
@@ -213,7 +213,7 @@ class Execution:
         task = Task(
             stage,
             name=name,
-            description=stages.stage(name).summary,
+            description=registry.stage(name).summary,
             task_run_name=title.replace("{", "{{").replace("}", "}}"),
             # The store decides what is reused.
             cache_policy=NO_CACHE,
@@ -235,7 +235,7 @@ class Execution:
         self._current, self.run.stages[title] = title, {"state": "running"}
         try:
             if name not in self.run.files and getattr(runner.settings, name).enabled:
-                listed = stages.stage(name).sources(runner.settings)
+                listed = registry.stage(name).sources(runner.settings)
                 self.run.files[name] = {role: list(urls) for role, urls in listed.items()}
             outcome = runner.run(name, listener, self.run.files.get(name))
             self._note_outcome(title, outcome)

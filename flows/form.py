@@ -10,7 +10,7 @@ from pydantic import Field, WithJsonSchema
 from graphmill.configs.base import Section
 from graphmill.configs.parsing import Values, merged, section_of
 from graphmill.configs.settings import Settings
-from graphmill.tasks import stages
+from graphmill.tasks.runtime import registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,7 +42,7 @@ Changes = Annotated[
 ]
 Recompute = Annotated[
     Sequence[str],
-    WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(stages.NAMES)}}),
+    WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(registry.NAMES)}}),
     Field(description="Stages to run even if the store has their output."),
 ]
 

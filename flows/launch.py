@@ -15,8 +15,8 @@ from graphmill.configs.settings import Settings
 from graphmill.flows.server import embedded_server
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store
-from graphmill.tasks.outcome import RunResult
-from graphmill.tasks.progress import Listener
+from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.results import RunResult
 
 
 def launch(

@@ -18,7 +18,7 @@ from graphmill.flows.launch import prefect_server
 from graphmill.flows.session import FLOWS
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from graphmill.tasks.progress import Listener
+from graphmill.tasks.runtime.progress import Listener
 
 _POLL_SECONDS = 3
 _SWEEP_SECONDS = 60

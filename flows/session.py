@@ -19,7 +19,7 @@ from graphmill.flows import form
 from graphmill.flows.compare import compare
 from graphmill.flows.execution import CALLER, Caller
 from graphmill.flows.pipeline import pipeline
-from graphmill.tasks.outcome import RunResult
+from graphmill.tasks.runtime.results import RunResult
 
 FLOWS: dict[str, Flow[..., Any]] = {"pipeline": pipeline, "compare": compare}
 

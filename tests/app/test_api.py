@@ -36,7 +36,7 @@ def test_a_script_needs_no_main_guard_to_start_workers(tmp_path):
 import os
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.storage.files import Location
-from graphmill.tasks.cluster import Cluster
+from graphmill.tasks.cluster.cluster import Cluster
 
 print("started")
 with Cluster(ClusterSettings(workers=2, device="cpu"), Location.of(".")) as cluster:

@@ -76,7 +76,7 @@ def test_ctrl_c_in_python_stops_the_kernel_and_spoils_nothing(tmp_path, pattern)
 def test_a_native_call_that_never_returns_cannot_hold_the_process():
     script = """if True:
         import ctypes
-        from graphmill.tasks import interrupts
+        from graphmill.tasks.runtime import interrupts
 
         interrupts.exit_soon_after_a_signal()
         libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(128)

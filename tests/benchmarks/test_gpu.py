@@ -10,7 +10,7 @@ import pytest
 from graphmill.engines.cuda import Emulator
 from graphmill.engines.generators import kronecker
 from tests.support.platforms import needs_emulator
-from tests.tasks.gpu import standin
+from tests.tasks.cluster.gpu import standin
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 BARE = """

@@ -17,10 +17,10 @@ import graphmill
 from graphmill.configs.parsing import read_settings
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from graphmill.tasks.findings import Table, text_rows
-from graphmill.tasks.outcome import StageResult, findings_of
-from graphmill.tasks.report import figures
-from graphmill.tasks.stages import NAMES
+from graphmill.tasks.runtime.findings import Table, text_rows
+from graphmill.tasks.runtime.registry import NAMES
+from graphmill.tasks.runtime.results import StageResult, findings_of
+from graphmill.tasks.stages.report import figures
 
 HERE = Path(__file__).parent
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import graphmill
-from graphmill.tasks.stages import in_pipeline
+from graphmill.tasks.runtime.registry import in_pipeline
 from tests.support.jobs import assert_same_results, computed, write_job
 from tests.support.launcher import COMMAND, Launcher, wait_for
 from tests.support.processes import can_mount

@@ -15,7 +15,7 @@ from graphmill.flows.launch import launch
 from graphmill.flows.session import using
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from graphmill.tasks.progress import Listener
+from graphmill.tasks.runtime.progress import Listener
 from tests.support.jobs import assert_same_results, computed, write_job
 from tests.support.launcher import wait_for
 from tests.support.proxy import refusing

@@ -8,7 +8,7 @@ import scipy.sparse
 from graphmill.configs.errors import InputError
 from graphmill.storage.objects import stage_objects
 from graphmill.storage.store import Store
-from tests.tasks.load.support import Loaded
+from tests.tasks.stages.load.support import Loaded
 
 
 @pytest.fixture

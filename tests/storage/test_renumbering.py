@@ -8,7 +8,7 @@ import pytest
 
 from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.renumbering import HostRenumberer, imbalance, pack
-from graphmill.tasks.gpu import paths
+from graphmill.tasks.cluster.gpu import paths
 
 IDS = {
     "dense": range(3, 60),

@@ -21,7 +21,7 @@ from graphmill.engines.gnn.labels import (
 from graphmill.engines.gnn.ops import CpuOps
 from graphmill.engines.graph import Graph
 from graphmill.storage.files import Location
-from graphmill.tasks.train.rank import StoreShelf
+from graphmill.tasks.stages.train.rank import StoreShelf
 from tests.engines.gnn.support import plan_for, planted, split
 
 DATA = planted()

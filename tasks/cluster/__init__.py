@@ -1,0 +1,1 @@
+"""Where work runs: the Dask cluster, pools of workers, gangs of ranks, and GPUs."""

@@ -1,0 +1,244 @@
+"""The Dask cluster of a run. It starts when a stage first needs it, and stops with the run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
+
+from graphmill.configs.cluster import ClusterSettings
+from graphmill.configs.errors import InputError
+from graphmill.engines.machine import available_cores
+from graphmill.storage.files import Location, stamp
+from graphmill.tasks.cluster import devices
+from graphmill.tasks.cluster.gpu import memory, paths
+from graphmill.tasks.cluster.memory import (
+    Libraries,
+    is_host_out_of_memory,
+    ran_out,
+    require_here,
+    require_of_workers,
+)
+from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.runtime.progress import Listener
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Every worker holds its own copy of the graph, so further cores go to threads.
+_MOST_DEFAULT_WORKERS = 4
+_CONNECT_SECONDS = 15
+_WORKER_WAIT_SECONDS = 120
+
+
+class Cluster:
+    def __init__(self, settings: ClusterSettings, store: Location) -> None:
+        self.settings = settings
+        self._store = store
+        self._client: Client | None = None
+        self._opened = ExitStack()
+        self._on_gpu: dict[str, bool] = {}
+
+    def __enter__(self) -> Cluster:
+        if self.settings.gpu_demand:
+            # Refuse a missing GPU now, even if every stage turns out to be reused.
+            _ = self.device
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close(error)
+        if isinstance(error, Exception) and is_host_out_of_memory(error):
+            raise ran_out(error) from error
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Stop local workers, or leave a scheduler. The next use starts afresh.
+
+        If `error` is an interrupt, local workers are killed whatever they are doing.
+        """
+        self._client = None
+        if error is None or isinstance(error, Exception):
+            self._opened.close()
+        else:
+            self._opened.__exit__(type(error), error, error.__traceback__)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the workers are this process's own children."""
+        return self.settings.scheduler is None
+
+    @cached_property
+    def device(self) -> Literal["cpu", "gpu"]:
+        """Where kernels and training run."""
+        if self.settings.device == "cpu":
+            return "cpu"
+        if devices.emulated():
+            return "gpu"
+        if self.is_local:
+            obstacle = devices.why_no_gpu()
+        else:
+            obstacle = next(filter(None, self.client().run(devices.why_no_gpu).values()), None)
+        if obstacle and self.settings.gpu_demand:
+            raise InputError(f"{self.settings.gpu_demand}: {obstacle}")
+        return "cpu" if obstacle else "gpu"
+
+    def on_gpu(self, path: str, listener: Listener) -> bool:
+        """Whether to take one of `gpu.paths.PATHS`. If not, despite GPUs, it says why, once."""
+        if path not in self._on_gpu:
+            self._on_gpu[path] = self.device == "gpu" and self._is_sound(path, listener)
+        return self._on_gpu[path]
+
+    def _is_sound(self, path: str, listener: Listener) -> bool:
+        # A local pool here is the driver: neither question makes a CUDA call in it.
+        machines = self.pool(small=True)
+        if obstacle := next(filter(None, machines.on_each(paths.obstacle, path)), None):
+            listener.note(f"{path} stays off the GPU: {obstacle}")
+            return False
+        if self.settings.device == "gpu":
+            return True
+        from graphmill.tasks.cluster.gpu import verdicts
+
+        if failure := next(filter(None, machines.on_each(verdicts.failure, path)), None):
+            listener.warn(
+                f"{path} stays off the GPU, where it failed its check against the CPU "
+                f"({failure}); `graphmill doctor` checks it again"
+            )
+        return failure is None
+
+    @cached_property
+    def workers(self) -> int:
+        """How many workers there are, or will be. Asking starts no local ones."""
+        asked = self.settings.workers
+        if not self.is_local:
+            return asked or len(self.client().nthreads())
+        if self._has_gpu_workers:
+            gpus = len(devices.visible_gpus())
+            if asked and asked > gpus:
+                raise InputError(
+                    f"--workers {asked}: there is one worker a GPU, and {gpus} are visible; "
+                    "ask for fewer, or for --device cpu"
+                )
+            return asked or gpus
+        fitting = available_cores() // (self.settings.threads or 1)
+        return asked or max(1, min(fitting, _MOST_DEFAULT_WORKERS))
+
+    @cached_property
+    def threads(self) -> int:
+        """Kernel threads in each worker."""
+        if self.settings.threads:
+            return self.settings.threads
+        if self.is_local:
+            return max(1, available_cores() // self.workers)
+        # A scheduler's workers share their host's cores.
+        cores = self.client().run(available_cores)
+        hosts = Counter(urlsplit(address).hostname for address in cores)
+        return max(1, min(count // hosts[urlsplit(at).hostname] for at, count in cores.items()))
+
+    def pool(self, *, small: bool = False, gpu: bool = False, torch: bool = False) -> Pool:
+        """Where to run pieces of work. `small` work is not worth starting workers for.
+
+        A scheduler's workers are running already, and may have the only GPUs, so they get it all.
+        Work for a `gpu`, by `torch` or not, runs in this process only if it will never start
+        workers, whose memory it would hold.
+        """
+        real_gpu = gpu and self._has_gpu_workers
+        if self.is_local and ((small and not real_gpu) or self.workers == 1):
+            if real_gpu:
+                memory.share_pool(with_torch=torch)
+            return Pool(1, self.settings.threads or available_cores())
+        return Pool(self.workers, self.threads, self.client())
+
+    def require_memory(
+        self,
+        what: str,
+        need: int,
+        advice: str,
+        *,
+        processes: int = 1,
+        libraries: Libraries = "numba",
+        driver: bool = False,
+    ) -> None:
+        """Refuse `what` unless each of `processes` workers can hold `need` bytes.
+
+        Leave imports out of `need`, and name the largest of the `libraries`: "torch" for training
+        and scoring. `advice` names the settings that need less. With `driver`, the work stays on
+        this machine even if there is a scheduler.
+        """
+        if self.is_local or driver:
+            require_here(what, need, advice, processes, libraries, self.settings.memory_bytes)
+        else:
+            require_of_workers(what, need, advice, processes, libraries, self.client())
+
+    def client(self) -> Client:
+        if self._client is None:
+            try:
+                self._client = self._start() if self.is_local else self._connect()
+            except BaseException:
+                self.close()
+                raise
+        return self._client
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold this around work that needs every worker at once, or two runs could deadlock."""
+        from distributed import Lock
+
+        with self.client().as_current(), Lock("graphmill-all-workers"):
+            yield
+
+    def reaches(self, file: Location) -> bool:
+        """Whether every worker sees this very file."""
+        if self.is_local:
+            return True
+        return set(self.client().run(_identity, file).values()) == {_identity(file)} - {None}
+
+    @property
+    def _has_gpu_workers(self) -> bool:
+        return self.device == "gpu" and not devices.emulated()
+
+    def _start(self) -> Client:
+        from graphmill.tasks.cluster.local_workers import local_workers
+
+        self.require_memory("starting Dask", 0, "", processes=self.workers, libraries="arrow")
+        workers = local_workers(self.workers, self.settings.memory_bytes, self._has_gpu_workers)
+        return self._opened.enter_context(workers)
+
+    def _connect(self) -> Client:
+        place, client = f"--scheduler {self.settings.scheduler}", connect(self.settings.scheduler)
+        self._opened.callback(client.close)
+        wanted = self.settings.workers or 1
+        try:
+            client.wait_for_workers(wanted, timeout=_WORKER_WAIT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"{place}: fewer than {wanted} workers have joined it") from None
+        try:
+            seen = client.run(_identity, self._store / "store.json")
+        except ImportError as error:
+            raise InputError(f"{place}: its workers need graphmill installed ({error})") from None
+        if blind := [address for address, identity in seen.items() if identity is None]:
+            raise InputError(
+                f"{place}: worker {blind[0]} cannot see the store {self._store}; "
+                "put it on a shared folder or on object storage"
+            )
+        return client
+
+
+def connect(address: str | None) -> Client:
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler {address}: no Dask scheduler answers there ({error})"
+        ) from None
+
+
+def _identity(file: Location) -> str | None:
+    try:
+        info = file.info()
+    except (OSError, InputError):
+        return None
+    return stamp({**info, "ino": None}) or str(info["size"])

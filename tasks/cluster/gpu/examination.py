@@ -1,0 +1,95 @@
+"""What `graphmill doctor` finds out about this machine and a scheduler's workers."""
+
+import platform
+import secrets
+from dataclasses import dataclass, field
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.machine import available_cores
+from graphmill.storage.files import Location
+from graphmill.tasks.cluster import devices
+from graphmill.tasks.cluster.cluster import connect
+from graphmill.tasks.cluster.gpu import paths, verdicts
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Of one GPU path: it could not be tried, it failed its check, or neither."""
+
+    obstacle: str | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str
+    python: str
+    cores: int
+    installed_gpus: tuple[str, ...]
+    visible_gpus: list[str]
+    emulated: bool
+    versions: dict[str, str | None]
+    paths: dict[str, Verdict]
+    # What would stop or spoil a run.
+    problems: list[str] = field(default_factory=list)
+
+
+def examine() -> Machine:
+    """Check every path that this process could take."""
+    obstacles = {path: paths.obstacle(path) for path in paths.PATHS}
+    failures = verdicts.check([path for path, obstacle in obstacles.items() if not obstacle])
+    return Machine(
+        platform.node(),
+        platform.python_version(),
+        available_cores(),
+        devices.installed_gpus(),
+        devices.visible_gpus(),
+        devices.emulated(),
+        devices.versions(),
+        {path: Verdict(obstacles[path], failures.get(path)) for path in paths.PATHS},
+        [f"{path} failed its check: {failure}" for path, failure in failures.items() if failure],
+    )
+
+
+def examine_workers(scheduler: str, store: Location) -> dict[str, Machine]:
+    """Each worker by its address, with how it differs from this process among its problems."""
+    probe = store / f"doctor-{secrets.token_hex(8)}"
+    with connect(scheduler) as client:
+        if not (addresses := sorted(client.nthreads())):
+            raise InputError(f"--scheduler {scheduler}: no worker has joined it")
+        try:
+            client.run(available_cores)
+        except ImportError as error:
+            raise InputError(
+                f"--scheduler {scheduler}: its workers need graphmill installed ({error})"
+            ) from None
+        (probe / "driver").replace(b"")
+        try:
+            futures = {
+                address: client.submit(
+                    _examine_worker, probe, devices.versions(), workers=[address], pure=False
+                )
+                for address in addresses
+            }
+            return dict(client.gather(futures))
+        finally:
+            probe.remove()
+
+
+def _examine_worker(probe: Location, drivers: dict[str, str | None]) -> Machine:
+    machine = examine()
+    try:
+        (probe / "driver").read()
+        (probe / secrets.token_hex(8)).replace(b"")
+    except (OSError, InputError) as error:
+        machine.problems.append(f"it cannot read and write the store {probe.parent} ({error})")
+    for package, version in machine.versions.items():
+        # A driver with no GPU rightly lacks the GPU's packages.
+        if version and drivers[package] and _release(version) != _release(drivers[package]):
+            machine.problems.append(f"it has {package} {version}, and we have {drivers[package]}")
+    return machine
+
+
+def _release(version: str | None) -> str:
+    """Without the build, as in PyTorch's 2.13.0+cpu."""
+    return (version or "").split("+")[0]

@@ -1,0 +1,29 @@
+"""The least memory that each stage which holds the whole graph needs, from load's metrics."""
+
+from collections.abc import Mapping
+
+from graphmill.storage.outputs import Output
+from graphmill.tasks.runtime.context import Context
+
+# Bytes an edge and a vertex, counting only arrays that are held at the same moment.
+_FOOTPRINTS: Mapping[str, tuple[int, int]] = {
+    # The rows as read (8), and the ranked graph's targets, counts and higher neighbours (20).
+    "mine": (28, 48),
+    # The table's two columns, and the rows that are built from them.
+    "traverse": (16, 16),
+    "approximate": (16, 16),
+}
+
+
+def fewest_undirected_edges(loaded: Output) -> int:
+    """Two arcs of a directed graph may be one edge."""
+    edges: int = loaded.metrics["edges"]
+    return edges // 2 if loaded.metrics["directed"] else edges
+
+
+def require_graph(context: Context, stage: str) -> None:
+    """Refuse a graph that one process cannot hold. Whether more would start is not known yet."""
+    loaded, (per_edge, per_vertex) = context.inputs["load"], _FOOTPRINTS[stage]
+    need = per_edge * fewest_undirected_edges(loaded) + per_vertex * loaded.metrics["vertices"]
+    what = f"{stage}: a graph of {loaded.metrics['edges']:,} edges"
+    context.cluster.require_memory(what, need, "load fewer edges")

@@ -1,0 +1,59 @@
+"""Running cuGraph on one GPU if the graph fits there, and otherwise on all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from graphmill.tasks.cluster import devices
+from graphmill.tasks.cluster.gpu.memory import is_out_of_memory
+from graphmill.tasks.runtime.context import Context
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+R = TypeVar("R")
+
+
+def on_enough_gpus(
+    context: Context, name: str, on_one: Callable[[], R], on_all: Callable[[Client], R]
+) -> R | None:
+    """None, after a warning, if it fits neither. Only trying shows what cuGraph will need."""
+    cluster = context.cluster
+    if (found := _if_it_fits(on_one)) is not None:
+        return found
+    why = "the graph does not fit the GPU's memory"
+    if cluster.workers > 1 and not devices.emulated() and devices.why_no_gpu():
+        why += ", and to spread it over several, the machine that runs graphmill needs one too"
+    elif cluster.workers > 1:
+        context.note(f"{name}: {why}, so it is spread over {cluster.workers} of them")
+        with cluster.exclusive(), _joined(cluster.client()) as client:
+            if (found := _if_it_fits(lambda: on_all(client))) is not None:
+                return found
+    context.warn(f"{name} ran on the CPU: {why}")
+    return None
+
+
+def _if_it_fits(work: Callable[[], R]) -> R | None:
+    try:
+        return work()
+    except Exception as error:
+        if is_out_of_memory(error):
+            return None
+        raise
+
+
+@contextmanager
+def _joined(ours: Client) -> Iterator[Client]:
+    """The workers in one communicator. cuGraph takes Dask's default client, which ours is not."""
+    from cugraph.dask.comms import comms
+    from distributed import Client
+
+    assert ours.scheduler is not None
+    with Client(ours.scheduler.address, set_as_default=True) as client, client.as_current():
+        comms.initialize(p2p=True)
+        try:
+            yield client
+        finally:
+            comms.destroy()

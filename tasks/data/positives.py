@@ -1,0 +1,88 @@
+"""Labels for a ranking: which class is sought, and what a vertex without a label counts as."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_roles
+from graphmill.storage.outputs import Output
+from graphmill.tasks.data.graph import on_sides, read_degrees
+from graphmill.tasks.data.labels import Labelling
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.partition import changes_roles
+
+
+def with_positive(labelling: Labelling, context: Context, *, quiet: bool = False) -> Labelling:
+    settings = context.settings.train
+    if settings.positive is None:
+        return labelling
+    found = find_class(labelling.classes, settings.positive)
+    if found is None:
+        known = ", ".join(map(repr, labelling.names[:10])) + (", …" * (len(labelling.names) > 10))
+        raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
+    labelling = replace(labelling, positive=found)
+    loaded = context.inputs["load"]
+    if not changes_roles(settings, loaded.metrics):
+        return labelling
+    eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
+    if not quiet and (idle := int((listed & ~eligible).sum())):
+        context.warn(
+            f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
+            "part in training or its scores"
+        )
+    if not (eligible & (labelling.labels.classes == found)).any():
+        raise InputError(f"train: no vertex with the label {settings.positive!r} is on an edge")
+    if settings.unlabelled == "negative":
+        labelling = _against_the_rest(labelling, eligible, context.settings.seed)
+    roles = np.where(eligible, labelling.labels.roles, UNUSED).astype(np.int8)
+    split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
+    return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
+
+
+def find_class(classes: pa.Array, name: str) -> int | None:
+    """A flag is text, so `1` also names the label 1.0, and `true` the label True."""
+    names = [str(label) for label in classes.to_pylist()]
+    if name in names:
+        return names.index(name)
+    try:
+        wanted = pa.array([name]).cast(classes.type)
+    except pa.ArrowException:
+        return None
+    found: int | None = pc.index_in(wanted, classes)[0].as_py()
+    return found
+
+
+def candidates(loaded: Output, sides: list[str] | None) -> NDArray[np.bool_]:
+    """The vertices that a list of positives could have named: on its sides, and on some edge.
+
+    One without an edge is in the graph only because it is listed, which gives its label away.
+    """
+    return (read_degrees(loaded) > 0) & on_sides(loaded, sides)
+
+
+def _against_the_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
+    assert labelling.positive is not None
+    given = labelling.labels.classes
+    classes, positive = _two_classes(labelling.classes, labelling.positive)
+    codes = np.where(given == labelling.positive, positive, 1 - positive).astype(np.int32)
+    codes[~eligible] = -1
+    roles = stratified_roles(codes, seed)
+    if labelling.split_is_given:
+        named = pc.index_in(labelling.split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
+        roles = np.where((given >= 0) | (named != UNUSED), named, roles).astype(np.int8)
+    return replace(labelling, classes=classes, labels=Labels(codes, roles), positive=positive)
+
+
+def _two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
+    """The positive class and one for all else, in order, and where the positive one stands."""
+    if len(classes) == 2:
+        return classes, positive
+    label = classes[positive].as_py()
+    if len(classes) == 1 and isinstance(label, int | float) and label in (0, 1):
+        return pa.array([0, 1]).cast(classes.type), int(label)
+    names = sorted([str(label), f"not {label}"])
+    return pa.array(names), names.index(str(label))

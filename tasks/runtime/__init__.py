@@ -1,0 +1,1 @@
+"""What declares, plans and runs stages, and what they give back."""

@@ -1,0 +1,1 @@
+"""The built-in stages, one package each. None imports another."""

@@ -1,0 +1,166 @@
+"""What is to be loaded: the files as they were understood, and what they agree on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.configs.errors import InputError
+from graphmill.configs.load import Duplicates, LoadSettings
+from graphmill.configs.times import EPOCH, show_moment
+from graphmill.storage.frame_renumbering import FrameRenumberer
+from graphmill.storage.readers.frames import on_frames
+from graphmill.storage.readers.model import EdgeFile, Piece
+from graphmill.storage.readers.nodes import NodeTable
+from graphmill.storage.readers.partitions import partition_of
+from graphmill.storage.readers.times import Span
+from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer
+from graphmill.tasks.stages.load.batches import Seen
+from graphmill.tasks.stages.load.freshness import is_future
+
+
+@dataclass(frozen=True)
+class LoadJob:
+    """`directed` is None where it holds unless every edge turns out to have its reverse.
+
+    `frames` names the data-frame library that reads Parquet and renumbers, if not Arrow.
+    """
+
+    files: Sequence[EdgeFile]
+    nodes: NodeTable | None
+    settings: LoadSettings
+    bipartite: bool
+    directed: bool | None
+    warn: Callable[[str], None]
+    frames: str | None = None
+
+    @property
+    def renumberer(self) -> Renumberer:
+        return FrameRenumberer(self.frames) if self.frames else HostRenumberer()
+
+    def pieces(self, file: EdgeFile) -> list[Piece]:
+        return [on_frames(piece, self.frames) if self.frames else piece for piece in file.pieces]
+
+    @property
+    def name(self) -> str:
+        return self.files[0].name if len(self.files) == 1 else str(self.settings.graph)
+
+    @property
+    def sides(self) -> int:
+        """How many id spaces there are."""
+        return 2 if self.bipartite else 1
+
+    @property
+    def rule(self) -> Duplicates:
+        return self.settings.duplicates or "first"
+
+    @property
+    def has_weights(self) -> bool:
+        return any(file.weighted for file in self.files)
+
+    def check_entries(self, seen: Sequence[Seen]) -> None:
+        """Hold each file to its header, before anything of the declared size is made."""
+        for file, each in zip(self.files, seen, strict=True):
+            if file.promise and (warning := file.promise.check(each.entries)):
+                self.warn(warning)
+        if self.settings.time is not None:
+            self._check_times(seen)
+        declares = any(
+            side if isinstance(side, int) else len(side) for f in self.files for side in f.declared
+        )
+        if not any(each.entries for each in seen) and not declares:
+            raise InputError(f"{self.name}: is empty, or holds no edges")
+
+    def _check_times(self, seen: Sequence[Seen]) -> None:
+        window = self.settings.window
+        if not any(each.edges for each in seen):
+            raise InputError(f"{self.name}: holds no edge {window}".strip())
+        oldest, newest = sum(seen, Seen()).span.moments
+        if window.since and EPOCH < window.since < EPOCH + timedelta(7) and oldest.year > 1970:
+            raise InputError(
+                f"--since is {show_moment(window.since)}: a bare number is a Unix time; write an "
+                "age with its unit, as in 30d, or a date as in 2026-03-01"
+            )
+        if is_future(newest):
+            self.warn(f"{self.name}: an edge is dated {show_moment(newest)}, in the future")
+        for file, each in zip(self.files, seen, strict=True):
+            if window and each.span and (partition := partition_of(file.name, self.settings)):
+                oldest, newest = each.span.moments
+                if oldest < partition.first or newest > partition.last:
+                    stray = show_moment(oldest if oldest < partition.first else newest)
+                    self.warn(
+                        f"{file.name}: holds an edge of {stray}, outside its folder's time, so "
+                        "skipped folders may hold edges of the window; --partition-key none "
+                        "reads them all"
+                    )
+                    return
+
+
+@dataclass(frozen=True)
+class Counts:
+    """`read` edges became `edges` distinct ones.
+
+    If any were repeats, `ends` counts how often each vertex was a source, and a target.
+    """
+
+    read: int
+    loops: int
+    edges: int
+    conflicts: int
+    directed: bool
+    span: Span
+    ends: NDArray[np.int64] | None
+
+    @property
+    def duplicates(self) -> int:
+        return self.read - self.loops - self.edges
+
+
+def count_ends(edges: Iterable[tuple[Indices, Indices]], vertices: int) -> NDArray[np.int64]:
+    """How often each vertex is a source, and a target. Loops do not count."""
+    counts = np.zeros((2, vertices), np.int64)
+    for src, dst in edges:
+        proper = (src != dst).astype(np.int64)
+        np.add.at(counts[0], src, proper)
+        np.add.at(counts[1], dst, proper)
+    return counts
+
+
+def agree(files: Sequence[EdgeFile], settings: LoadSettings) -> tuple[bool, bool | None]:
+    """Whether the graph is bipartite, and its direction. Files that differ are refused."""
+    first, *others = [file for file in files if file.pieces] or files
+    for file in others:
+        if file.weighted != first.weighted:
+            with_, without = (file, first) if file.weighted else (first, file)
+            raise InputError(
+                f"{without.name}: has no weights, but {with_.name} has; --weight none ignores them"
+            )
+        if file.bipartite != first.bipartite and not settings.bipartite:
+            raise InputError(f"{file.name}: only one of this file and {first.name} is bipartite")
+        if file.declared or first.declared:
+            raise InputError(
+                f"{file.name}: cannot be joined with {first.name}, since one of them declares a "
+                "whole graph; name one file"
+            )
+    if first.bipartite or settings.bipartite:
+        if settings.directed:
+            raise InputError(f"{first.name}: is bipartite, and so undirected: leave out --directed")
+        if len(first.declared) == 1:
+            raise InputError(
+                f"{first.name}: its vertices have no sides, so --bipartite cannot apply"
+            )
+        return True, False
+    if settings.directed is not None:
+        return False, settings.directed
+    stated: dict[bool | Literal["unless symmetric"], str] = {
+        file.directed: file.name for file in files if file.directed is not None
+    }
+    if len(stated) > 1:
+        one, other, *_ = stated.values()
+        raise InputError(
+            f"{one} and {other} state different directions: give --directed or --undirected"
+        )
+    return False, None if "unless symmetric" in stated else True in stated

@@ -1,0 +1,116 @@
+"""Listing matches into the `matches` table, in the user's ids."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphmill.engines.mining.job import dealt_roots
+from graphmill.engines.mining.listing import Block, Listing, list_matches
+from graphmill.engines.stopping import on_stoppable_threads
+from graphmill.storage.files import Location
+from graphmill.tasks.data.graph import read_ids
+from graphmill.tasks.stages.mine import resident
+from graphmill.tasks.stages.mine.mining import Mining
+from graphmill.tasks.stages.mine.resident import Subject
+
+PART_ROWS = 2_000_000
+_MAX_PARTS = 4096
+_ROW_SECONDS = 2e-7
+_MANY_ROWS = 10**9
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One file of the table: a pattern's matches from one chunk of roots."""
+
+    name: str
+    listing: Listing
+    chunk: int
+    chunks: int
+    limit: int | None
+
+    @property
+    def checkpoint(self) -> str:
+        return f"matches-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
+
+
+def write_matches(
+    mining: Mining, listings: Mapping[str, Listing], counts: Mapping[str, int]
+) -> dict[str, int]:
+    """Write the table, and give each pattern's rows. Parts are checkpoints until all are done."""
+    context, limit = mining.context, mining.context.settings.mine.limit
+    wanted = {name: min(counts[name], limit or counts[name]) for name in listings}
+    parts = []
+    for name, rows in wanted.items():
+        # A limit cuts one search short, so the same matches come on any number of workers.
+        cut = rows if rows < counts[name] else None
+        chunks = 1 if cut else min(-(-rows // PART_ROWS), _MAX_PARTS, mining.graph.vertices)
+        parts += [_Part(name, listings[name], chunk, chunks, cut) for chunk in range(chunks)]
+    total = sum(wanted.values())
+    if total > _MANY_ROWS:
+        context.note(f"listing {total:,} matches; --limit would bound them")
+
+    folder, listed = context.checkpoints.folder, dict.fromkeys(listings, 0)
+    pool = mining.pool(total * _ROW_SECONDS + context.seconds["kernel"])
+    step = 1 if mining.subject.gpu else pool.threads
+    batches = [parts[start : start + step] for start in range(0, len(parts), step)]
+    with context.timed("list"), context.progress("listing", total) as advance:
+        for batch, written in pool.map(_write_parts, batches, mining.subject, folder):
+            for part, rows in zip(batch, written, strict=True):
+                listed[part.name] += rows
+            advance(sum(written))
+    if listed != wanted:
+        raise ArithmeticError(f"{listed} matches were listed, and {wanted} counted")
+    for number, part in enumerate(parts):
+        _adopt(folder / part.checkpoint, context.draft.file("matches", number))
+    if not parts:
+        context.draft.write("matches", _schema(read_ids(mining.subject.loaded)).empty_table(), 0)
+    return listed
+
+
+def _schema(ids: pa.Table) -> pa.Schema:
+    lists = zip(("vertices", "sides"), ids.schema.types, strict=False)
+    return pa.schema([("pattern", pa.string()), *((name, pa.list_(kind)) for name, kind in lists)])
+
+
+def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list[int]:
+    graph, ids = resident.ranked(subject), read_ids(subject.loaded)
+    device, schema = resident.on_device(subject) if subject.gpu else None, _schema(ids)
+
+    def write_part(thread: int) -> int:
+        part = parts[thread]
+        file = folder / part.checkpoint
+        if file.exists():
+            with file.open() as source:
+                return int(pq.read_metadata(source).num_rows)
+        with file.replacing() as sink, pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+
+            def write(block: Block) -> None:
+                starts = pa.array(np.arange(0, block.size + 1, block.shape[1], dtype=np.int32))
+                columns = ids.take(block.ravel()).columns
+                lists = [pa.ListArray.from_arrays(starts, c.combine_chunks()) for c in columns]
+                writer.write_table(
+                    pa.table([pa.repeat(part.name, len(block)), *lists], schema=schema)
+                )
+
+            roots = dealt_roots(graph.vertices, part.chunk, part.chunks)
+            return list_matches(part.listing, graph, roots, write, limit=part.limit, device=device)
+
+    return on_stoppable_threads(write_part, len(parts))
+
+
+def _adopt(kept: Location, file: Location) -> None:
+    """Put a finished part in the draft, and leave it for any other run of the same key."""
+    if file.is_local:
+        os.makedirs(file.parent.url, exist_ok=True)
+        try:
+            os.link(kept.url, file.url)
+        except OSError:
+            file.replace_with(kept)
+    else:
+        file.filesystem.cp_file(kept.path, file.path)

@@ -1,0 +1,36 @@
+"""One run of the stage: its graph, and the workers that it has so far needed."""
+
+from dataclasses import dataclass
+
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.mine import resident
+from graphmill.tasks.stages.mine.resident import Subject
+
+# Workers must save this much of one thread's time, and that of preparing the graph again.
+SMALL_SECONDS = 6.0
+
+
+@dataclass
+class Mining:
+    context: Context
+    subject: Subject
+    graph: RankedGraph
+    _workers: Pool | None = None
+
+    def pool(self, seconds: float) -> Pool:
+        """Where to run work of about this length, with the graph in place."""
+        if self._workers:
+            return self._workers
+        small = seconds < SMALL_SECONDS + self.context.seconds["prepare"]
+        pool = self.context.cluster.pool(small=small, gpu=self.subject.gpu)
+        if pool.client is not None:
+            self._workers = pool
+            with self.context.timed("prepare"):
+                pool.on_each(resident.prepare, self.subject)
+        return pool
+
+    def release(self) -> None:
+        if self._workers:
+            self._workers.on_each(resident.release)

@@ -1,0 +1,88 @@
+"""What a process keeps between pieces of work: the ranked graph, and kernels bound to it."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.cpu.support import SupportCounter
+from graphmill.engines.mining.job import Job
+from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.storage.outputs import Output
+from graphmill.tasks.data.graph import read_graph
+
+if TYPE_CHECKING:
+    from graphmill.engines.mining.cuda.runners import DeviceGraph
+
+# Kernels have working buffers, and a scheduler's worker may run several tasks at once.
+in_use = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The graph to mine, and where. Cheap to send to a worker."""
+
+    loaded: Output
+    labelled: bool
+    gpu: bool
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The distinct labels in order, as stored and as text, and each vertex's place among them."""
+
+    values: pa.Array
+    names: list[str]
+    codes: NDArray[np.int32]
+
+
+@lru_cache(maxsize=1)
+def read_labels(loaded: Output) -> Labels:
+    import pyarrow.compute as pc
+
+    column = loaded.read("labels", ["label"])["label"]
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    values = column.unique().drop_null().sort()
+    codes = pc.index_in(column, values).fill_null(-1).to_numpy()
+    return Labels(values, values.cast(pa.string()).to_pylist(), codes)
+
+
+@lru_cache(maxsize=1)
+def ranked(subject: Subject) -> RankedGraph:
+    labels = read_labels(subject.loaded).codes if subject.labelled else None
+    return RankedGraph.of(read_graph(subject.loaded, undirected=True), labels)
+
+
+@lru_cache(maxsize=1)
+def on_device(subject: Subject) -> "DeviceGraph":
+    from graphmill.engines.cuda import open_device
+    from graphmill.engines.mining.cuda.runners import DeviceGraph
+
+    return DeviceGraph(open_device(), ranked(subject))
+
+
+@lru_cache(maxsize=1)
+def counter(subject: Subject, job: Job, threads: int) -> Counter:
+    device = on_device(subject) if subject.gpu else None
+    return Counter(job, ranked(subject), threads=threads, device=device)
+
+
+@lru_cache(maxsize=1)
+def support_counters(subject: Subject, threads: int) -> list[SupportCounter]:
+    return [SupportCounter(ranked(subject)) for _ in range(threads)]
+
+
+def prepare(subject: Subject) -> None:
+    ranked(subject)
+
+
+def release() -> None:
+    """Give the memory back, for the stages that follow."""
+    for cached in (counter, support_counters, on_device, ranked, read_labels):
+        cached.cache_clear()

@@ -1,0 +1,42 @@
+"""Triangle counts by cuGraph, for `--engine cugraph`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphmill.engines.mining.pattern import Pattern
+from graphmill.storage.outputs import Output
+from graphmill.tasks.cluster.gpu import cugraph_calls
+from graphmill.tasks.data.graph import read_graph
+from graphmill.tasks.data.multi_gpu import on_enough_gpus
+from graphmill.tasks.runtime.context import Context
+
+
+def takes(context: Context, patterns: Mapping[str, Pattern]) -> bool:
+    settings = context.settings.mine
+    if context.settings.cluster.engine != "cugraph":
+        return False
+    more = settings.motifs or settings.list or settings.estimate or settings.explain
+    if (
+        more
+        or settings.uses_labels
+        or not all(p.size == 3 and p.is_clique for p in patterns.values())
+    ):
+        context.note("cuGraph counts only triangles, and more is asked, so it is not used")
+        return False
+    return context.cluster.on_gpu("cugraph triangles", context.listener)
+
+
+def count(context: Context) -> cugraph_calls.Integers | None:
+    """The triangles at each vertex, or None if the GPUs cannot hold the graph."""
+    loaded, pool = context.inputs["load"], context.cluster.pool(small=True, gpu=True)
+    with context.timed("kernel"):
+        return on_enough_gpus(
+            context,
+            "counting triangles",
+            lambda: dict(pool.map(_count, [loaded]))[loaded],
+            lambda client: _count(loaded, client),
+        )
+
+
+def _count(loaded: Output, spread: Any = None) -> cugraph_calls.Integers:
+    return cugraph_calls.triangles(read_graph(loaded, undirected=True), spread)

@@ -1,0 +1,67 @@
+"""Find where a model's embedding tables belong on a platform."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from graphmill.tasks.runtime.stage import Stage
+
+if TYPE_CHECKING:
+    from graphmill.configs.settings import Settings
+    from graphmill.tasks.runtime.context import Request
+
+_SIZES = ("dense_bytes", "embedding_bytes", "embedding_heat", "embedding_read_bytes")
+
+
+def _reads(settings: Settings) -> dict[str, tuple[str, ...]]:
+    uses_training = settings.load.graph and not settings.place.run
+    return {"load": ("vertices",), "train": _SIZES} if uses_training else {}
+
+
+def trained_sizes(request: Request) -> dict[str, Any]:
+    """What training recorded, in the run named or in this one; nothing if there is neither."""
+    from graphmill.configs.errors import InputError
+    from graphmill.storage.runs import Runs
+
+    loaded, trained = request.inputs.get("load"), request.inputs.get("train")
+    if name := request.settings.place.run:
+        run = Runs(request.store).get(name)
+        loaded, trained = (run.output(request.store, stage) for stage in ("load", "train"))
+        if trained is None:
+            raise InputError(f"run {run.id} has no finished training to take sizes from")
+    if trained is None:
+        return {}
+    sizes = {name: trained.metrics.get(name) for name in _SIZES}
+    return sizes | {"vertices": loaded.metrics["vertices"] if loaded else None}
+
+
+def _sources(settings: Settings) -> dict[str, list[str]]:
+    from graphmill.configs.hardware import platform_file
+
+    names = {"platform": settings.place.platform, "accelerator": settings.place.accelerator}
+    return {role: [] if name is None else [platform_file(name)] for role, name in names.items()}
+
+
+def _skip(request: Request) -> str | None:
+    own = request.settings.place
+    if own.run or own.embedding_bytes or own.dense_bytes:
+        return None
+    if trained := request.inputs.get("train"):
+        wanted = request.command == "place" or trained.metrics["embedding_bytes"]
+        return None if wanted else "the model has no embedding tables to place"
+    if request.settings.load.graph:
+        return "nothing was trained, so there is no model to place; set place.embedding_bytes"
+    return "there is no model to place: give --run, or --embedding-bytes and --dense-bytes"
+
+
+STAGE = Stage(
+    name="place",
+    summary="Compare embedding tables in accelerator memory, in host memory, and split by heat.",
+    version=2,
+    reads=_reads,
+    optional=("train",),
+    also_hashed=trained_sizes,
+    sources=_sources,
+    skip=_skip,
+    exported=("placements",),
+)

@@ -1,0 +1,149 @@
+"""Train on a gang of workers, or in this process when there is one rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, balanced_weights
+from graphmill.engines.gnn.records import Epoch
+from graphmill.storage.outputs import read_parquet
+from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
+from graphmill.tasks.data.labels import Labelling, read_labels
+from graphmill.tasks.data.model_memory import require_room_to_train
+from graphmill.tasks.data.positives import with_positive
+from graphmill.tasks.runtime import findings
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.stage import Result
+from graphmill.tasks.stages.train import count_ranks
+from graphmill.tasks.stages.train.job import RankReport, TrainingJob, as_member, torch_pool
+from graphmill.tasks.stages.train.model_file import write_model
+from graphmill.tasks.stages.train.results import write_results
+from graphmill.tasks.stages.train.traffic import cost_metrics, traffic_table
+
+# Multiplications in a step. With fewer, a further thread mostly spins while it waits.
+_WORK_PER_THREAD = 1 << 25
+# Guessing has a loss of log(classes), so no sound training ends near this.
+_WILD_LOSS = 100
+
+
+@explain_gpu_oom("train")
+def run(context: Context) -> Result:
+    parts = context.inputs["approximate"].metrics
+    labelling = with_positive(read_labels(context.inputs["load"], context.settings.seed), context)
+    labelling.check()
+    _warn_of_gaps(context, labelling)
+    jobs = _jobs(context, labelling)
+    require_room_to_train(context, jobs)
+    reports, restarts = _train(context, jobs)
+    _warn_of_divergence(context, reports[0].progress.history)
+    context.seconds["kernel"] = sum(epoch.seconds for epoch in reports[0].progress.history)
+    for name in (name for report in reports for name in report.damaged_checkpoints):
+        context.listener.warn(f"the checkpoint {name} was damaged, and was not used")
+
+    metrics, shown = write_results(context, reports, labelling)
+    traffic = traffic_table(reports)
+    context.draft.write("traffic", traffic)
+    metrics |= cost_metrics(reports, parts["vertices"], context.settings.train.embedding_dim)
+    metrics |= {
+        "parts": parts["parts"],
+        "rows": parts["rows"],
+        "rows_ratio": parts["rows_ratio"],
+        "restarts": restarts,
+        "resumed_from_epoch": reports[0].resumed_from,
+        "model_file": write_model(context, reports[0].weights, labelling),
+    }
+    calls = findings.Table(
+        "Collectives in one step",
+        ["collective", "carries", "bytes in a rank's buffer", "calls a step", "ranks"],
+        [list(row.values()) for row in traffic.to_pylist()],
+        "With one rank nothing is sent: these are the buffers that would be." * (len(jobs) == 1),
+        headline=False,
+    )
+    return Result(metrics, [*shown, calls], "gpu" if jobs[0].gpu else "cpu")
+
+
+def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
+    labels = labelling.labels
+    if not (labels.roles == VAL).any():
+        context.warn("no labelled vertex is in the val split, so the last epoch's model is kept")
+    if not (labels.roles == TEST).any():
+        context.warn("no labelled vertex is in the test split, so there is no test accuracy")
+    for role in (VAL, TEST) if labelling.positive is not None else ():
+        members = labels.classes[labels.roles == role]
+        if len(members) and labelling.positive not in members:
+            context.warn(f"the {SPLITS[role]} split has no positive, and so no average precision")
+    taught = np.bincount(labels.classes[labels.roles == TRAIN], minlength=len(labelling.classes))
+    if len(untaught := np.flatnonzero(taught == 0)):
+        context.warn(
+            f"classes with no training vertex cannot be learnt: {len(untaught):,} of "
+            f"{len(taught):,}, such as {labelling.names[untaught[0]]!r}"
+        )
+
+
+def _warn_of_divergence(context: Context, history: Sequence[Epoch]) -> None:
+    first, last = history[0].loss, history[-1].loss
+    if last > _WILD_LOSS:
+        remedy = "use --scaling standard" if first > _WILD_LOSS else "lower --learning-rate"
+        context.warn(
+            f"training did not settle: its loss went from {first:.3g} to {last:.3g}, so the model "
+            f"is unlikely to be of use; {remedy}"
+        )
+
+
+def _jobs(context: Context, labelling: Labelling) -> list[TrainingJob]:
+    settings, parts, ranks = context.settings, context.inputs["approximate"], count_ranks(context)
+    labels, classes = labelling.labels, len(labelling.classes)
+    owned = [read_parquet(file, ["index"])["index"].to_numpy() for file in parts.parts("rows")]
+    pool, gpu = torch_pool(context, small=ranks == 1)
+    width = parts.metrics["width"] + settings.train.embedding_dim + settings.train.hidden
+    work = parts.metrics["rows"] * width * settings.train.hidden
+    return [
+        TrainingJob(
+            settings.train,
+            settings.seed,
+            context.inputs["load"],
+            parts,
+            {part: labels[owned[part]] for part in range(rank, len(owned), ranks)},
+            classes,
+            balanced_weights(labels, classes) if settings.train.is_balanced else None,
+            labelling.positive,
+            gpu,
+            min(pool.threads, 1 + work // ranks // _WORK_PER_THREAD),
+            context.draft,
+            context.checkpoints.folder,
+        )
+        for rank in range(ranks)
+    ]
+
+
+def _train(context: Context, jobs: Sequence[TrainingJob]) -> tuple[list[RankReport], int]:
+    """Every rank's report, and how often they had to be restarted."""
+    settings, cluster = context.settings.train, context.cluster
+    reached, restarts = 0.0, 0
+
+    def on_epoch(epoch: float) -> None:
+        nonlocal reached
+        advance(epoch - reached)
+        reached = epoch
+
+    def on_restart(cause: str) -> None:
+        nonlocal restarts
+        restarts += 1
+        context.listener.warn(f"{cause}; training goes on from the last checkpoint")
+
+    with context.progress(
+        "Training", settings.epochs, may_end_early=settings.patience > 0
+    ) as advance:
+        if len(jobs) == 1 and not cluster.pool(small=True, gpu=jobs[0].gpu).client:
+            from graphmill.tasks.stages.train.rank import run_rank
+
+            reports = [run_rank(jobs[0], on_epoch)]
+        else:
+            from graphmill.tasks.cluster.gang import Gang
+
+            limits = settings.rank_timeout, settings.restarts
+            gang = Gang(cluster.client(), as_member, jobs, *limits, on_epoch, on_restart)
+            with cluster.exclusive():
+                reports = gang.run()
+        on_epoch(settings.epochs)
+    return reports, restarts

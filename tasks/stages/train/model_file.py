@@ -1,0 +1,72 @@
+"""What a trained model must remember of its training."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from graphmill.engines.gnn.parts import Floats
+from graphmill.storage import models
+from graphmill.storage.outputs import Output, read_parquet
+from graphmill.tasks.data.graph import read_ids
+from graphmill.tasks.data.labels import Labelling
+from graphmill.tasks.data.part_files import row_blocks
+from graphmill.tasks.data.saved_partition import graph_checksum, to_remember
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.load import days_spanned
+from graphmill.tasks.stages.train import MODEL_FILE, count_ranks, recipe
+
+
+def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labelling) -> str:
+    """Attach the file to the draft."""
+    settings, loaded, parts = (
+        context.settings,
+        context.inputs["load"],
+        context.inputs["approximate"],
+    )
+    scaling = parts.read("scaling")
+    features: dict[str, list[str]] = {"given": [], "structural": []}
+    for row in scaling.to_pylist():
+        features[row["kind"]].append(row["feature"])
+    description = models.Description.model_validate(
+        {
+            **settings.train.model_dump(include={*models.TRAIN_SETTINGS, "unlabelled"}),
+            "classes": labelling.classes.to_pylist(),
+            "label_type": str(labelling.classes.type),
+            "positive": labelling.positive,
+            "sides": labelling.sides,
+            "features": features,
+            "graph": {
+                **{
+                    kind: loaded.metrics[kind]
+                    for kind in ("bipartite", "directed", "weighted", "columns")
+                },
+                "duplicates": settings.load.duplicates or "first",
+                "days": days_spanned(loaded.metrics),
+                "checksum": graph_checksum(loaded),
+            },
+            **recipe(settings),
+        }
+    )
+    tensors = {f"feature_{name}": scaling[name].to_numpy() for name in ("shift", "scale")}
+    tensors |= {**weights, "parts": to_remember(loaded, _assignment(parts))}
+    embeddings = _embeddings(context) if settings.train.embedding_dim else None
+    with (context.draft.folder / MODEL_FILE).open("wb") as sink:
+        models.write_model(sink, description, tensors, labelling.classes, embeddings)
+    return context.draft.reference(MODEL_FILE)
+
+
+def _assignment(parts: Output) -> NDArray[Any]:
+    owners = np.empty(parts.metrics["vertices"], np.min_scalar_type(parts.metrics["parts"]))
+    for part, file in enumerate(parts.parts("rows")):
+        owners[read_parquet(file, ["index"])["index"].to_numpy()] = part
+    return owners
+
+
+def _embeddings(context: Context) -> tuple[pa.Table, Iterator[Floats]]:
+    files = [context.draft.file("embedding_table", rank) for rank in range(count_ranks(context))]
+    naming = read_ids(context.inputs["load"]).column_names
+    ids = pa.concat_tables([read_parquet(file, naming) for file in files])
+    return ids, (block for file in files for _, block in row_blocks(file, "embedding", None))

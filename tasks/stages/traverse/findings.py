@@ -1,0 +1,114 @@
+"""What a reader wants to know from each traversal."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.tasks.data.graph import vertex_name
+from graphmill.tasks.runtime.findings import Chart, Finding, Table
+from graphmill.tasks.stages.traverse.job import Answer, TraversalJob
+
+_TOP = 10
+_MOST_BARS = 40
+
+
+def describe(job: TraversalJob, answers: Mapping[str, Answer]) -> list[Finding]:
+    if not job.loaded.metrics["vertices"]:
+        return []
+    return [found for name, answer in answers.items() for found in _DESCRIBERS[name](job, answer)]
+
+
+def _pagerank(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    ranks, count = answer.values, len(answer.values)
+    rows = [(name, rank, rank * count) for name, rank in _highest(job, ranks)]
+    title = "Highest personalised PageRank" if job.personalise else "Highest PageRank"
+    iterations = answer.metrics["iterations"]
+    note = "By cuGraph." if iterations is None else f"After {iterations:,} iterations."
+    yield Table(title, ["vertex", "PageRank", "times the mean"], rows, note)
+    places = np.unique(np.geomspace(1, count, 60).round().astype(np.int64))
+    held = np.cumsum(np.sort(ranks)[::-1])[places - 1]
+    series = {"PageRank": (places.tolist(), held.tolist())}
+    labels = "highest-ranked vertices", "share of all rank"
+    yield Chart("How concentrated PageRank is", *labels, series, log_x=True)
+
+
+def _betweenness(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    sources, count = answer.metrics["sources"], len(answer.values)
+    note = f"Estimated from {sources:,} of {count:,} sources." if sources < count else ""
+    yield Table(
+        "Highest betweenness", ["vertex", "betweenness"], _highest(job, answer.values), note
+    )
+
+
+def _bfs(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    yield from _reach(job, answer, "hops")
+
+
+def _sssp(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    yield from _reach(job, answer, "distance")
+
+
+def _reach(job: TraversalJob, answer: Answer, unit: str) -> Iterator[Finding]:
+    assert answer.unreached is not None
+    lengths = answer.values[~answer.unreached]
+    title = f"{unit.capitalize()} from {vertex_name(job.loaded, job.source)}"
+    row = [len(lengths), len(answer.values) - len(lengths), np.median(lengths), lengths.max()]
+    yield Table(title, ["reached", "unreachable", "median", "farthest"], [row])
+    yield _histogram(f"Vertices by {unit}", unit, lengths)
+
+
+def _components(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    sizes = np.bincount(answer.values)
+    examples = (int((answer.values == number).argmax()) for number in range(min(5, len(sizes))))
+    rows = [
+        [number, sizes[number], sizes[number] / len(answer.values), vertex_name(job.loaded, first)]
+        for number, first in enumerate(examples)
+    ]
+    note = "The graph is connected."
+    if len(sizes) > 1:
+        note = f"{len(sizes):,} components. Isolated vertices: {np.count_nonzero(sizes == 1):,}."
+    if job.loaded.metrics["directed"]:
+        note += " Direction is ignored."
+    yield Table("Largest components", ["component", "vertices", "share", "a member"], rows, note)
+
+
+def _cores(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
+    innermost = answer.values.max()
+    row = [innermost, int(np.count_nonzero(answer.values == innermost))]
+    yield Table("The innermost core", ["core number", "vertices"], [row])
+    yield _histogram("Vertices by core number", "core number", answer.values)
+
+
+def _highest(job: TraversalJob, values: NDArray[Any]) -> list[tuple[str, float]]:
+    """Of equal values the first vertices are taken."""
+    last = max(len(values) - _TOP, 0)
+    bar = np.partition(values, last)[last]
+    best = np.r_[np.flatnonzero(values > bar), np.flatnonzero(values == bar)[:_TOP]]
+    best = best[np.argsort(-values[best], kind="stable")[:_TOP]]
+    return [(vertex_name(job.loaded, int(vertex)), float(values[vertex])) for vertex in best]
+
+
+def _histogram(title: str, unit: str, values: NDArray[Any]) -> Chart:
+    """A bar for each value while they are few whole numbers, or else a line over equal bins."""
+    if values.dtype.kind == "i" and values.max() < _MOST_BARS:
+        counts = np.bincount(values)
+        bars = {"vertices": ([str(value) for value in range(len(counts))], counts.tolist())}
+        return Chart(title, unit, "vertices", bars, kind="bar")
+    width = values.max() / _MOST_BARS or 1.0
+    if values.dtype.kind == "i":
+        width = np.ceil(width)
+    counts = np.bincount((values // width).astype(np.int64))
+    line = {"vertices": ((np.arange(len(counts)) * width).tolist(), counts.tolist())}
+    return Chart(title, unit, "vertices", line, f"In steps of {width:.4g}.")
+
+
+_DESCRIBERS: dict[str, Callable[[TraversalJob, Answer], Iterator[Finding]]] = {
+    "pagerank": _pagerank,
+    "bfs": _bfs,
+    "sssp": _sssp,
+    "betweenness": _betweenness,
+    "components": _components,
+    "cores": _cores,
+}

@@ -1,0 +1,51 @@
+"""The traversals that have CUDA kernels, built for the job's route, with the one they took."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from graphmill.engines import cuda
+from graphmill.engines.traversal.betweenness import Dependencies
+from graphmill.engines.traversal.bfs import Search
+from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
+from graphmill.engines.traversal.cuda.bfs import CudaSearch
+from graphmill.engines.traversal.cuda.pagerank import CudaStepper
+from graphmill.engines.traversal.pagerank import CpuStepper, Stepper, Walk
+from graphmill.tasks.cluster.gpu.cugraph_calls import CugraphDependencies
+from graphmill.tasks.stages.traverse.job import Route, TraversalJob
+
+OnGpu = TypeVar("OnGpu")
+OnCpu = TypeVar("OnCpu")
+AnyDependencies = Dependencies | CudaDependencies | CugraphDependencies
+
+
+def stepper(job: TraversalJob, walk: Walk, threads: int) -> tuple[Stepper, Route]:
+    plan = job.plan(threads)
+    return _built(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
+
+
+def search(job: TraversalJob, threads: int) -> tuple[Search | CudaSearch, Route]:
+    graph, plan = job.graph(), job.plan(threads)
+    return _built(job, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
+
+
+def dependencies(job: TraversalJob, sources: int, threads: int) -> tuple[AnyDependencies, Route]:
+    weighted = job.settings.weighted
+    graph, plan = job.graph(weights=weighted), job.plan(threads)
+    if job.route == "cugraph":
+        return CugraphDependencies.checked(graph), job.route
+    return _built(
+        job,
+        lambda gpu: CudaDependencies(graph, sources, plan, gpu),
+        lambda: Dependencies(graph, sources, plan, weighted=weighted),
+    )
+
+
+def _built(
+    job: TraversalJob, on_gpu: Callable[[cuda.Device], OnGpu], on_cpu: Callable[[], OnCpu]
+) -> tuple[OnGpu | OnCpu, Route]:
+    """A graph that does not fit the GPU still gets its answer. The stage then warns."""
+    if job.route == "cuda":
+        with suppress(MemoryError):
+            return on_gpu(cuda.open_device()), "cuda"
+    return on_cpu(), "cpu"
