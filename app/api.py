@@ -1,119 +1,160 @@
-"""The Python API.
+"""Whole runs as Python functions. The single stages are in `tasks/functions.py`."""
 
-A graph is a path, a glob, a URL, or an object in memory: a pandas, Arrow or cuDF table of edges, a
-SciPy matrix or a NetworkX graph. Options have the settings' names. Every function also takes
-`store`, `output`, `csv`, `seed`, `device`, `workers`, `threads`, `scheduler` and `quiet=True`.
-"""
+from collections.abc import Callable, Collection, Mapping
+from functools import wraps
+from typing import Any, Protocol, Unpack, cast, overload
 
-from collections.abc import Collection
-from typing import Any
-
-from graphmill.configs.parsing import Values
-from graphmill.requests import (
-    GRAPH_STAGES,
-    demo_settings,
-    flow_settings,
-    keyword_values,
-    stage_settings,
-)
+from graphmill.configs.parsing import merged
+from graphmill.requests import demo_settings, flow_settings
 from graphmill.storage.store import Store
+from graphmill.tasks.functions import RunOptions, Text
+from graphmill.tasks.runtime.keywords import flow_scope, keyword_values
 from graphmill.tasks.runtime.progress import Listener
-from graphmill.tasks.runtime.results import RunResult, StageResult
-from graphmill.tasks.runtime.runner import run_stage
-from graphmill.terminal import Terminal
+from graphmill.tasks.runtime.results import RunResult
+from graphmill.tasks.runtime.terminal import Terminal
 
 
-def load(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Read a graph into the store: `load("edges.csv", nodes="nodes.csv", directed=True)`."""
-    return _stage("load", graph, force, options)
+class _OptionsWithSource(RunOptions, total=False):
+    source: Text | None
 
 
-def mine(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Count or list patterns: `mine(graph, patterns=["triangle"]).metrics["counts"]`."""
-    return _stage("mine", graph, force, options)
+class _FlowFunction(Protocol):
+    @overload
+    def __call__(
+        self,
+        graph: object,
+        /,
+        *,
+        force: Collection[str] = (),
+        quiet: bool = False,
+        **options: Unpack[_OptionsWithSource],
+    ) -> RunResult: ...
+
+    @overload
+    def __call__(
+        self,
+        *,
+        source: object,
+        force: Collection[str] = (),
+        quiet: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> RunResult: ...
 
 
-def traverse(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Centralities and distances: `traverse(graph, algorithms=["pagerank"]).table("values")`."""
-    return _stage("traverse", graph, force, options)
+def _also_taking_a_source_vertex(function: Callable[..., RunResult]) -> _FlowFunction:
+    """`source` names the first parameter, and also traverse's setting once that is given."""
+
+    @wraps(function)
+    def call(*arguments: object, **options: Any) -> RunResult:
+        if arguments and "source" in options:
+            vertex = {"traverse": {"source": options.pop("source")}}
+            traverse = keyword_values({"traverse": options.get("traverse", {})}, ())
+            options |= merged(traverse, vertex)
+        return function(*arguments, **options)
+
+    return cast(_FlowFunction, call)
 
 
-def partition(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Cut a graph into parts: `partition(graph, parts=8).metrics["edge_cut"]`."""
-    return _stage("partition", graph, force, options)
+@_also_taking_a_source_vertex
+def run(
+    source: object,
+    *,
+    force: Collection[str] = (),
+    quiet: bool = False,
+    **options: Unpack[RunOptions],
+) -> RunResult:
+    """Run the whole pipeline as a Prefect flow: `run("edges.csv", nodes="nodes.csv", epochs=50)`.
 
+    Args:
+        source: A config file, `Settings`, or a graph as `load` takes it.
+        force: The stages to recompute even if the store has their output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of the stages that take a graph, or whole sections such as
+            `train={"epochs": 50}`. They override the config file.
 
-def approximate(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Build the parts that training reads: `approximate(graph, approximation="summary")`."""
-    return _stage("approximate", graph, force, options)
+    Returns:
+        Each stage's result, and the report's path.
 
-
-def train(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Train a node classifier: `train(edges, nodes=nodes, epochs=50).table("predictions")`."""
-    return _stage("train", graph, force, options)
-
-
-def predict(graph: object, *, force: bool = False, **options: Any) -> StageResult:
-    """Apply a saved model: `predict(edges, model_file=trained.metrics["model_file"])`."""
-    return _stage("predict", graph, force, options)
-
-
-def allreduce(*, force: bool = False, **options: Any) -> StageResult:
-    """Plan and time a network: `allreduce(ranks=64, aggregators="0..20").table("times")`."""
-    return _stage("allreduce", None, force, options)
-
-
-def place(*, force: bool = False, **options: Any) -> StageResult:
-    """Place embedding tables: `place(embedding_bytes="500GB", dense_bytes="1GB").metrics`."""
-    return _stage("place", None, force, options)
-
-
-def run(source: object, *, force: Collection[str] = (), **options: Any) -> RunResult:
-    """Run the pipeline on a config file or a graph: `run("edges.csv", train={"epochs": 50})`.
-
-    `force` names stages to recompute. A failed stage raises `RunFailed`.
+    Raises:
+        InputError: A setting is wrong, so the run did not start.
+        RunFailed: A stage failed. The message ends with the command that resumes the run.
     """
-    return _flow("pipeline", source, force, options)
+    return _flow("pipeline", source, force, quiet, options)
 
 
-def compare(source: object, *, force: Collection[str] = (), **options: Any) -> RunResult:
-    """Train under each approximation, beside one part: `compare(graph, parts=8).comparison`."""
-    return _flow("compare", source, force, options)
+@_also_taking_a_source_vertex
+def compare(
+    source: object,
+    *,
+    force: Collection[str] = (),
+    quiet: bool = False,
+    **options: Unpack[RunOptions],
+) -> RunResult:
+    """Train under each approximation, beside one part: `compare(graph, parts=8).comparison`.
+
+    Args:
+        source, force, quiet: As for `run`.
+        **options: Those of `run`, and `approximations`, `overlaps` and `seeds`.
+
+    Returns:
+        The run, whose `comparison` has a row for each variant.
+
+    Raises:
+        InputError, RunFailed: As for `run`.
+    """
+    return _flow("compare", source, force, quiet, options)
 
 
-def demo(*, quiet: bool = False, **options: Any) -> RunResult:
-    """Run the pipeline on a generated labelled graph."""
+def demo(*, quiet: bool = False, **options: Unpack[_OptionsWithSource]) -> RunResult:
+    """Run the pipeline on a generated labelled graph.
+
+    Args:
+        quiet, **options: As for `run`.
+
+    Returns:
+        Each stage's result, and the report's path.
+
+    Raises:
+        InputError, RunFailed: As for `run`.
+    """
     from graphmill.flows.launch import launch
 
-    settings = demo_settings(_run_values(options))
+    settings = demo_settings(keyword_values(options, flow_scope("pipeline")))
     return _completed(launch("pipeline", settings, _listener(quiet)))
 
 
-def resume(run: str | None = None, *, quiet: bool = False, **options: Any) -> RunResult:
-    """Finish a failed or killed run; by default the store's latest unfinished one."""
+def resume(
+    run: str | None = None, *, quiet: bool = False, **options: Unpack[_OptionsWithSource]
+) -> RunResult:
+    """Finish a failed, cancelled or killed run, with its own settings and input files.
+
+    Args:
+        run: Its id, or the start or the end of that. By default the latest unfinished run.
+        quiet: Show no progress and no warnings.
+        **options: `store`, where the run is recorded, and any settings to change, as for `run`.
+
+    Returns:
+        Each stage's result, and the report's path.
+
+    Raises:
+        InputError: There is no such run, or it is still running.
+        RunFailed: A stage failed again.
+    """
     from graphmill.flows import launch
 
     store = Store.open(options.pop("store", ".graphmill"), create=False)
-    return _completed(launch.resume(store, run, _run_values(options), _listener(quiet)))
+    changes = keyword_values(options, flow_scope("pipeline"))
+    return _completed(launch.resume(store, run, changes, _listener(quiet)))
 
 
-def _stage(name: str, graph: object, force: bool, options: Values) -> StageResult:
-    listener = _listener(options.pop("quiet", False))
-    return run_stage(name, stage_settings(name, graph, options), listener, force)
-
-
-def _flow(flow: str, source: object, force: Collection[str], options: Values) -> RunResult:
+def _flow(
+    flow: str, source: object, force: Collection[str], quiet: bool, options: Mapping[str, Any]
+) -> RunResult:
     from graphmill.flows.launch import launch
 
-    listener = _listener(options.pop("quiet", False))
-    settings = flow_settings(source, _run_values(options, flow))
-    return _completed(
-        launch(flow, settings, listener, [force] if isinstance(force, str) else force)
-    )
-
-
-def _run_values(options: Values, flow: str = "pipeline") -> Values:
-    return keyword_values(options, [*(["compare"] if flow == "compare" else []), *GRAPH_STAGES])
+    settings = flow_settings(source, keyword_values(options, flow_scope(flow)))
+    forced = [force] if isinstance(force, str) else force
+    return _completed(launch(flow, settings, _listener(quiet), forced))
 
 
 def _listener(quiet: bool) -> Listener:

@@ -12,6 +12,7 @@ import click
 
 from graphmill.configs.errors import InputError, RunFailed, StageFailed
 from graphmill.tasks.runtime import interrupts, registry
+from graphmill.tasks.runtime.stage import Stage
 
 # Each is a function of that name in `graphmill.commands`.
 _COMMANDS = {
@@ -25,28 +26,30 @@ _COMMANDS = {
     "gc": "Free the space that no kept run needs.",
     "doctor": "Show the machine's GPUs and versions, and check each GPU path.",
 }
-_STAGES = [name for name in registry.NAMES if name != "report"]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_COMMANDS, *_STAGES]
+        return [*_COMMANDS, *_summaries(registry.stages())]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
         commands = import_module("graphmill.commands")
-        if cmd_name in _STAGES:
-            command: click.Command = commands.stage_command(cmd_name)
-        else:
-            command = getattr(commands, cmd_name)
+        command: click.Command = (
+            getattr(commands, cmd_name)
+            if cmd_name in _COMMANDS
+            else commands.stage_command(cmd_name)
+        )
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with interrupts.on_forced_exit(_say_cancelled):
                 return super().invoke(ctx)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Exception) as error:
+            if isinstance(error, Exception) and not interrupts.signalled.is_set():
+                raise
             _say_cancelled()
             sys.exit(1)
 
@@ -54,7 +57,13 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
         with formatter.section("One stage, and what it needs"):
-            formatter.write_dl([(name, registry.stage(name).summary) for name in _STAGES])
+            stages = registry.stages() if registry.may_have_plugins() else registry.built_in()
+            formatter.write_dl(list(_summaries(stages).items()))
+
+
+def _summaries(stages: dict[str, Stage]) -> dict[str, str]:
+    """The report is of a whole run, so it has no command."""
+    return {name: stage.summary for name, stage in stages.items() if name != "report"}
 
 
 @click.group(

@@ -9,16 +9,18 @@ from typing import Any
 import click
 
 from graphmill import flags, history, requests, terminal
-from graphmill.configs.parsing import Values, assignments, merged, read_settings
-from graphmill.configs.settings import Settings
+from graphmill.configs.parsing import Values, assignments, merged
 from graphmill.storage.cleanup import collect
 from graphmill.storage.files import Location
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.findings import Table
+from graphmill.tasks.runtime.keywords import COMMON, flow_scope
 from graphmill.tasks.runtime.results import RunResult, findings_of
 from graphmill.tasks.runtime.runner import run_stage
+from graphmill.tasks.runtime.settings import Settings, read_settings
+from graphmill.tasks.runtime.terminal import Terminal
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 _store = click.option(
@@ -31,7 +33,8 @@ _set = click.option(
     metavar="NAME=VALUE",
     help="Change any setting, such as train.epochs=50.  [repeatable]",
 )
-_MORE_FLAGS = f"The flags of {', '.join(requests.GRAPH_STAGES)} work here too."
+_GRAPH_STAGES = [name for name in flow_scope("pipeline") if name not in COMMON]
+_MORE_FLAGS = f"The flags of {', '.join(_GRAPH_STAGES)} work here too."
 
 
 def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
@@ -42,13 +45,13 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
         click.option(
             "--redo",
             multiple=True,
-            type=click.Choice(registry.NAMES),
+            type=click.Choice(list(registry.stages())),
             metavar="STAGE",
             help="Recompute this stage.  [repeatable]",
         ),
         click.option("--force", is_flag=True, help="Recompute every stage."),
         click.command(name, epilog=_MORE_FLAGS),
-        flags.setting_flags(*shown, *requests.COMMON, hidden=requests.GRAPH_STAGES),
+        flags.setting_flags(*shown, *COMMON, hidden=_GRAPH_STAGES),
     ]
 
     def declare(function: Any) -> Any:
@@ -60,30 +63,31 @@ def _flow_command(name: str, *shown: str) -> Callable[..., Any]:
 
 
 def stage_command(name: str) -> click.Command:
-    stage = registry.stage(name)
+    stage = registry.stages()[name]
 
     exports = stage.exported or stage.exported_alone
-    common = [each for each in requests.COMMON if exports or each not in ("output", "csv")]
+    common = [each for each in COMMON if exports or each not in ("output", "csv")]
 
-    takes_graph = "load" in (name, *stage.flags)
     # Without a graph nothing is random or spread out, but a script may pass these to any command.
-    idle = [] if takes_graph else ["cluster", "seed"]
+    idle = [] if stage.takes_graph else ["cluster", "seed"]
 
-    @flags.setting_flags(name, *stage.flags, *(c for c in common if c not in idle), hidden=idle)
+    @flags.setting_flags(
+        name, *stage.also_takes, *(c for c in common if c not in idle), hidden=idle
+    )
     @click.command(name, help=stage.summary)
     @click.option("--force", is_flag=True, help="Recompute this stage.")
     @_json
     def command(force: bool, as_json: bool, graph: str | None = None, **options: Any) -> None:
         values, blamed = flags.given(options)
         settings = read_settings(None, {"load": {"graph": graph}}, values, flags=blamed)
-        result = run_stage(name, settings, terminal.Terminal(), force)
+        result = run_stage(name, settings, Terminal(), force)
         if as_json:
             terminal.print_json(result.summary())
         else:
             terminal.print_tables(findings_of(result.output))
             terminal.print_paths(result.outputs)
 
-    if takes_graph:
+    if stage.takes_graph:
         command.params.insert(0, click.Argument(["graph"]))
     return command
 
@@ -122,11 +126,11 @@ def resume(name: str | None, **options: Any) -> None:
     store = Store.open(values.pop("store", ".graphmill"), create=False)
     from graphmill.flows import launch
 
-    result = launch.resume(store, name, values, terminal.Terminal(), _forced(options), blamed)
+    result = launch.resume(store, name, values, Terminal(), _forced(options), blamed)
     _show(result, options["as_json"])
 
 
-@flags.setting_flags(*requests.COMMON)
+@flags.setting_flags(*COMMON)
 @click.command()
 @click.argument("config", metavar="[CONFIG.yaml]", required=False)
 @click.option("--cron", metavar="EXPR", help="Run the pipeline on this schedule.")
@@ -148,7 +152,7 @@ def serve(
     from graphmill.flows import serve
 
     name = name or (Path(config).stem if config else "default")
-    serve.serve(settings, name, cron, timezone, port, terminal.Terminal())
+    serve.serve(settings, name, cron, timezone, port, Terminal())
 
 
 @click.command(context_settings={"show_default": True})
@@ -220,14 +224,15 @@ def runs(names: Sequence[str], last: int, store: str, as_json: bool) -> None:
 @_json
 def gc(keep: int, days: float, dry_run: bool, store: str, as_json: bool) -> None:
     """Free the space that no kept or running run needs."""
-    garbage = collect(Store.open(store, create=False), registry.NAMES, keep, days, dry_run)
+    garbage = collect(Store.open(store, create=False), list(registry.stages()), keep, days, dry_run)
     total = sum(garbage.folders.values())
     if as_json:
         terminal.print_json({"dry_run": dry_run, "bytes": total, **asdict(garbage)})
         return
     verb = "Would remove" if dry_run else "Removed"
     if garbage.folders:
-        terminal.print_tables([Table(verb, ["folder", "bytes"], list(garbage.folders.items()))])
+        rows = list(garbage.folders.items())
+        terminal.print_tables([Table(verb, ["folder", "bytes"], rows, units={"bytes": "bytes"})])
     print(f"{verb} {len(garbage.runs)} runs and {total / 1e6:,.1f} MB.")
 
 
@@ -249,13 +254,13 @@ def _given(options: Values) -> tuple[Values, dict[str, str]]:
 
 
 def _forced(options: Values) -> Sequence[str]:
-    return registry.NAMES if options["force"] else list(options["redo"])
+    return list(registry.stages()) if options["force"] else list(options["redo"])
 
 
 def _launch(flow: str, settings: Settings, options: Values) -> RunResult:
     from graphmill.flows.launch import launch
 
-    result = launch(flow, settings, terminal.Terminal(), _forced(options))
+    result = launch(flow, settings, Terminal(), _forced(options))
     _show(result, options["as_json"])
     return result
 

@@ -7,17 +7,18 @@ from dataclasses import asdict
 from graphmill import terminal
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster.gpu import paths
-from graphmill.tasks.cluster.gpu.examination import Machine, Verdict, examine, examine_workers
+from graphmill.tasks.cluster.gpu.diagnostics import Machine, PathStatus, diagnose, diagnose_workers
 from graphmill.tasks.runtime.findings import Table, printable
+from graphmill.tasks.runtime.terminal import Terminal
 
 _HERE = "this machine"
 
 
 def report(scheduler: str | None, store: str, as_json: bool) -> None:
     """Exits with 1 if anything is wrong. To have no GPU is not."""
-    terminal.Terminal().note("checking each GPU path that can run against the CPU")
-    workers = examine_workers(scheduler, Store.open(store).root) if scheduler else {}
-    here = examine()
+    Terminal().note("checking each GPU path that can run against the CPU")
+    workers = diagnose_workers(scheduler, Store.open(store).root) if scheduler else {}
+    here = diagnose()
     machines = {_HERE: here, **workers}
     problems = [f"{name}: {each}" for name, found in machines.items() for each in found.problems]
     if as_json:
@@ -58,9 +59,9 @@ def _gpus(machine: Machine) -> str:
     return f"{visible} visible of {installed}: {models}" if installed else "none"
 
 
-def _path_row(path: str, verdicts: list[Verdict]) -> list[str]:
+def _path_row(path: str, statuses: list[PathStatus]) -> list[str]:
     """A path is taken only if every worker can."""
     stage, library = paths.PATHS[path]
-    if reason := next(filter(None, (each.obstacle or each.failure for each in verdicts)), None):
+    if reason := next(filter(None, (each.obstacle or each.failure for each in statuses)), None):
         return [stage, path, "not the GPU", reason]
     return [stage, path, f"the GPU, by {paths.LIBRARIES[library]}", "it agrees with the CPU"]

@@ -7,7 +7,8 @@ import click
 from pydantic.fields import FieldInfo
 
 from graphmill.configs.base import mark
-from graphmill.configs.parsing import Values, fields, merged, nested, takes_list
+from graphmill.configs.parsing import Values, merged, nested, takes_list
+from graphmill.tasks.runtime.settings import fields
 
 
 class SettingFlag(click.Option):
@@ -26,7 +27,7 @@ class SettingFlag(click.Option):
             is_flag=is_switch or None,
             multiple=takes_list(field),
             metavar=mark(field, "metavar") or _metavar(kinds),
-            help=f"{field.description}{_remarks(field)}",
+            help=f"{field.description or ''}{_remarks(field)}",
             hidden=hidden,
         )
 

@@ -30,7 +30,8 @@ def overview(runs: Runs, run: Run) -> dict[str, Any]:
 def listing(overviews: list[dict[str, Any]]) -> Table:
     columns = ["run", "flow", "state", "seconds", "computed", "reused", "stage", "graph"]
     rows = [{**each, "graph": each["graph"].rpartition("/")[2]} for each in overviews]
-    return Table("Runs", columns, [[row[column] for column in columns] for row in rows])
+    cells = [[row[column] for column in columns] for row in rows]
+    return Table("Runs", columns, cells, units={"seconds": "seconds"})
 
 
 def details(runs: Runs, run: Run) -> list[Table]:

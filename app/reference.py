@@ -1,13 +1,19 @@
-"""The settings reference: `python -m graphmill.reference > docs/settings.md`."""
+"""The settings reference. `python -m graphmill.reference` prints it, with any plugin's stages.
 
+In a checkout, `--write` updates both files that follow from the settings.
+"""
+
+import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
 from graphmill.configs.base import mark
-from graphmill.configs.parsing import fields, section_of
-from graphmill.configs.settings import Settings
+from graphmill.configs.parsing import section_of
 from graphmill.flags import SettingFlag
+from graphmill.tasks.runtime.settings import Settings, fields
+from graphmill.tasks.runtime.signatures import module_source
 
 _OPENING = """# Settings
 
@@ -23,6 +29,10 @@ def page() -> str:
         if section_of(field):
             blocks += [f"## {name}\n\n{field.description}\n", _table(fields(name))]
     return "\n".join(blocks)
+
+
+def generated_files() -> dict[str, str]:
+    return {"docs/settings.md": page(), "tasks/functions.py": module_source()}
 
 
 def _table(settings: Iterable[tuple[str, FieldInfo]]) -> str:
@@ -48,4 +58,8 @@ def _default(value: object) -> str:
 
 
 if __name__ == "__main__":
-    print(page(), end="")
+    if sys.argv[1:] == ["--write"]:
+        for path, text in generated_files().items():
+            Path(path).write_text(text, "utf-8")
+    else:
+        print(page(), end="")

@@ -15,6 +15,7 @@ def option(
     metavar: str | None = None,
     hashed: bool = True,
     path: bool | Literal["or-name"] = False,
+    accepts: str | None = None,
     **limits: Any,
 ) -> Any:
     """Declare one setting.
@@ -23,13 +24,15 @@ def option(
     boolean may give both forms (`--directed/--undirected`), and "" means no flag. `hashed=False`
     marks a setting that cannot change the result, and keeps it out of the output's key. A `path`
     (or list of them) starts at the config file; it is never hashed, because its content is.
-    "or-name" also allows a built-in name in its place. `limits` are pydantic's, such as `ge=1`.
+    "or-name" also allows a built-in name in its place. `accepts` is the keyword's type in the
+    Python API, where that takes more than the annotation says. `limits` are pydantic's: `ge=1`.
     """
     marks: dict[str, Any] = {
         "flag": flag,
         "metavar": metavar,
         "hashed": hashed and not path,
         "path": path,
+        "accepts": accepts,
     }
     return Field(default, title=title, description=description, json_schema_extra=marks, **limits)
 
@@ -53,7 +56,8 @@ class Section(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide the result."""
-        hashed = {name for name, field in type(self).model_fields.items() if mark(field, "hashed")}
+        declared = type(self).model_fields.items()
+        hashed = {name for name, field in declared if mark(field, "hashed") is not False}
         return self.model_dump(mode="json", include=hashed, exclude_none=True)
 
 
@@ -61,3 +65,7 @@ class StageSection(Section):
     """The settings of one stage."""
 
     enabled: bool = option(True, "Run this stage in the pipeline.", flag="", hashed=False)
+
+    @property
+    def is_on(self) -> bool:
+        return self.enabled

@@ -21,6 +21,7 @@ Format = Literal[
     "gml",
 ]
 Duplicates = Literal["first", "sum", "min", "count"]
+_TIME = "str | float | date | timedelta | None"
 
 
 class LoadSettings(StageSection):
@@ -37,6 +38,7 @@ class LoadSettings(StageSection):
         "A table of vertices: id, and any of label, split and features.",
         metavar="FILE",
         path=True,
+        accepts="object",
     )
     directed: bool | None = option(
         None,
@@ -65,15 +67,22 @@ class LoadSettings(StageSection):
         metavar="COL",
     )
     since: str | None = option(
-        None, "Leave out earlier edges: a date, a time, or an age such as 30d.", metavar="T"
+        None,
+        "Leave out earlier edges: a date, a time, or an age such as 30d.",
+        metavar="T",
+        accepts=_TIME,
     )
     until: str | None = option(
-        None, "Leave out edges of this moment and later; also 'now' or 'today'.", metavar="T"
+        None,
+        "Leave out edges of this moment and later; also 'now' or 'today'.",
+        metavar="T",
+        accepts=_TIME,
     )
     max_age: str | None = option(
         None,
         "Fail if the newest edge is older than this, such as 36h.",
         metavar="AGE",
+        accepts="str | timedelta | None",
         hashed=False,
     )
     partition_key: str | None = option(

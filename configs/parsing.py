@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -13,7 +13,6 @@ from pydantic_core import ErrorDetails
 
 from graphmill.configs.base import Section, mark
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import Settings
 
 S = TypeVar("S", bound=Section)
 Values = dict[str, Any]
@@ -23,31 +22,6 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 def is_config(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith((".yaml", ".yml"))
-
-
-def read_settings(
-    config: str | os.PathLike[str] | None = None,
-    *overrides: Mapping[str, Any],
-    flags: Mapping[str, str] = {},
-) -> Settings:
-    """The config file's settings, if there is one, under each of the overrides in turn.
-
-    `flags` gives, by dotted name, the flag that an error should blame.
-    """
-    values: Values = {}
-    lines: dict[str, str] = {}
-    if config is not None:
-        values = anchored(_read_yaml(Path(config), lines), Path(config).absolute().parent, Settings)
-    asks_to_predict = "predict" in values
-    for override in overrides:
-        values = merged(values, anchored(override, Path.cwd(), Settings))
-        for name in dotted(override):
-            lines.pop(name, None)
-    values.setdefault("store", str(Path.cwd() / Settings.model_fields["store"].default))
-    settings = validated(Settings, values, {**lines, **flags})
-    if asks_to_predict and settings.predict.enabled and not settings.predict.model_file:
-        raise InputError(f"{lines['predict']}: predict needs a model_file")
-    return settings
 
 
 def assignments(texts: Iterable[str]) -> Values:
@@ -119,18 +93,6 @@ def validated(model: type[S], values: Mapping[str, Any], lines: Mapping[str, str
         raise InputError(_explain(model, error.errors()[0], lines)) from None
 
 
-def fields(name: str) -> Iterator[tuple[str, FieldInfo]]:
-    """The settings, by dotted name, of a section (`train`) or of one setting (`train.model`)."""
-    first, _, second = name.partition(".")
-    field = Settings.model_fields[first]
-    if (section := section_of(field)) is None:
-        yield name, field
-        return
-    for inner, field in section.model_fields.items():
-        if second in ("", inner):
-            yield f"{first}.{inner}", field
-
-
 def section_of(field: FieldInfo) -> type[Section] | None:
     kind: Any = field.annotation
     is_class = isinstance(kind, type) and get_origin(kind) is None
@@ -153,7 +115,7 @@ def _absolute(value: Any, folder: Path, kind: bool | str) -> Any:
     return os.path.abspath(folder / os.path.expanduser(value))
 
 
-def _read_yaml(path: Path, lines: dict[str, str]) -> Values:
+def read_yaml(path: Path, lines: dict[str, str]) -> Values:
     try:
         text = path.read_bytes()
     except OSError as error:

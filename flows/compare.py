@@ -7,12 +7,12 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import Settings
 from graphmill.flows import artifacts
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings
 from graphmill.tasks.runtime.compare import Comparison, tabulate, variants
 from graphmill.tasks.runtime.results import Skipped
+from graphmill.tasks.runtime.settings import Settings
 
 
 @flow(name="graphmill-compare", validate_parameters=False, persist_result=False)

@@ -16,8 +16,7 @@ from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from graphmill.configs.errors import InputError, RunFailed, StageFailed
-from graphmill.configs.parsing import assignments, read_settings
-from graphmill.configs.settings import Settings
+from graphmill.configs.parsing import assignments
 from graphmill.flows import artifacts, crashes, form
 from graphmill.flows.notify import notify, resume_command
 from graphmill.storage import faults
@@ -29,9 +28,11 @@ from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.runtime import interrupts, registry
 from graphmill.tasks.runtime.compare import Comparison
 from graphmill.tasks.runtime.export import COMPARISON, Files, export, stage_files, table_files
+from graphmill.tasks.runtime.plan import Plan
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import Outcome, RunResult, Skipped, StageResult
 from graphmill.tasks.runtime.runner import Runner
+from graphmill.tasks.runtime.settings import Settings, read_settings, recorded_values
 
 # The wait before each further try of a stage.
 _RETRY_SECONDS = [2.0, 8.0, 30.0]
@@ -65,7 +66,7 @@ def settings_of(parameters: Mapping[str, Any], changes: Iterable[str]) -> Settin
 
 
 def _recorded(run: Run) -> Settings:
-    return read_settings(None, run.settings)
+    return read_settings(None, recorded_values(run.settings))
 
 
 @dataclass
@@ -79,8 +80,10 @@ class Branch:
 
 class Execution:
     def __init__(self, flow: str, settings: Settings, force: Collection[str]) -> None:
-        if unknown := set(force) - set(registry.NAMES):
-            raise InputError(f"no stage is called {unknown.pop()}; try {', '.join(registry.NAMES)}")
+        if unknown := set(force) - set(registry.stages()):
+            raise InputError(
+                f"no stage is called {unknown.pop()}; try {', '.join(registry.stages())}"
+            )
         self._caller = CALLER.get() or Caller()
         self._store = Store.open(settings.store)
         self._runs = Runs(self._store)
@@ -91,7 +94,7 @@ class Execution:
         self._interrupt: BaseException | None = None
         crashes.sweep(self._runs)
         self.run, settings = self._record(flow, settings)
-        runner = Runner(settings, self._store, self._cluster, self._claim, force)
+        runner = Runner(Plan(settings), self._store, self._cluster, self._claim, force)
         self.main = Branch(runner)
 
     def attempt(self, work: Callable[["Execution"], Comparison | None]) -> State[Any]:
@@ -127,11 +130,11 @@ class Execution:
     def branch(self, label: str, settings: Settings) -> Branch:
         """A branch that starts from what the main one has done."""
         runner = replace(
-            self.main.runner, settings=settings, outcomes=dict(self.main.runner.outcomes)
+            self.main.runner, plan=Plan(settings), outcomes=dict(self.main.runner.outcomes)
         )
         return Branch(runner, label, dict(self.main.states))
 
-    def reach(self, branch: Branch, targets: Iterable[str]) -> None:
+    def reach(self, branch: Branch, targets: Collection[str]) -> None:
         """Run the targets and what they need. A failed stage holds back only its dependants."""
         if "load" not in branch.states:
             self._submit(branch, "load")
@@ -139,11 +142,11 @@ class Execution:
             self._require_outcomes(branch)
             return
         try:
-            needed = branch.runner.plan(targets)
+            branch.runner.settle(targets, self.listener())
         except InputError as error:
             self.fail("planning", error)
             return
-        for name in needed:
+        for name in branch.runner.plan.stages:
             if name not in branch.states:
                 self._submit(branch, name)
         self._require_outcomes(branch)
@@ -156,16 +159,17 @@ class Execution:
 
     def _finish(self, comparison: Comparison | None) -> State[Any]:
         """Export the results, record the end, and give the flow's final state."""
-        settings, outcomes = self.main.runner.settings, self.main.runner.outcomes
+        settings, outcomes = self.main.runner.plan.settings, self.main.runner.outcomes
         results = {name: each for name, each in outcomes.items() if isinstance(each, StageResult)}
         if settings.output and not self._errors:
             files: Files = {}
             for name, each in results.items():
-                files |= stage_files(each, registry.stage(name).exported, settings.csv)
+                files |= stage_files(each, registry.stages()[name].exported, settings.csv)
             if comparison:
                 files |= table_files(COMPARISON, comparison.table(), settings.csv)
             try:
-                export(files, Location.of(settings.output), self.run.id, self.listener())
+                folder, inputs = Location.of(settings.output), self.main.runner.files_read
+                export(files, folder, self.run.id, inputs, self.listener())
             except Exception as error:
                 self.fail("output", error)
         self._end("failed" if self._errors else "completed")
@@ -198,14 +202,15 @@ class Execution:
             run.files = {
                 name: files
                 for name, files in earlier.files.items()
-                if getattr(before, name).model_dump() == getattr(settings, name).model_dump()
+                if name in registry.stages()
+                and before.section(name).model_dump() == settings.section(name).model_dump()
             }
         return run, settings
 
     def _submit(self, branch: Branch, name: str) -> None:
         title = f"{name}: {branch.label}" if branch.label else name
-        reads = registry.stage(name).reads(branch.runner.settings)
-        enabled = getattr(branch.runner.settings, name).enabled
+        reads = registry.stages()[name].inputs(branch.runner.plan)
+        enabled = branch.runner.plan.settings.section(name).enabled
 
         def stage() -> State[Any]:
             return self._attempt_stage(branch.runner, name, title)
@@ -213,7 +218,7 @@ class Execution:
         task = Task(
             stage,
             name=name,
-            description=registry.stage(name).summary,
+            description=registry.stages()[name].summary,
             task_run_name=title.replace("{", "{{").replace("}", "}}"),
             # The store decides what is reused.
             cache_policy=NO_CACHE,
@@ -234,8 +239,8 @@ class Execution:
             self._cluster.close()
         self._current, self.run.stages[title] = title, {"state": "running"}
         try:
-            if name not in self.run.files and getattr(runner.settings, name).enabled:
-                listed = registry.stage(name).sources(runner.settings)
+            if name not in self.run.files and runner.plan.settings.section(name).enabled:
+                listed = registry.stages()[name].sources(runner.plan.settings)
                 self.run.files[name] = {role: list(urls) for role, urls in listed.items()}
             outcome = runner.run(name, listener, self.run.files.get(name))
             self._note_outcome(title, outcome)
@@ -245,13 +250,13 @@ class Execution:
             self.fail(title, error)
             get_run_logger().error("%s", error)
             return Failed(message=str(error))
-        except Exception as error:
+        except (Exception, KeyboardInterrupt, TerminationSignal) as error:
             runner.outcomes.pop(name, None)
-            self.fail(title, error)
-            raise
-        except (KeyboardInterrupt, TerminationSignal) as interrupt:
+            if isinstance(error, Exception) and not interrupts.signalled.is_set():
+                self.fail(title, error)
+                raise
             # Raised through Prefect, it would make the task read as crashed.
-            self._interrupt = interrupt
+            self._interrupt = KeyboardInterrupt() if isinstance(error, Exception) else error
             return Cancelled(message="The run was cancelled.")
         if isinstance(outcome, Skipped):
             listener.note(f"{title}: skipped, because {outcome.reason}")

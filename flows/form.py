@@ -9,26 +9,16 @@ from pydantic import Field, WithJsonSchema
 
 from graphmill.configs.base import Section
 from graphmill.configs.parsing import Values, merged, section_of
-from graphmill.configs.settings import Settings
 from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _KEPT = ("type", "title", "description", "default", "enum", "items", "minimum", "maximum")
 # The form cannot fold a section away, and every setting would make it a dozen screens long. It
 # shows these, and all of any other section; `Changes` reaches the rest.
-_SHOWN = {
-    "load": ("graph", "nodes", "directed", "since", "until"),
-    "mine": ("enabled", "patterns", "per_vertex"),
-    "traverse": ("enabled", "algorithms", "source"),
-    "partition": ("parts", "method"),
-    "approximate": ("approximation",),
-    "train": ("enabled", "model", "epochs", "structural"),
-    "predict": ("model_file",),
-    "allreduce": ("enabled", "ranks", "aggregators"),
-    "place": ("enabled", "platform"),
-    "report": ("title",),
-    "cluster": ("device", "workers"),
+_SHOWN = {"cluster": ("device", "workers")} | {
+    name: stage.form for name, stage in registry.stages().items() if stage.form is not None
 }
 # False in a section that is whole. The form sends it back with the fields that it does not show.
 _MERGE = "merge"
@@ -42,7 +32,7 @@ Changes = Annotated[
 ]
 Recompute = Annotated[
     Sequence[str],
-    WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(registry.NAMES)}}),
+    WithJsonSchema({"type": "array", "items": {"type": "string", "enum": list(registry.stages())}}),
     Field(description="Stages to run even if the store has their output."),
 ]
 
@@ -124,7 +114,9 @@ def _schemas(model: type[Section]) -> dict[str, Values]:
             inner = _schemas(section)
             shown = enumerate(_SHOWN.get(name, inner))
             ordered = {key: {**inner[key], "position": at} for at, key in shown}
-            words = {"title": field.title, "description": field.description}
+            if "enabled" in ordered:
+                ordered["enabled"]["default"] = field.get_default(call_default_factory=True).enabled
+            words = {"title": name.replace("_", " ").capitalize(), "description": field.description}
             schemas[name] = {"type": "object", "properties": ordered, **words}
             continue
         schema |= schema.pop("anyOf", [{}])[0]

@@ -10,13 +10,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import read_settings
-from graphmill.configs.settings import Settings
 from graphmill.flows.server import embedded_server
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import RunResult
+from graphmill.tasks.runtime.settings import Settings, read_settings, recorded_values
 
 
 def launch(
@@ -55,7 +54,7 @@ def resume(
     if runs.state(run) == "running":
         raise InputError(f"run {run.id} is still running")
     here = {"store": store.root.url}
-    settings = read_settings(None, run.settings, changes, here, flags=flags)
+    settings = read_settings(None, recorded_values(run.settings), changes, here, flags=flags)
     listener.note(f"resuming run {run.id}")
     return launch(run.flow, settings, listener, force, run)
 

@@ -7,7 +7,6 @@ from prefect.client.schemas.objects import State
 
 from graphmill.flows.execution import Execution, settings_of
 from graphmill.flows.form import Changes, Recompute, takes_settings
-from graphmill.tasks.runtime import registry
 
 
 @flow(name="graphmill-pipeline", validate_parameters=False, persist_result=False)
@@ -16,4 +15,4 @@ def pipeline(*, changes: Changes = (), recompute: Recompute = (), **parameters: 
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
     settings = settings_of(parameters, changes)
     execution = Execution("pipeline", settings, recompute)
-    return execution.attempt(lambda run: run.reach(run.main, registry.in_pipeline(settings)))
+    return execution.attempt(lambda run: run.reach(run.main, settings.pipeline_stages()))

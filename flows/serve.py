@@ -12,13 +12,13 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import Settings
 from graphmill.flows import crashes, form
 from graphmill.flows.launch import prefect_server
 from graphmill.flows.session import FLOWS
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.settings import Settings
 
 _POLL_SECONDS = 3
 _SWEEP_SECONDS = 60

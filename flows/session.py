@@ -14,12 +14,12 @@ from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import Settings
 from graphmill.flows import form
 from graphmill.flows.compare import compare
 from graphmill.flows.execution import CALLER, Caller
 from graphmill.flows.pipeline import pipeline
 from graphmill.tasks.runtime.results import RunResult
+from graphmill.tasks.runtime.settings import Settings
 
 FLOWS: dict[str, Flow[..., Any]] = {"pipeline": pipeline, "compare": compare}
 

@@ -67,10 +67,19 @@ class Description(BaseModel):
     approximate: dict[str, Any]
     mine: dict[str, Any] | None = None
     traverse: dict[str, Any] | None = None
+    other_stages: dict[str, dict[str, Any]] = {}
+
+    @property
+    def feature_settings(self) -> dict[str, dict[str, Any]]:
+        """The settings of each stage that offered features."""
+        return self.model_dump(include={"mine", "traverse"}, exclude_none=True) | self.other_stages
 
 
 @dataclass(frozen=True)
 class SavedModel:
+    """`name` is what the user calls the file, and `file` is where it is read."""
+
+    name: str
     file: Location
     description: Description
 
@@ -87,7 +96,7 @@ class SavedModel:
                 raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
             if stored["format"] > 1 and metadata.get("sha256") != found:
                 raise InputError(f"{file}: is damaged: it does not match its checksum")
-            return cls(file, Description.model_validate(stored))
+            return cls(url, file, Description.model_validate(stored))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, ValidationError):

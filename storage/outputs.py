@@ -142,7 +142,7 @@ class Output:
     def parts(self, table: str) -> list[Location]:
         """A table's files, in order."""
         if table not in self.tables:
-            raise KeyError(f"{self.stage} {self.key} has no table {table}")
+            raise KeyError(f"{self.stage} has no table {table!r}; it has {', '.join(self.tables)}")
         return [self.folder / name for name in self._files_of(table)]
 
     def read(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:

@@ -84,9 +84,9 @@ def wait_to_settle(source: Source) -> None:
 
 
 def copy_into(store: Store, source: Source) -> Source:
-    """The same file inside the store, for workers that cannot reach the original."""
+    """The same file inside the store, where it stays as it is and every worker can reach it."""
     copy = store.root / "inputs" / source.checksum / source.file.name
-    if not copy.exists():
+    if not copy.exists() or identify(copy.url, store).checksum != source.checksum:
         copied = hashlib.sha256()
         with copy.replacing() as sink, reading(source.url), source.file.open() as file:
             while block := file.read(8 << 20):
@@ -94,7 +94,8 @@ def copy_into(store: Store, source: Source) -> Source:
                 sink.write(block)
             if copied.hexdigest() != source.checksum:
                 raise SourceChanged(source.url)
-    return replace(source, file=copy)
+    # The copy never changes, so its stamp is enough from now on.
+    return replace(source, file=copy, stamp=stamp(copy.info()), settled=True)
 
 
 def _seconds_to_settle(file: Location, info: dict[str, Any]) -> float:

@@ -54,9 +54,9 @@ def shared_data():
 @pytest.fixture
 def run_stage(tmp_path):
     """`run_stage("mine", graph, mine={"patterns": ["triangle"]})`, in this test's own store."""
-    from graphmill.configs.parsing import read_settings
     from graphmill.tasks.runtime import runner
     from graphmill.tasks.runtime.progress import Listener
+    from graphmill.tasks.runtime.settings import read_settings
 
     def run(name, graph=None, *, force=False, listener=None, **sections):
         base = {"store": tmp_path / "store", "load": {"graph": graph}}

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from graphmill.configs.settings import Settings
 from graphmill.storage.files import Location
 from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import StageResult
 from graphmill.tasks.runtime.runner import run_stage
+from graphmill.tasks.runtime.settings import Settings
 
 _HOBBIES = ("chess", "climbing", "cooking", "gardening", "music", "sailing")
 _PEOPLE = 4000
@@ -74,6 +74,7 @@ def against_no_approximation(settings: Settings, trained: StageResult) -> Table:
             for name, r in results.items()
         ],
         "`graphmill compare` does this for every approximation, on your own graph.",
+        units={"test accuracy": "share"},
     )
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
-from graphmill.engines.machine import available_cores
+from graphmill.engines.machine import available_cores, total_memory
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import memory, paths
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # Every worker holds its own copy of the graph, so further cores go to threads.
 _MOST_DEFAULT_WORKERS = 4
+_BYTES_A_DEFAULT_WORKER = 1 << 30
 _CONNECT_SECONDS = 15
 _WORKER_WAIT_SECONDS = 120
 
@@ -98,9 +99,9 @@ class Cluster:
             return False
         if self.settings.device == "gpu":
             return True
-        from graphmill.tasks.cluster.gpu import verdicts
+        from graphmill.tasks.cluster.gpu import check_runner
 
-        if failure := next(filter(None, machines.on_each(verdicts.failure, path)), None):
+        if failure := next(filter(None, machines.on_each(check_runner.failure, path)), None):
             listener.warn(
                 f"{path} stays off the GPU, where it failed its check against the CPU "
                 f"({failure}); `graphmill doctor` checks it again"
@@ -121,7 +122,8 @@ class Cluster:
                     "ask for fewer, or for --device cpu"
                 )
             return asked or gpus
-        fitting = available_cores() // (self.settings.threads or 1)
+        by_cores = available_cores() // (self.settings.threads or 1)
+        fitting = min(by_cores, total_memory() // _BYTES_A_DEFAULT_WORKER)
         return asked or max(1, min(fitting, _MOST_DEFAULT_WORKERS))
 
     @cached_property

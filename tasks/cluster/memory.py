@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from graphmill.configs.errors import InputError, StageFailed
 from graphmill.configs.units import show_size
 from graphmill.engines.machine import total_memory
-from graphmill.tasks.cluster.gpu.memory import is_out_of_memory
+from graphmill.tasks.cluster.gpu.memory import is_out_of_memory, torch_has_cuda
 
 if TYPE_CHECKING:
     from distributed import Client, Worker
@@ -25,6 +25,8 @@ LIBRARY_BYTES: dict[Libraries, int] = {
     "numba": 170_000_000,
     "torch": 350_000_000,
 }
+# PyTorch's CUDA build maps this much more. Processes share it, but a limit counts it in each.
+_CUDA_LIBRARY_BYTES = 270_000_000
 _MORE_MEMORY = (
     "Finished stages and checkpoints are kept. Raise --memory-limit if you gave one, use fewer "
     "--workers, or run on a machine with more memory"
@@ -53,17 +55,20 @@ def require_here(
     what: str, need: int, advice: str, processes: int, libraries: Libraries, limit: int | None
 ) -> None:
     """Refuse `processes` that would each pass `limit`, or together this machine's memory."""
-    each = need + LIBRARY_BYTES[libraries]
-    if (there := total_memory()) < each * processes:
-        bound = f"this machine has {_show(there)}"
-        raise _refusal(what, each, processes, libraries, bound, advice or "use fewer --workers")
-    if limit and limit < each:
+    imported = LIBRARY_BYTES[libraries]
+    if (there := total_memory()) < (need + imported) * processes:
+        if not advice or (processes > 1 and need < imported):
+            advice = "use fewer --workers"
+        raise _refusal(what, need, imported, processes, f"this machine has {_show(there)}", advice)
+    if limit and libraries == "torch" and torch_has_cuda():
+        imported += _CUDA_LIBRARY_BYTES
+    if limit and limit < need + imported:
         bound = f"--memory-limit allows {_show(limit)}"
-        if limit <= LIBRARY_BYTES[libraries] or not advice:
+        if limit <= imported or not advice:
             advice = "raise --memory-limit"
         else:
             advice = f"raise --memory-limit, or {advice}"
-        raise _refusal(what, each, processes, libraries, bound, advice)
+        raise _refusal(what, need, imported, processes, bound, advice)
 
 
 def require_of_workers(
@@ -85,7 +90,7 @@ def require_of_workers(
     for room, bound in sorted(bounds, reverse=True)[:processes]:
         if room < each:
             advice = f"start workers with more memory, or {advice}"
-            raise _refusal(what, each, processes, libraries, bound, advice)
+            raise _refusal(what, need, LIBRARY_BYTES[libraries], processes, bound, advice)
 
 
 def _worker_memory(dask_worker: Worker) -> tuple[int | None, int]:
@@ -93,12 +98,12 @@ def _worker_memory(dask_worker: Worker) -> tuple[int | None, int]:
 
 
 def _refusal(
-    what: str, each: int, processes: int, libraries: Libraries, bound: str, advice: str
+    what: str, need: int, imported: int, processes: int, bound: str, advice: str
 ) -> InputError:
     where = f" in each of {processes:,} workers" if processes > 1 else ""
     return InputError(
-        f"{what} needs at least {_show(each)} of memory{where} "
-        f"({_show(LIBRARY_BYTES[libraries])} of it for libraries), and {bound}; {advice}"
+        f"{what} needs at least {_show(need + imported)} of memory{where} "
+        f"({_show(imported)} of it for libraries), and {bound}; {advice}"
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from graphmill.storage.outputs import Output
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
 
 # Bytes an edge and a vertex, counting only arrays that are held at the same moment.
@@ -15,15 +15,15 @@ _FOOTPRINTS: Mapping[str, tuple[int, int]] = {
 }
 
 
-def fewest_undirected_edges(loaded: Output) -> int:
+def fewest_undirected_edges(loaded: StoredGraph) -> int:
     """Two arcs of a directed graph may be one edge."""
-    edges: int = loaded.metrics["edges"]
-    return edges // 2 if loaded.metrics["directed"] else edges
+    edges: int = loaded.edges
+    return edges // 2 if loaded.directed else edges
 
 
 def require_graph(context: Context, stage: str) -> None:
     """Refuse a graph that one process cannot hold. Whether more would start is not known yet."""
-    loaded, (per_edge, per_vertex) = context.inputs["load"], _FOOTPRINTS[stage]
-    need = per_edge * fewest_undirected_edges(loaded) + per_vertex * loaded.metrics["vertices"]
-    what = f"{stage}: a graph of {loaded.metrics['edges']:,} edges"
+    loaded, (per_edge, per_vertex) = context.graph, _FOOTPRINTS[stage]
+    need = per_edge * fewest_undirected_edges(loaded) + per_vertex * loaded.vertices
+    what = f"{stage}: a graph of {loaded.edges:,} edges"
     context.cluster.require_memory(what, need, "load fewer edges")

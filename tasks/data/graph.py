@@ -1,97 +1,168 @@
-"""Between stored tables and engines' arrays."""
+"""The graph that load stored, as stages see it.
+
+Vertices are numbered 0 to n - 1 in the order of their ids, with a bipartite graph's `src` side
+first. Edges are distinct and sorted, and have no loops; an undirected edge is stored once.
+
+Planning reads this module, so the array libraries are imported only by the methods that need them.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-
-from graphmill.engines.graph import Graph
 from graphmill.storage.outputs import Output, open_parquet
 
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import NDArray
 
-def read_graph(loaded: Output, *, weights: bool = False, undirected: bool = False) -> Graph:
-    """The graph that load stored. Weights come only if asked for and present."""
-    edges = _read_columns(loaded, "edges", ["src", "dst", *(["weight"] if weights else [])])
-    return Graph.from_edges(
-        loaded.metrics["vertices"],
-        edges["src"],
-        edges["dst"],
-        edges.get("weight"),
-        directed=loaded.metrics["directed"] and not undirected,
-    )
+    from graphmill.engines.graph import Graph
+
+
+class StoredGraph(Output):
+    """Load's output. It holds no arrays, so it is cheap to send to a worker."""
+
+    @classmethod
+    def of(cls, loaded: Output) -> StoredGraph:
+        return cls(loaded.folder, loaded.manifest)
+
+    @property
+    def vertices(self) -> int:
+        return int(self.metrics["vertices"])
+
+    @property
+    def edges(self) -> int:
+        return int(self.metrics["edges"])
+
+    @property
+    def directed(self) -> bool:
+        return bool(self.metrics["directed"])
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.metrics["weighted"])
+
+    @property
+    def bipartite(self) -> bool:
+        return bool(self.metrics["bipartite"])
+
+    @property
+    def labelled(self) -> int:
+        """How many vertices have a label."""
+        return int(self.metrics["labelled"])
+
+    @property
+    def features(self) -> list[str]:
+        """A name for each of the node table's features."""
+        width, columns = self.metrics["features"], self.metrics["feature_columns"]
+        if len(columns) == width:
+            return list(columns)
+        stem = columns[0] if len(columns) == 1 else "features"
+        return [f"{stem}[{i}]" for i in range(width)]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The input's name for each of `src`, `dst`, `weight` and `time` that it had."""
+        return dict(self.metrics["columns"])
+
+    @property
+    def window(self) -> dict[str, datetime]:
+        """Of a graph with times: `oldest` and `newest`, and any of `since` and `until`."""
+        ends = self.metrics.get("window", {})
+        return {end: datetime.fromisoformat(time) for end, time in ends.items() if time}
+
+    @property
+    def days(self) -> float | None:
+        """From the oldest edge to the newest, if they have times."""
+        window = self.window
+        return (window["newest"] - window["oldest"]) / timedelta(days=1) if window else None
+
+    def csr(self, *, weights: bool = False, undirected: bool = False) -> Graph:
+        """The whole graph in memory. Weights come only if asked for and present."""
+        import numpy as np
+
+        from graphmill.engines.graph import Graph
+
+        columns = {end: np.empty(self.edges, np.int32) for end in ("src", "dst")}
+        if weights and self.weighted:
+            columns["weight"] = np.empty(self.edges, np.float64)
+        # Filled a batch at a time, so that the table is never in memory twice.
+        filled = 0
+        for part in self.parts("edges"):
+            with open_parquet(part) as parquet:
+                for batch in parquet.iter_batches(1 << 20, columns=list(columns)):
+                    for name, array in columns.items():
+                        array[filled : filled + len(batch)] = np.from_dlpack(batch[name])
+                    filled += len(batch)
+        ends, directed = (columns["src"], columns["dst"]), self.directed and not undirected
+        return Graph.from_edges(self.vertices, *ends, columns.get("weight"), directed=directed)
+
+    def edge_batches(
+        self, columns: Sequence[str] = ("src", "dst"), *, backwards: bool = False
+    ) -> Iterator[Any]:
+        """A tuple of arrays for each row group. `backwards` reverses the groups, not their rows."""
+        step = -1 if backwards else 1
+        for file in self.parts("edges")[::step]:
+            with open_parquet(file) as parquet:
+                for group in range(parquet.num_row_groups)[::step]:
+                    batch = parquet.read_row_group(group, list(columns))
+                    yield tuple(batch[name].to_numpy() for name in columns)
+
+    def degrees(self) -> NDArray[np.int64]:
+        """Each vertex's edges, in either direction."""
+        total: NDArray[np.int64] = self.degrees_by_end().sum(axis=0)
+        return total
+
+    def degrees_by_end(self) -> NDArray[np.int64]:
+        """Two rows: how often each vertex is an edge's `src`, and how often its `dst`."""
+        return _count_ends(self)
+
+    def ids(self) -> pa.Table:
+        """The columns that name a vertex to the user, `id` and perhaps `side`, in index order."""
+        return _read_ids(self)
+
+    def with_ids(self, columns: Mapping[str, Any]) -> pa.Table:
+        """A result table from arrays that hold a value for each vertex, in index order."""
+        import pyarrow as pa
+
+        table = self.ids()
+        for name, values in columns.items():
+            is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+            table = table.append_column(name, values if is_arrow else pa.array(values))
+        return table
+
+    def on_sides(self, sides: Sequence[str] | None) -> NDArray[np.bool_]:
+        """Which vertices of a bipartite graph are on those sides. With None, all are."""
+        import numpy as np
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if sides is None or not self.bipartite:
+            return np.ones(self.vertices, np.bool_)
+        return np.asarray(pc.is_in(self.ids()["side"], pa.array(sides, pa.string())))
+
+    def vertex_name(self, index: int) -> str:
+        """How to speak of a vertex in a message or a finding."""
+        row = self.ids().slice(index, 1).to_pylist()[0]
+        return f"{row['id']} ({row['side']})" if "side" in row else str(row["id"])
+
+
+# A worker gets a new `StoredGraph` with each piece of work, so these caches are the process's.
+@lru_cache(maxsize=1)
+def _read_ids(graph: StoredGraph) -> pa.Table:
+    return graph.read("vertices").drop_columns("index").combine_chunks()
 
 
 @lru_cache(maxsize=1)
-def read_ids(loaded: Output) -> pa.Table:
-    """The columns that name a vertex to the user, `id` and perhaps `side`, in index order."""
-    return loaded.read("vertices").drop_columns("index").combine_chunks()
+def _count_ends(graph: StoredGraph) -> NDArray[np.int64]:
+    import numpy as np
 
-
-def with_ids(loaded: Output, columns: Mapping[str, Any]) -> pa.Table:
-    """A result table from arrays that hold a value a vertex, in index order."""
-    table = read_ids(loaded)
-    for name, values in columns.items():
-        is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-        table = table.append_column(name, values if is_arrow else pa.array(values))
-    return table
-
-
-def on_sides(loaded: Output, sides: Sequence[str] | None) -> NDArray[np.bool_]:
-    """Which vertices of a bipartite graph are on those sides. With None, all are."""
-    ids = read_ids(loaded)
-    if sides is None or "side" not in ids.column_names:
-        return np.ones(len(ids), np.bool_)
-    chosen: NDArray[np.bool_] = pc.is_in(ids["side"], pa.array(sides, pa.string())).to_numpy()
-    return chosen
-
-
-@lru_cache(maxsize=1)
-def read_degrees(loaded: Output) -> NDArray[np.int64]:
-    """Each vertex's edges, in either direction."""
-    degrees = np.zeros(loaded.metrics["vertices"], np.int64)
-    for ends in edge_batches(loaded):
-        for end in ends:
-            np.add.at(degrees, end, 1)
-    return degrees
-
-
-def edge_batches(
-    loaded: Output, *, backwards: bool = False
-) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int32]]]:
-    """(src, dst) a row group at a time. Going backwards reverses the batches, not their rows."""
-    step = -1 if backwards else 1
-    for file in loaded.parts("edges")[::step]:
-        with open_parquet(file) as parquet:
-            for group in range(parquet.num_row_groups)[::step]:
-                batch = parquet.read_row_group(group, ["src", "dst"])
-                yield batch["src"].to_numpy(), batch["dst"].to_numpy()
-
-
-def vertex_name(loaded: Output, index: int) -> str:
-    """How to speak of a vertex in a message or a finding."""
-    row = read_ids(loaded).slice(index, 1).to_pylist()[0]
-    return f"{row['id']} ({row['side']})" if "side" in row else str(row["id"])
-
-
-def _read_columns(output: Output, table: str, wanted: list[str]) -> dict[str, NDArray[Any]]:
-    """Fill arrays a row group at a time, so that the table is never in memory twice."""
-    rows = 0
-    for part in output.parts(table):
-        with open_parquet(part) as parquet:
-            rows += parquet.metadata.num_rows
-            present = [name for name in wanted if name in parquet.schema_arrow.names]
-    columns = {
-        name: np.empty(rows, np.float64 if name == "weight" else np.int32) for name in present
-    }
-    filled = 0
-    for part in output.parts(table):
-        with open_parquet(part) as parquet:
-            for batch in parquet.iter_batches(1 << 20, columns=present):
-                for name, array in columns.items():
-                    array[filled : filled + len(batch)] = np.from_dlpack(batch[name])
-                filled += len(batch)
-    return columns
+    counts = np.zeros((2, graph.vertices), np.int64)
+    for ends in graph.edge_batches():
+        for row, end in zip(counts, ends, strict=True):
+            np.add.at(row, end, 1)
+    return counts

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.hardware import Chip, ModuleFile, Platform, TopologyFile, read_hardware
-from graphmill.engines.collectives.server import Processors, Server, fabric
-from graphmill.engines.collectives.topology import Link, Topology
+from graphmill.engines.collectives.placement.server import Processors, Server, fabric
+from graphmill.engines.collectives.simulate.topology import Link, Topology
 from graphmill.engines.errors import Refusal
 from graphmill.storage.sources import Source
 

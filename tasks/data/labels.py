@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.labels import SPLITS, TRAIN, UNUSED, Labels, stratified_roles
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_ids
+from graphmill.engines.gnn.labels import SPLITS, TRAIN, UNUSED, Labels, stratified_splits
+from graphmill.tasks.data.graph import StoredGraph
 
 # Every class is a column of the predictions.
 _MOST_CLASSES = 10_000
@@ -33,7 +32,7 @@ class Labelling:
 
     def check(self) -> None:
         """Refuse labels that nothing can be learnt from."""
-        taught = np.unique(self.labels.classes[self.labels.roles == TRAIN])
+        taught = np.unique(self.labels.classes[self.labels.splits == TRAIN])
         if not len(taught):
             raise InputError("train: no labelled vertex has the split 'train'")
         if len(taught) == 1:
@@ -50,7 +49,7 @@ class Labelling:
             )
 
 
-def read_labels(loaded: Output, seed: int) -> Labelling:
+def read_labels(loaded: StoredGraph, seed: int) -> Labelling:
     table = loaded.read("labels")
     given = table["label"]
     if pa.types.is_dictionary(given.type):
@@ -63,9 +62,9 @@ def read_labels(loaded: Output, seed: int) -> Labelling:
         named = pc.index_in(split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
         roles = np.where(codes >= 0, named, UNUSED).astype(np.int8)
     else:
-        roles = stratified_roles(codes, seed)
+        roles = stratified_splits(codes, seed)
         split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
     sides = None
-    if loaded.metrics.get("bipartite"):
-        sides = read_ids(loaded)["side"].filter(given.is_valid()).unique().to_pylist()
+    if loaded.bipartite:
+        sides = loaded.ids()["side"].filter(given.is_valid()).unique().to_pylist()
     return Labelling(classes, Labels(codes, roles), given, split, split_is_given, sides)

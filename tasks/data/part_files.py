@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from graphmill.engines.gnn.approximations import Surroundings
-from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part, matrix
+from graphmill.engines.gnn.approximations import Boundary
+from graphmill.engines.gnn.csr import make_csr
+from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output, open_parquet, read_parquet
 
@@ -52,12 +53,12 @@ def write_owned(draft: Draft, part: int, vertices: Indices, inputs: Floats) -> N
     _write_rows(draft, "rows", part, {"index": vertices}, inputs)
 
 
-def write_surroundings(draft: Draft, part: int, around: Surroundings) -> None:
+def write_boundary(draft: Draft, part: int, around: Boundary) -> None:
     owned = around.operator.shape[0] - len(around.inputs)
     rows = np.arange(owned, around.operator.shape[0], dtype=np.int32)
     _write_rows(draft, "extra", part, {"row": rows}, around.inputs)
     _write_matrix(draft, "operator", part, around.operator, "column", 0, {})
-    _write_matrix(draft, "sources", part, around.sources, "index", owned, {"home": around.homes})
+    _write_matrix(draft, "sources", part, around.sources, "index", owned, {"home": around.owners})
 
 
 def read_part(parts: Output, part: int, *, sources: bool) -> Part:
@@ -112,4 +113,4 @@ def _read_matrix(table: pa.Table, column: str, rows: range, width: int) -> Matri
     bounds = np.arange(rows.start, rows.stop + 1, dtype=np.int32)
     offsets = np.searchsorted(table["row"].to_numpy(), bounds)
     weights, columns = (np.require(table[c].to_numpy(), None, ["W"]) for c in ("weight", column))
-    return matrix(weights, columns, offsets, width)
+    return make_csr(weights, columns, offsets, width)

@@ -1,4 +1,4 @@
-"""Labels for a ranking: which class is sought, and what a vertex without a label counts as."""
+"""Labels for a ranking: the positive class, and what a vertex without a label counts as."""
 
 from dataclasses import replace
 
@@ -8,25 +8,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_roles
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import on_sides, read_degrees
-from graphmill.tasks.data.labels import Labelling
+from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_splits
+from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.data.labels import Labelling, read_labels
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.partition import changes_roles
 
 
-def with_positive(labelling: Labelling, context: Context, *, quiet: bool = False) -> Labelling:
-    settings = context.settings.train
-    if settings.positive is None:
+def training_labels(context: Context, *, quiet: bool = False) -> Labelling:
+    """The classes and the split as the plan's training sees them."""
+    labelling, settings = read_labels(context.graph, context.settings.seed), context.plan.labels
+    if settings is None or settings.positive is None:
         return labelling
     found = find_class(labelling.classes, settings.positive)
     if found is None:
         known = ", ".join(map(repr, labelling.names[:10])) + (", …" * (len(labelling.names) > 10))
         raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
     labelling = replace(labelling, positive=found)
-    loaded = context.inputs["load"]
-    if not changes_roles(settings, loaded.metrics):
+    loaded = context.graph
+    if not settings.changes_split(loaded):
         return labelling
     eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
     if not quiet and (idle := int((listed & ~eligible).sum())):
@@ -38,7 +37,7 @@ def with_positive(labelling: Labelling, context: Context, *, quiet: bool = False
         raise InputError(f"train: no vertex with the label {settings.positive!r} is on an edge")
     if settings.unlabelled == "negative":
         labelling = _against_the_rest(labelling, eligible, context.settings.seed)
-    roles = np.where(eligible, labelling.labels.roles, UNUSED).astype(np.int8)
+    roles = np.where(eligible, labelling.labels.splits, UNUSED).astype(np.int8)
     split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
     return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
 
@@ -56,12 +55,12 @@ def find_class(classes: pa.Array, name: str) -> int | None:
     return found
 
 
-def candidates(loaded: Output, sides: list[str] | None) -> NDArray[np.bool_]:
+def candidates(loaded: StoredGraph, sides: list[str] | None) -> NDArray[np.bool_]:
     """The vertices that a list of positives could have named: on its sides, and on some edge.
 
     One without an edge is in the graph only because it is listed, which gives its label away.
     """
-    return (read_degrees(loaded) > 0) & on_sides(loaded, sides)
+    return (loaded.degrees() > 0) & loaded.on_sides(sides)
 
 
 def _against_the_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
@@ -70,7 +69,7 @@ def _against_the_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: i
     classes, positive = _two_classes(labelling.classes, labelling.positive)
     codes = np.where(given == labelling.positive, positive, 1 - positive).astype(np.int32)
     codes[~eligible] = -1
-    roles = stratified_roles(codes, seed)
+    roles = stratified_splits(codes, seed)
     if labelling.split_is_given:
         named = pc.index_in(labelling.split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
         roles = np.where((given >= 0) | (named != UNUSED), named, roles).astype(np.int8)

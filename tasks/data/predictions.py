@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_auc
-from graphmill.engines.gnn.scores import Scores
-from graphmill.storage.outputs import Draft, Output
-from graphmill.tasks.data.graph import on_sides, read_degrees, with_ids
+from graphmill.engines.gnn.records import Scores
+from graphmill.storage.outputs import Draft
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.findings import Table
 
 _SHOWN = 15
@@ -22,7 +22,7 @@ _NUMBERS = ("rank", "score", "log_odds")
 class Predictions:
     """`given` holds label and split."""
 
-    loaded: Output
+    loaded: StoredGraph
     classes: pa.Array
     scores: Scores
     given: Mapping[str, Any]
@@ -37,17 +37,17 @@ class Predictions:
             **{f"probability_{n}": row for n, row in zip(names, by_class, strict=True)},
         }
         if self.positive is None:
-            draft.write("predictions", with_ids(self.loaded, columns | dict(self.given)))
+            draft.write("predictions", self.loaded.with_ids(columns | dict(self.given)))
             return []
         # The model has learnt nothing about a side without labels, so that side ranks last.
-        log_odds, taught = self.scores.log_odds, on_sides(self.loaded, self.sides)
+        log_odds, taught = self.scores.log_odds, self.loaded.on_sides(self.sides)
         # Of a vertex with neither edges nor features it knows nothing.
-        blank = np.zeros_like(taught) if self.has_features else read_degrees(self.loaded) == 0
+        blank = np.zeros_like(taught) if self.has_features else self.loaded.degrees() == 0
         order = np.lexsort((-log_odds, blank, ~taught))
         ranks = np.empty(len(order), np.int64)
         ranks[order] = np.arange(1, len(order) + 1)
         ranked = {"score": by_class[self.positive], "rank": ranks, "log_odds": log_odds}
-        table = with_ids(self.loaded, {**columns, **ranked, **self.given})
+        table = self.loaded.with_ids({**columns, **ranked, **self.given})
         draft.write("predictions", table)
         kept = [name for name in table.column_names if name not in {*columns, "rank", "log_odds"}]
         # The log-odds come last, for programs that read the list's columns by position.

@@ -1,17 +1,15 @@
-"""Whether a graph is of the kind that a model knows, and the settings that make its features."""
+"""A saved model's recipe: the kind of graph that it knows, and the settings that made its input."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.configs.mine import MineSettings
-from graphmill.configs.settings import Settings
-from graphmill.configs.traverse import TraverseSettings
 from graphmill.storage.models import TRAIN_SETTINGS, Description, SavedModel
-from graphmill.storage.outputs import Output
-from graphmill.tasks.stages.approximate import CENTRALITIES, given_names
-from graphmill.tasks.stages.load import days_spanned
+from graphmill.storage.sources import Source, copy_into, identify
+from graphmill.storage.store import Store
+from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.runtime.settings import Settings
 
 # Counts and totals grow with the window, so one this much longer or shorter shifts them.
 _OTHER_LENGTH = 1.5
@@ -22,27 +20,34 @@ _OPPOSITES = {
 }
 
 
-def require_match(model: SavedModel, graph: Mapping[str, Any], load: LoadSettings) -> None:
-    """`graph` is load's metrics."""
+def pin_model(url: str, store: Store) -> tuple[SavedModel, Source]:
+    """Copy a model into the store, since training may replace the file while a run uses it."""
+    # What is no model is refused under the user's name for it, before anything is copied.
+    SavedModel.at(url)
+    source = copy_into(store, identify(url, store))
+    return replace(SavedModel.at(source.file.url), name=url), source
+
+
+def require_match(model: SavedModel, graph: StoredGraph, load: LoadSettings) -> None:
     description = model.description
     if description.embedding_dim and description.format == 1:
-        raise InputError(f"{model.file}: holds no embedding table, being of format 1; train again")
-    differences = _of_features(description.features["given"], given_names(graph))
+        raise InputError(f"{model.name}: holds no embedding table, being of format 1; train again")
+    differences = _of_features(description.features["given"], graph.features)
     differences += _of_kind(description, graph, load)
     if differences:
         raise InputError(
-            f"{model.file}: the model does not match {load.graph}: {'; '.join(differences)}"
+            f"{model.name}: the model does not match {load.graph}: {'; '.join(differences)}"
         )
 
 
-def doubts(description: Description, loaded: Output) -> Iterator[str]:
+def doubts(description: Description, loaded: StoredGraph) -> Iterator[str]:
     """Differences that may be meant."""
     if (trained := description.graph) is None or not description.features["structural"]:
         return
-    for role, name in loaded.metrics["columns"].items():
+    for role, name in loaded.columns.items():
         if role != "time" and trained.columns.get(role, name) != name:
             yield f"--{role} is the column {name!r}, and was {trained.columns[role]!r} in training"
-    then, now = trained.days, days_spanned(loaded.metrics)
+    then, now = trained.days, loaded.days
     if then and now and max(then / now, now / then) > _OTHER_LENGTH:
         yield (
             f"these edges span {now:,.1f} days and the model's spanned {then:,.1f}, so counts and "
@@ -50,49 +55,16 @@ def doubts(description: Description, loaded: Output) -> Iterator[str]:
         )
 
 
-def as_trained(settings: Settings, description: Description, vertices: int) -> Settings:
-    """The run's settings, with the model's own wherever they decide a feature or a part."""
+def as_trained(settings: Settings, description: Description, graph: StoredGraph) -> Settings:
+    """The run's settings, with the model's own wherever they decide the parts."""
     structural = bool(description.features["structural"])
-    parts = min(description.partition["parts"], vertices)
-    settings = (
+    parts = min(description.partition["parts"], graph.vertices)
+    return (
         settings.model_copy(update={"seed": description.seed})
         .changed("train", **description.model_dump(include=TRAIN_SETTINGS), structural=structural)
         .changed("partition", **description.partition | {"parts": parts}, enabled=True)
         .changed("approximate", **description.approximate, enabled=True)
     )
-    if description.mine is not None:
-        settings = settings.changed("mine", **_mining(settings.mine, description.mine))
-    if description.traverse is not None:
-        settings = settings.changed("traverse", **_walks(settings.traverse, description.traverse))
-    return settings
-
-
-def _mining(own: MineSettings, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Patterns that the run asks for are counted as well."""
-    trained = MineSettings.model_validate(stored)
-    needed = [pattern for pattern in trained.chosen_patterns() if ":" not in pattern]
-    return {
-        "patterns": list(dict.fromkeys([*needed, *own.patterns])),
-        "motifs": trained.motifs or own.motifs,
-        "induced": trained.induced,
-        "estimate": False,
-        "enabled": True,
-    }
-
-
-def _walks(own: TraverseSettings, stored: Mapping[str, Any]) -> dict[str, Any]:
-    trained = TraverseSettings.model_validate(stored)
-    needed = [name for name in trained.algorithms if name in CENTRALITIES]
-    if trained.personalise:
-        needed = [name for name in needed if name != "pagerank"]
-    if not needed:
-        return {}
-    deciding = {"damping", "tolerance", "max_iterations", "iterations", "weighted", "samples"}
-    return trained.model_dump(include=deciding) | {
-        "algorithms": [*needed, *(own.algorithms if own.enabled else [])],
-        "personalise": [] if "pagerank" in needed else own.personalise,
-        "enabled": True,
-    }
 
 
 def _of_features(wanted: Sequence[str], found: Sequence[str]) -> list[str]:
@@ -107,7 +79,7 @@ def _of_features(wanted: Sequence[str], found: Sequence[str]) -> list[str]:
     return differences
 
 
-def _of_kind(description: Description, graph: Mapping[str, Any], load: LoadSettings) -> list[str]:
+def _of_kind(description: Description, graph: StoredGraph, load: LoadSettings) -> list[str]:
     if (trained := description.graph) is None:
         return []
     structural = description.features["structural"]
@@ -116,15 +88,15 @@ def _of_kind(description: Description, graph: Mapping[str, Any], load: LoadSetti
     matters = {"bipartite": True, "directed": bool(structural), "weighted": weighs}
     differences = []
     for kind, (opposite, flags) in _OPPOSITES.items():
-        if matters[kind] and graph[kind] != getattr(trained, kind):
-            was, now = (opposite, kind) if graph[kind] else (kind, opposite)
+        if matters[kind] and getattr(graph, kind) != getattr(trained, kind):
+            was, now = (opposite, kind) if getattr(graph, kind) else (kind, opposite)
             differences.append(f"its graph was {was}, and this one is {now} (see {flags})")
-    ends = [graph["columns"].get(end) for end in ("dst", "src")]
+    ends = [graph.columns.get(end) for end in ("dst", "src")]
     has_order = trained.bipartite or (trained.directed and structural)
     if has_order and all(ends) and ends == [trained.columns.get(end) for end in ("src", "dst")]:
         differences.append(f"--src and --dst are swapped: its sources were {ends[0]!r}")
     rule = load.duplicates or "first"
-    if weighs and graph["weighted"] and rule != trained.duplicates:
+    if weighs and graph.weighted and rule != trained.duplicates:
         differences.append(
             f"its weight totals came from --duplicates {trained.duplicates}, and these from {rule}"
         )

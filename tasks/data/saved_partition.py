@@ -10,26 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.storage.models import SavedModel
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_degrees
+from graphmill.tasks.data.graph import StoredGraph
 
 
-def graph_checksum(loaded: Output) -> str:
+def graph_checksum(loaded: StoredGraph) -> str:
     """Of the degrees in id order. It need prove nothing: any cut is a valid one."""
-    degrees = read_degrees(loaded)
+    degrees = loaded.degrees()
     return hashlib.sha256(degrees[degrees > 0].astype("<i8").tobytes()).hexdigest()
 
 
-def to_remember(loaded: Output, assignment: NDArray[Any]) -> NDArray[Any]:
+def to_remember(loaded: StoredGraph, assignment: NDArray[Any]) -> NDArray[Any]:
     """The parts of the vertices that have edges, and then of the others."""
-    return assignment[np.argsort(read_degrees(loaded) == 0, kind="stable")]
+    return assignment[np.argsort(loaded.degrees() == 0, kind="stable")]
 
 
-def recall(model: SavedModel, loaded: Output, parts: int) -> NDArray[np.int32] | None:
+def recall(model: SavedModel, loaded: StoredGraph, parts: int) -> NDArray[np.int32] | None:
     trained = model.description.graph
     if trained is None or trained.checksum != graph_checksum(loaded):
         return None
-    order, kept = np.argsort(read_degrees(loaded) == 0, kind="stable"), model.tensor("parts")
+    order, kept = np.argsort(loaded.degrees() == 0, kind="stable"), model.tensor("parts")
     assignment = np.empty(len(order), np.int32)
     assignment[order] = np.resize(kept, len(order))
     return assignment if np.array_equal(np.unique(assignment), np.arange(parts)) else None

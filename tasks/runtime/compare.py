@@ -1,17 +1,20 @@
 """What the approximations cost and give on one graph: the runs to make, and their table."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.compare import CompareSettings
-from graphmill.configs.settings import Settings
 from graphmill.storage.outputs import Output
 from graphmill.tasks.runtime.findings import Chart, Finding, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from graphmill.tasks.runtime.settings import Settings
 
 BASELINE = "one part"
 
@@ -34,16 +37,16 @@ class Comparison:
 
     rows: list[dict[str, Any]]
 
-    def table(self) -> "pa.Table":
+    def table(self) -> pa.Table:
         import pyarrow as pa
 
         return pa.Table.from_pylist(self.rows)
 
-    def findings(self) -> list[Finding]:
+    def summary(self) -> Table:
         def points(share: float | None) -> float | None:
             return None if share is None else round(100 * share, 2)
 
-        table = Table(
+        return Table(
             "Approximations compared",
             [
                 "variant",
@@ -68,15 +71,20 @@ class Comparison:
             ],
             f"Seeds: {self.rows[0]['seeds']}. Converged is within a point of the best validation "
             "accuracy. Bytes are those of the whole training, and none are sent by a single rank.",
+            units={"bytes sent": "bytes"},
         )
+
+    def findings(self) -> list[Finding]:
         series: dict[str, tuple[list[float], list[float]]] = {}
         for row in (row for row in self.rows if row["test_accuracy"] is not None):
             ratios, scores = series.setdefault(row["approximation"], ([], []))
             ratios.append(row["rows_ratio"])
             scores.append(row["test_accuracy"])
         axes = "rows stored for each vertex", "test accuracy"
-        chart = Chart("Accuracy against storage", *axes, series, kind="scatter")
-        return [table, chart] if series else [table]
+        chart = Chart(
+            "Accuracy against storage", *axes, series, kind="scatter", units={axes[1]: "share"}
+        )
+        return [self.summary(), chart] if series else [self.summary()]
 
 
 def variants(settings: Settings, compare: CompareSettings) -> dict[Variant, Settings]:

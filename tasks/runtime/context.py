@@ -1,37 +1,60 @@
-"""Everything that a stage's body is handed."""
+"""What a stage is handed: a `Request` before it runs, and a `Context` while it does."""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from graphmill.configs.settings import Settings
 from graphmill.storage.outputs import Checkpoints, Draft, Output
 from graphmill.storage.sources import Source, copy_into
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster.cluster import Cluster
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.progress import Advance, Listener
+
+if TYPE_CHECKING:
+    from graphmill.tasks.runtime.plan import Plan
+    from graphmill.tasks.runtime.settings import Settings
 
 
 @dataclass(frozen=True)
 class Request:
-    """What is known before a stage runs."""
+    """What is known of a stage's work before its key is."""
 
-    settings: Settings
+    stage: str
+    plan: Plan
+    # The outputs of the stages that it reads, and why any of those was skipped.
     inputs: Mapping[str, Output]
-    # Why each optional input that is missing was left out.
     skipped: Mapping[str, str]
     store: Store
     cluster: Cluster
-    # The stage that a single-stage command is for. None in a flow.
-    command: str | None
+
+    @property
+    def settings(self) -> Settings:
+        """The whole run's."""
+        return self.plan.settings
+
+    @property
+    def options(self) -> Any:
+        """The stage's own section of the settings."""
+        return self.settings.section(self.stage)
+
+    @property
+    def graph(self) -> StoredGraph:
+        """For a stage that reads load."""
+        return StoredGraph.of(self.inputs["load"])
 
 
 @dataclass(frozen=True)
 class Context(Request):
-    """It stays in the driver. Send workers its settings, inputs, draft or checkpoints."""
+    """A body's argument. It cannot go to a worker, but its graph, inputs, options and draft can."""
 
+    # Its files from outside the store, by role.
     sources: Mapping[str, Sequence[Source]]
+    # Where to write tables, and where to keep finished pieces for the attempt after a kill.
     draft: Draft
     checkpoints: Checkpoints
     listener: Listener

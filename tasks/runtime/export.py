@@ -21,6 +21,7 @@ from graphmill.tasks.runtime.results import StageResult
 if TYPE_CHECKING:
     import pyarrow as pa
 
+
 MANIFEST = "manifest.json"
 COMPARISON = "comparison"
 Files = dict[str, Callable[[IO[bytes]], None]]
@@ -52,7 +53,9 @@ def table_files(name: str, table: pa.Table, csv: bool) -> Files:
     return files
 
 
-def export(files: Files, folder: Location, run: str | None, listener: Listener) -> None:
+def export(
+    files: Files, folder: Location, run: str | None, inputs: Collection[str], listener: Listener
+) -> None:
     """Replace the folder's files. While it has a manifest, those that it lists are of one run."""
     for name in (*files, MANIFEST):
         if folder.is_local and folder.filesystem.isdir((folder / name).url):
@@ -60,11 +63,17 @@ def export(files: Files, folder: Location, run: str | None, listener: Listener) 
     try:
         with listener.running("output"), _locked(folder):
             earlier = _listed_in(folder / MANIFEST)
+            present, paths = folder.children(), set(map(os.path.realpath, inputs))
+            read = {name for name in present if os.path.realpath((folder / name).url) in paths}
+            if clash := read.intersection(files):
+                raise InputError(
+                    f"output {folder}: {clash.pop()} is an input, and would be overwritten; "
+                    "choose another folder"
+                )
             ours = {*_fixed_names(), *(earlier or ())}
             folder.remove_pending({*ours, *files, MANIFEST})
-            stale = sorted(ours.intersection(folder.children()) - set(files))
-            manifest = None if earlier is None else {"run": run, "stale": stale}
-            _replace(files, folder, manifest)
+            stale = sorted(ours.intersection(present) - {*files, *read})
+            _replace(files, folder, None if earlier is None else {"run": run, "stale": stale})
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise InputError(f"output {folder}: cannot be written: {error.strerror}") from None
     if earlier is None:
@@ -95,7 +104,7 @@ def _replace(files: Files, folder: Location, manifest: Mapping[str, object] | No
 
 
 def _listed_in(manifest: Location) -> list[str] | None:
-    """The names that an earlier export knew of, or None if the file is someone else's."""
+    """The names that an earlier export wrote or found stale. None if the file is not ours."""
     try:
         stored = manifest.read_json()
         return [*stored["files"], *stored["stale"]]
@@ -107,9 +116,10 @@ def _listed_in(manifest: Location) -> list[str] | None:
 
 def _fixed_names() -> Iterator[str]:
     """Every name that a run can write."""
-    exported = [name for stage in registry.NAMES for name in registry.stage(stage).exported]
-    for name in (*exported, COMPARISON):
-        yield from [name] if "." in name else [f"{name}.parquet", f"{name}.csv"]
+    yield from (f"{COMPARISON}.parquet", f"{COMPARISON}.csv")
+    for stage in registry.stages().values():
+        for name in (*stage.exported, *stage.exported_alone):
+            yield from [name] if "." in name else [f"{name}.parquet", f"{name}.csv"]
 
 
 @contextmanager

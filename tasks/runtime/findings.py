@@ -1,24 +1,34 @@
 """What a stage has to show, as data. The terminal, the report and Prefect each draw it their way.
 
-Every string here is plain text, and may come from the user's files. Numbers stay numbers: the
-name of their column or axis says when they are seconds, bytes or a share, as `formatter` lists.
+Every string here is plain text, and may come from the user's files. Numbers stay numbers, and
+are formatted when they are drawn.
 """
 
+import html
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from graphmill.configs import units
+from graphmill.configs.units import show_duration, show_size
 
 Cell = str | int | float | None
+Unit = Literal["seconds", "bytes", "share"]
 
 _QUANTITY = re.compile(r"[\d,.]+(%| [mµn]?s| [kKMGTP]?i?B| k?W)")
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Finding:
+    # The unit of a column or an axis, by its title. A share, from 0 to 1, is shown in per cent.
+    units: Mapping[str, Unit] = field(default_factory=dict)
+    # A tag by which the stage's report section tells it from the others.
+    topic: str = ""
+
+
 @dataclass(frozen=True)
-class Table:
+class Table(_Finding):
     """A few rows: at most 50 or so. Numbers are formatted when drawn, so give ids as strings."""
 
     title: str
@@ -30,7 +40,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Chart(_Finding):
     """Lines or bars. A series is its name, then its x and its y values."""
 
     title: str
@@ -44,7 +54,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Diagram:
+class Diagram(_Finding):
     """A small graph, on a circle unless `positions` are given. Repeated edges draw thicker."""
 
     title: str
@@ -58,6 +68,26 @@ class Diagram:
 
 Finding = Table | Chart | Diagram
 
+
+@dataclass(frozen=True)
+class ReportSection:
+    """A stage's part of the report. Sections with the same anchor are merged into one."""
+
+    anchor: str
+    heading: str
+    shown: Sequence[Finding] = ()
+    # The finding in a sentence or two.
+    summary: str = ""
+    warnings: Sequence[str] = ()
+    # Detail, hidden behind its title.
+    folded: Sequence[Finding] = ()
+    fold_title: str = ""
+    # Labels and figures for the top of the report.
+    tiles: Mapping[str, str] = field(default_factory=dict)
+    # Lower comes first: results are under 50, and what they cost is above.
+    position: int = 35
+
+
 _KINDS: dict[str, type[Finding]] = {"table": Table, "chart": Chart, "diagram": Diagram}
 
 
@@ -66,8 +96,21 @@ def encode(finding: Finding) -> dict[str, Any]:
 
 
 def decode(stored: Mapping[str, Any]) -> Finding:
-    fields = dict(stored)
+    fields = dict(stored) if "units" in stored else _upgraded(stored)
     return _KINDS[fields.pop("type")](**fields)
+
+
+def _upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Findings in older stores have no units or topics, and imply them by their titles."""
+    titles = stored.get("columns") or [stored.get("x_label", ""), stored.get("y_label", "")]
+    patterns = {
+        "seconds": r"(.* )?seconds",
+        "bytes": r"bytes( .*)?",
+        "share": r"share( of .*)?|(.* )?(accuracy|precision)|recall|F1|efficiency",
+    }
+    implied = {t: unit for t in titles for unit in patterns if re.fullmatch(patterns[unit], t)}
+    topic = {"collective": "traffic", "ranks": "scaling"}.get(titles[0], "")
+    return {**stored, "units": implied, "topic": topic}
 
 
 def cell_text(cell: Cell) -> str:
@@ -88,29 +131,26 @@ def percent(share: float) -> str:
     return f"{share:.{1 if gap >= 0.1 or gap < 1e-9 else 1 - math.floor(math.log10(gap))}%}"
 
 
-_FORMATTERS: dict[str, Callable[[float], str]] = {
-    r"(.* )?seconds": units.show_duration,
-    r"bytes( .*)?": units.show_size,
-    r"share( of .*)?|(.* )?(accuracy|precision)|recall|F1|efficiency": percent,
+FORMATTERS: dict[Unit, Callable[[float], str]] = {
+    "seconds": show_duration,
+    "bytes": show_size,
+    "share": percent,
 }
-
-
-def formatter(name: str) -> Callable[[float], str] | None:
-    """How to write the numbers of a column or an axis, if its name implies a unit."""
-    return next((show for names, show in _FORMATTERS.items() if re.fullmatch(names, name)), None)
 
 
 def text_rows(table: Table) -> list[list[str]]:
     """Every cell as text, in its column's unit."""
     columns = [
-        _column_text(name, [row[at] for row in table.rows]) for at, name in enumerate(table.columns)
+        _column_text([row[at] for row in table.rows], table.units.get(name))
+        for at, name in enumerate(table.columns)
     ]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _column_text(name: str, cells: Sequence[Cell]) -> list[str]:
+def _column_text(cells: Sequence[Cell], unit: Unit | None) -> list[str]:
     cells = [None if isinstance(c, float) and not math.isfinite(c) else c for c in cells]
-    if show := formatter(name):
+    if unit:
+        show = FORMATTERS[unit]
         return [show(c) if isinstance(c, int | float) else cell_text(c) for c in cells]
     # Equal decimals line up: enough for three digits of the largest, and one of the smallest.
     sizes = [abs(cell) for cell in cells if isinstance(cell, float) and cell % 1] or [100]
@@ -129,6 +169,24 @@ def numeric_columns(table: Table) -> list[bool]:
         not any(isinstance(c := row[at], str) and not _QUANTITY.fullmatch(c) for row in table.rows)
         for at in range(len(table.columns))
     ]
+
+
+def to_html(table: Table) -> str:
+    def row(cells: Iterable[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    rows = row(table.columns, "th") + "".join(row(cells, "td") for cells in text_rows(table))
+    title, note = html.escape(table.title), html.escape(table.note)
+    return printable(f"<h4>{title}</h4><table>{rows}</table><p>{note}</p>")
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def rounded_duration(seconds: float) -> str:
+    """A time from one run is good for three digits at most."""
+    return show_duration(float(f"{seconds:.3g}"))
 
 
 def printable(text: str) -> str:

@@ -13,11 +13,21 @@ from contextlib import contextmanager, suppress
 
 _GRACE_SECONDS = 2
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_last_words: list[Callable[[], None]] = []
+_exit_callbacks: list[Callable[[], None]] = []
+# Some libraries turn a KeyboardInterrupt into an error of their own. This tells it for what it is.
+signalled = threading.Event()
 
 
 def exit_soon_after_a_signal() -> None:
     """Call once, from the main thread. Workers and servers end with their parent."""
+
+    def interrupt(*_: object) -> None:
+        signalled.set()
+        raise KeyboardInterrupt
+
+    for number in _SIGNALS:
+        if signal.getsignal(number) is signal.default_int_handler:
+            signal.signal(number, interrupt)
     receiver, sender = os.pipe()
     os.set_blocking(sender, False)
     # Python's C handler writes the signal's number here at once, whatever the main thread does.
@@ -27,7 +37,7 @@ def exit_soon_after_a_signal() -> None:
         while os.read(receiver, 1)[0] not in _SIGNALS:
             pass
         time.sleep(_GRACE_SECONDS)
-        for callback in reversed(_last_words):
+        for callback in reversed(_exit_callbacks):
             with suppress(Exception):
                 callback()
         os._exit(1)
@@ -38,8 +48,8 @@ def exit_soon_after_a_signal() -> None:
 @contextmanager
 def on_forced_exit(callback: Callable[[], None]) -> Iterator[None]:
     """If the process is ended during the block, call this first, from another thread."""
-    _last_words.append(callback)
+    _exit_callbacks.append(callback)
     try:
         yield
     finally:
-        _last_words.remove(callback)
+        _exit_callbacks.remove(callback)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import reprlib
+import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import RunFailed
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import Finding, decode
+from graphmill.tasks.runtime.findings import Finding, ReportSection, Table, decode, to_html
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from graphmill.configs.load import LoadSettings
     from graphmill.tasks.runtime.compare import Comparison
 
 FINDINGS_FILE = "findings.json"
@@ -22,12 +25,31 @@ def findings_of(output: Output) -> list[Finding]:
     return [decode(stored) for stored in (output.folder / FINDINGS_FILE).read_json()]
 
 
+def whole_section(output: Output, heading: str, **fields: Any) -> ReportSection:
+    """A section of the report with all of a stage's findings and warnings, but for `fields`."""
+    whole = ReportSection(
+        output.stage, heading, findings_of(output), "", output.manifest["warnings"]
+    )
+    return replace(whole, **fields)
+
+
 @dataclass(frozen=True)
+class Origin:
+    """The graph that a result is about: where it is stored, and how it was loaded."""
+
+    store: str
+    key: str
+    settings: LoadSettings
+
+
+@dataclass(frozen=True, repr=False)
 class StageResult:
-    """A stage's output, newly made or reused."""
+    """A stage's output. Given as the graph of another call, it stands for the graph it is about."""
 
     output: Output
+    # Whether the output was in the store already.
     cached: bool
+    origin: Origin | None = field(default=None, compare=False)
 
     @property
     def stage(self) -> str:
@@ -55,6 +77,7 @@ class StageResult:
         return {name: place.url for name, place in self.output.tables.items()}
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Read one of `outputs`. Raises a KeyError that lists them if there is no such table."""
         return self.output.read(name, columns)
 
     def summary(self) -> dict[str, Any]:
@@ -71,7 +94,15 @@ class StageResult:
         }
 
     def __repr__(self) -> str:
-        return f"StageResult({self.stage}, metrics={self.metrics}, tables={list(self.outputs)})"
+        metrics = ", ".join(f"{name}={reprlib.repr(v)}" for name, v in self.metrics.items())
+        shown = textwrap.shorten(metrics, 100, placeholder=" …")
+        return f"<StageResult {self.stage} {self.key}: {shown}; tables: {', '.join(self.outputs)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        tables = [each for each in findings_of(self.output) if isinstance(each, Table)]
+        files = Table(f"Tables of {self.stage}", ["name", "path"], list(self.outputs.items()))
+        return "".join(map(to_html, [*(table for table in tables if table.headline), files]))
 
 
 @dataclass(frozen=True)
@@ -85,7 +116,7 @@ class Skipped:
 Outcome = StageResult | Skipped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RunResult:
     """How a whole run ended."""
 
@@ -124,3 +155,14 @@ class RunResult:
         if self.comparison:
             summary["comparison"] = self.comparison.rows
         return summary | ({"message": str(self.failure)} if self.failure else {})
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self.run}: {self.state}; stages: {', '.join(self.stages)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        rows = [(name, "reused" if s.cached else "computed") for name, s in self.stages.items()]
+        rows += [(name, f"skipped: {reason}") for name, reason in self.skipped.items()]
+        note = f"The report is {self.report}" if self.report else ""
+        stages = Table(f"Run {self.run}: {self.state}", ["stage", "outcome"], rows, note)
+        return to_html(stages) + (to_html(self.comparison.summary()) if self.comparison else "")

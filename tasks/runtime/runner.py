@@ -1,140 +1,137 @@
-"""Running stages: work out the key, then reuse the output or make and publish it."""
+"""Running stages: work out the key, then reuse the stored output, or make and publish it."""
 
 import math
-import os
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from itertools import chain
 from typing import Any
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.settings import Settings
 from graphmill.engines.errors import Refusal
 from graphmill.storage.faults import writing
 from graphmill.storage.files import Location, digest
 from graphmill.storage.leases import Lease
 from graphmill.storage.outputs import Output
 from graphmill.storage.readers.partitions import hive_keys
-from graphmill.storage.sources import (
-    SETTLING_SECONDS,
-    Source,
-    SourceChanged,
-    identify,
-    is_being_written,
-    require_unchanged,
-    wait_to_settle,
-)
+from graphmill.storage.sources import Source, SourceChanged, identify
 from graphmill.storage.store import DamagedOutput, Store
 from graphmill.tasks.cluster.cluster import Cluster
-from graphmill.tasks.runtime import findings, registry
+from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.runtime import findings, planner, registry
 from graphmill.tasks.runtime.context import Context, Request
 from graphmill.tasks.runtime.export import export, stage_files
+from graphmill.tasks.runtime.plan import Plan
 from graphmill.tasks.runtime.progress import Listener
-from graphmill.tasks.runtime.results import FINDINGS_FILE, Outcome, Skipped, StageResult
-from graphmill.tasks.runtime.stage import EVERYTHING, Result, Stage
+from graphmill.tasks.runtime.results import FINDINGS_FILE, Origin, Outcome, Skipped, StageResult
+from graphmill.tasks.runtime.settings import Settings
+from graphmill.tasks.runtime.source_checks import checked_afterwards, retry_on_change
+from graphmill.tasks.runtime.stage import EVERYTHING, Result, Stage, resolved
 
+# The URLs of a stage's files from outside the store, by role.
 Listing = Mapping[str, Sequence[str]]
-
-# How often a stage starts afresh on inputs that keep changing.
-_READINGS = 3
 
 
 @dataclass
 class Runner:
-    """Runs the stages of one run, one at a time, and remembers how each ended."""
+    """Runs the stages of one run: load, then `settle`, then each of `plan.stages` in turn."""
 
-    settings: Settings
+    plan: Plan
     store: Store
     cluster: Cluster
-    # Told each stage's key before the store is asked for it.
+    # Called with a stage's name and key before the store is asked for it, so that `gc` spares it.
     claim: Callable[[str, str], None]
+    # Stages to recompute even if the store has their output.
     force: Collection[str] = ()
-    command: str | None = None
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    # The user's files that the stages have read, which an export must not overwrite.
+    files_read: set[str] = field(default_factory=set)
 
     def run(self, name: str, listener: Listener, files: Listing | None = None) -> Outcome:
-        """Run a stage whose inputs have ended. `files` replaces its own listing of its sources."""
-        stage = registry.stage(name)
+        """Run a stage whose inputs have ended. A resumed run gives the `files` it began with."""
+        stage = registry.stages()[name]
         try:
             with listener.running(name):
                 outcome = self._run(stage, listener, files)
         except Refusal as refusal:
             raise InputError(f"{name}: {refusal}") from None
         if isinstance(outcome, StageResult):
-            stage.verify(self.settings, outcome.metrics)
+            stage.check_output(self.plan.settings, outcome.output)
         self.outcomes[name] = outcome
         return outcome
 
-    def plan(self, targets: Iterable[str]) -> list[str]:
-        """The stages that the targets need next. What load found can decide, so it runs first."""
+    def adopt_graph(self, key: str, listener: Listener) -> None:
+        """Take load's output from the store as it is, without a look at the input files."""
+        self.claim("load", key)
+        if output := self._reusable("load", key, listener):
+            self.outcomes["load"] = self._result(output, cached=True)
+            load = self.plan.settings.load
+            self.files_read.update(filter(None, (load.graph, load.nodes)))
+
+    def settle(self, targets: Collection[str], listener: Listener) -> None:
+        """Plan the stages that the targets need. This depends on the graph, so load goes first."""
         loaded = self.outcomes["load"]
-        graph = loaded.metrics if isinstance(loaded, StageResult) else {}
-        self.settings, needed = registry.plan(self.settings, targets, graph)
-        return needed
+        graph = StoredGraph.of(loaded.output) if isinstance(loaded, StageResult) else None
+        start = Plan(self.plan.settings, self.plan.command, graph)
+        self.plan = retry_on_change(lambda: planner.settle(start, targets, self.store), listener)
 
     def _run(self, stage: Stage, listener: Listener, files: Listing | None) -> Outcome:
-        if stage.name == "load" and self.settings.load.graph is None:
-            return Skipped("load", "no graph is given")
-        if not getattr(self.settings, stage.name).enabled:
+        if not self.plan.settings.section(stage.name).enabled:
             return Skipped(stage.name, f"{stage.name} is not enabled")
-        reads, inputs, skipped = stage.reads(self.settings), {}, {}
-        for name in reads:
+        inputs, skipped = {}, {}
+        for name in stage.inputs(self.plan):
             earlier = self.outcomes[name]
             if isinstance(earlier, StageResult):
                 inputs[name] = earlier.output
-            elif name in stage.optional:
-                skipped[name] = earlier.reason
-            else:
+            elif stage.required is None or name in stage.required:
                 return Skipped(stage.name, earlier.reason)
-        request = Request(self.settings, inputs, skipped, self.store, self.cluster, self.command)
-        if reason := stage.skip(request):
+            else:
+                skipped[name] = earlier.reason
+        request = Request(stage.name, self.plan, inputs, skipped, self.store, self.cluster)
+        if reason := self.plan.skipped.get(stage.name) or stage.skip(request):
             return Skipped(stage.name, reason)
-
-        listing = stage.sources(self.settings) if files is None else files
-        for left in reversed(range(_READINGS)):
-            try:
-                return self._reuse_or_make(stage, request, reads, listing, listener)
-            except SourceChanged as change:
-                url = str(change)
-                if left:
-                    listener.warn(f"{url} changed while it was read, so {stage.name} starts again")
-                    time.sleep(SETTLING_SECONDS)
-        raise InputError(
-            f"{url}: changed each of the {_READINGS} times that it was read, so it is probably "
-            "still being written; run again when it is complete"
+        listing = stage.sources(self.plan.settings) if files is None else files
+        return retry_on_change(
+            lambda: self._reuse_or_make(stage, request, listing, listener), listener
         )
 
     def _reuse_or_make(
-        self, stage: Stage, request: Request, reads: Listing, listing: Listing, listener: Listener
+        self, stage: Stage, request: Request, listing: Listing, listener: Listener
     ) -> StageResult:
         sources = {
             role: [identify(url, self.store) for url in urls] for role, urls in listing.items()
         }
-        recipe = _recipe(stage, request, reads, sources)
+        if stage.uses_model and self.plan.model_source:
+            sources["model"] = [self.plan.model_source]
+        self.files_read.update(source.url for source in chain(*sources.values()))
+        recipe = _recipe(stage, request, sources)
         key = digest(recipe)[:16]
         self.claim(stage.name, key)
+        checkpoints = self.store.checkpoints(stage.name, key)
         if stage.name in self.force:
-            self.store.checkpoints(stage.name, key).folder.remove()
+            checkpoints.folder.remove()
         elif output := self._reusable(stage.name, key, listener):
             for warning in output.manifest["warnings"]:
                 listener.warn(warning)
-            return StageResult(output, cached=True)
+            return self._result(output, cached=True)
 
-        draft, kept = self.store.draft(stage.name, key), self.store.checkpoints(stage.name, key)
+        draft = self.store.draft(stage.name, key)
         context = Context(
-            **vars(request), sources=sources, draft=draft, checkpoints=kept, listener=listener
+            **vars(request),
+            sources=sources,
+            draft=draft,
+            checkpoints=checkpoints,
+            listener=listener,
         )
         try:
             with writing(self.store.root.url):
-                return StageResult(self._make(stage, context, recipe), cached=False)
+                return self._result(self._make(stage, context, recipe), cached=False)
         except Exception as error:
             with suppress(OSError):
                 draft.folder.remove()
                 if isinstance(error, SourceChanged):
-                    kept.folder.remove()
+                    checkpoints.folder.remove()
             raise
 
     def _reusable(self, name: str, key: str, listener: Listener) -> Output | None:
@@ -146,94 +143,76 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
-        with _sources_checked(context):
-            result: Result = import_module(stage.body).run(context)
-        shown = plain([findings.encode(finding) for finding in result.findings])
+        with checked_afterwards(chain(*context.sources.values()), context.listener):
+            result: Result = resolved(stage.body)(context)
+        shown = to_json([findings.encode(finding) for finding in result.findings])
         (context.draft.folder / FINDINGS_FILE).write_json(shown)
         facts = {
             "recipe": recipe,
-            "settings": getattr(self.settings, stage.name).model_dump(mode="json"),
-            "cluster": self.settings.cluster.model_dump(mode="json"),
+            "settings": context.options.model_dump(mode="json"),
+            "cluster": context.settings.cluster.model_dump(mode="json"),
             "inputs": {name: output.key for name, output in context.inputs.items()},
             "device": result.device,
             "seconds": {"total": time.perf_counter() - start, **context.seconds},
             "metrics": result.metrics,
             "warnings": context.warnings,
         }
-        return self.store.publish(context.draft, plain(facts))
+        return self.store.publish(context.draft, to_json(facts))
+
+    def _result(self, output: Output, *, cached: bool) -> StageResult:
+        loaded = output if output.stage == "load" else self.plan.graph
+        settings = self.plan.settings.load
+        origin = Origin(self.store.root.url, loaded.key, settings) if loaded else None
+        return StageResult(output, cached, origin)
 
 
 def run_stage(
-    name: str, settings: Settings, listener: Listener, force: bool = False
+    name: str,
+    settings: Settings,
+    listener: Listener,
+    force: bool = False,
+    graph_key: str | None = None,
 ) -> StageResult:
-    """Run one stage and what it needs, without Prefect."""
+    """Run one stage and what it needs, without Prefect. `graph_key` names a graph in the store."""
     store, settings = Store.open(settings.store), settings.at_start()
     with Cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
-        runner = Runner(settings, store, cluster, lease.claim, [name] if force else [], name)
-        outcome = runner.run("load", listener)
-        for each in runner.plan([name]):
-            outcome = runner.run(each, listener)
-        if isinstance(outcome, Skipped):
+        runner = Runner(Plan(settings, name), store, cluster, lease.claim, [name] if force else [])
+        if graph_key and "load" not in runner.force:
+            runner.adopt_graph(graph_key, listener)
+        if "load" not in runner.outcomes:
+            runner.run("load", listener)
+        runner.settle([name], listener)
+        for each in runner.plan.stages:
+            runner.run(each, listener)
+        if isinstance(outcome := runner.outcomes[name], Skipped):
             raise InputError(f"{name}: {outcome.reason}")
         if settings.output:
-            _export_alone(outcome, settings, Location.of(settings.output), listener)
+            stage, folder = registry.stages()[name], Location.of(settings.output)
+            if files := stage_files(
+                outcome, [*stage.exported, *stage.exported_alone], settings.csv
+            ):
+                export(files, folder, None, runner.files_read, listener)
+            else:
+                listener.warn(f"{name} has no result tables, so nothing is written to {folder}")
     return outcome
 
 
-def _export_alone(
-    result: StageResult, settings: Settings, folder: Location, listener: Listener
-) -> None:
-    stage = registry.stage(result.stage)
-    files = stage_files(result, [*stage.exported, *stage.exported_alone], settings.csv)
-    if not files:
-        listener.warn(f"{stage.name} has no result tables, so nothing is written to {folder}")
-        return
-    inputs = {os.path.realpath(url) for urls in stage.sources(settings).values() for url in urls}
-    for name in files:
-        if os.path.realpath((folder / name).url) in inputs:
-            raise InputError(f"output {folder}: {name} is an input, and would be overwritten")
-    export(files, folder, None, listener)
-
-
-@contextmanager
-def _sources_checked(context: Context) -> Iterator[None]:
-    """Raise `SourceChanged` unless the block read the very files that the key names.
-
-    A file that changed may also be why the block failed, so they are checked then too.
-    """
-    try:
-        yield
-    except Exception:
-        _check_sources(context)
-        raise
-    _check_sources(context)
-
-
-def _check_sources(context: Context) -> None:
-    for source in chain.from_iterable(context.sources.values()):
-        if is_open := is_being_written(source):
-            wait_to_settle(source)
-        require_unchanged(source)
-        if is_open and is_being_written(source):
-            context.listener.warn(f"{source.url}: is open for writing, and may be incomplete")
-
-
-def plain(value: Any) -> Any:
+def to_json(value: Any) -> Any:
     """The value in JSON's own types. What is not finite becomes null."""
     if isinstance(value, Mapping):
-        return {str(name): plain(item) for name, item in value.items()}
+        return {str(name): to_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
+        return [to_json(item) for item in value]
     if hasattr(value, "tolist"):
-        return plain(value.tolist())
+        return to_json(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _recipe(
-    stage: Stage, request: Request, reads: Listing, sources: Mapping[str, Sequence[Source]]
+    stage: Stage, request: Request, sources: Mapping[str, Sequence[Source]]
 ) -> dict[str, Any]:
-    """Everything that decides the output's content."""
-    inputs: dict[str, Any] = {}
+    """Everything that decides the output's content. Its hash is the output's key."""
+    reads, inputs = stage.inputs(request.plan), dict[str, Any]()
     for name, output in request.inputs.items():
         if reads[name] == EVERYTHING:
             inputs[name] = [output.key, output.folder.name]
@@ -245,7 +224,7 @@ def _recipe(
     recipe = {
         "stage": stage.name,
         "version": stage.version,
-        "settings": getattr(request.settings, stage.name).identity(),
+        "settings": request.options.identity(),
         "also": stage.also_hashed(request),
         "inputs": inputs,
         # A file's name can decide its format, and its Hive folders its time.
@@ -257,4 +236,4 @@ def _recipe(
             for role, files in sources.items()
         },
     }
-    return dict(plain(recipe))
+    return dict(to_json(recipe))

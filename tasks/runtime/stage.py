@@ -1,72 +1,111 @@
-"""What a stage is: a light declaration, and a body that is imported only when it has to run."""
+"""What a stage declares. Its command, settings, function, form and report section follow from it.
+
+Every command reads every declaration, so a declaration imports nothing heavy. A class or function
+may be given by name, as "package.module:attribute", and is then imported only when it is needed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from graphmill.configs.settings import Settings
-    from graphmill.tasks.runtime.context import Request
-    from graphmill.tasks.runtime.findings import Finding
+    from graphmill.configs.base import StageSection
+    from graphmill.storage.outputs import Output
+    from graphmill.tasks.runtime.context import Context, Request
+    from graphmill.tasks.runtime.findings import Finding, ReportSection
+    from graphmill.tasks.runtime.offer import FeatureOffer
+    from graphmill.tasks.runtime.plan import Plan
+    from graphmill.tasks.runtime.settings import Settings
 
-# What `tables.read_graph` and `tables.with_ids` read of load's output.
+T = TypeVar("T")
+# For each earlier stage, the names of some of its tables, files and metrics.
+Reads = Mapping[str, Sequence[str]]
+
+# What `StoredGraph` reads of load's output for the ids and the edges.
 GRAPH = ("vertices", "edges", "directed")
 # Stands for the whole of an input, its timings included.
 EVERYTHING = ("*",)
 
 
-def model_source(settings: Settings) -> dict[str, list[str]]:
-    """The `sources` of a stage that follows a saved model, when there is one."""
-    return {"model": [str(settings.predict.model_file)]} if settings.predict.is_on else {}
+def resolved(given: T | str) -> T:
+    """The thing itself, imported if it was given by name."""
+    return pkgutil.resolve_name(given) if isinstance(given, str) else given
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One step of the pipeline. docs/writing-a-stage.md has an example."""
+
     name: str
-    # One line, for `--help`.
+    # One line, for `--help`, the form and the reference.
     summary: str
+    settings: type[StageSection] | str
+    # Does the work: it writes tables to `context.draft`, and returns metrics and findings.
+    body: Callable[[Context], Result] | str
     # Raise it whenever the same settings and inputs would now give another output.
-    version: int
-    # For each earlier stage, the names of the tables, files and metrics that the body reads. They
-    # are hashed into the key, so the body must depend on nothing else. An absent one is allowed.
-    reads: Callable[[Settings], Mapping[str, Sequence[str]]] = lambda _: {}
-    # Inputs that the stage can do without. Any other that is skipped skips this stage too.
-    optional: Sequence[str] = ()
-    # What the key holds beside the stage's own section: the seed, another section's setting.
-    also_hashed: Callable[[Request], Mapping[str, Any]] = lambda _: {}
+    version: int = 1
+
+    # What the body reads of earlier stages. Their checksums are hashed into the output's key, so
+    # the body must depend on nothing else. A name that the input lacks is allowed.
+    reads: Reads | Callable[[Plan], Reads] = field(
+        default_factory=lambda: {"load": (*GRAPH, "weighted", "labels", "features")}
+    )
+    # The inputs that it cannot do without: if one is skipped, so is this stage. None means all.
+    required: Sequence[str] | None = None
+    # It runs directly after the last of these and, unless `reads` is a function, of its inputs.
+    after: Sequence[str] = ()
+    # Whether a pipeline leaves it out unless the config has its section or a later stage reads it.
+    opt_in: bool = True
+
     # Files from outside the store, by role. Their names and checksums are hashed.
     sources: Callable[[Settings], Mapping[str, Sequence[str]]] = lambda _: {}
-    # Why there is nothing to do, or None. It is a note in a pipeline, and an error on its own.
+    # Whether the body uses `plan.model`, the saved model that a run may follow. It is then hashed.
+    uses_model: bool = False
+    # What the key holds beside the stage's own settings and its inputs, such as the seed.
+    also_hashed: Callable[[Request], Mapping[str, Any]] = lambda _: {}
+
+    # Raises InputError for settings that cannot work on this graph, before any long stage runs.
+    check_plan: Callable[[Plan], None] = lambda _: None
+    # Why there is nothing to do, or None. A pipeline notes it; the stage's own command fails.
     skip: Callable[[Request], str | None] = lambda _: None
-    # Refuses an output by its metrics, even a reused one: for what depends on the day of the run.
-    verify: Callable[[Settings, Mapping[str, Any]], None] = lambda *_: None
-    # The settings as this stage needs them, its own or earlier stages', given load's metrics (empty
-    # with no graph). Everything else here is then called with the result.
-    requires: Callable[[Settings, Mapping[str, Any]], Settings] = lambda settings, _: settings
-    # Flags of its command beside its own: whole sections (`partition`) or settings (`train.model`).
-    # With `load` among them, the command takes a GRAPH.
-    flags: Sequence[str] = ()
-    # Tables with a row a vertex in index order, which the report joins: each with the columns to
-    # take, or () for all.
-    per_vertex: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    # Tables that `output` copies out of the store.
+    # Raises InputError for an output, even a reused one: for rules that depend on today's date.
+    check_output: Callable[[Settings, Output], None] = lambda *_: None
+
+    # Other settings that its command and function take: sections (`partition`) or single ones
+    # (`train.model`). With `load` among them, they take a graph.
+    also_takes: Sequence[str] = ("load",)
+    # The settings that Prefect's form shows. None means all.
+    form: Sequence[str] | None = None
+    # Makes its sections of the report from its output. By default one shows all its findings.
+    report: Callable[[Output], Iterable[ReportSection]] | str | None = None
+    features: FeatureOffer | None = None
+    # Tables with a row for each vertex, in index order, which the report joins into `vertices`.
+    per_vertex: Sequence[str] = ()
+    # Tables and files that `output` copies out of the store.
     exported: Sequence[str] = ()
     # Tables that it copies only when the stage is run by its own command.
     exported_alone: Sequence[str] = ()
 
     @property
-    def body(self) -> str:
-        """The module whose `run(context)` does the work."""
-        return f"graphmill.tasks.stages.{self.name}.body"
+    def settings_class(self) -> type[StageSection]:
+        return resolved(self.settings)
+
+    @property
+    def takes_graph(self) -> bool:
+        return "load" in (self.name, *self.also_takes)
+
+    def inputs(self, plan: Plan) -> Reads:
+        return self.reads(plan) if callable(self.reads) else self.reads
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a body gives back, once its tables are in the draft. NumPy scalars are welcome."""
+    """What a body returns, once its tables are in the draft. Metrics may hold NumPy scalars."""
 
     metrics: Mapping[str, Any]
     findings: Sequence[Finding] = ()
-    # Where the work really ran.
+    # Where the work really ran: "cpu" or "gpu".
     device: str = "cpu"

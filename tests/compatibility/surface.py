@@ -9,14 +9,17 @@ from typing import Literal, get_args, get_origin
 import click
 
 import graphmill
+from graphmill import plugin
 from graphmill.cli import graphmill as commands
-from graphmill.configs.parsing import fields
+from graphmill.tasks.runtime.keywords import flow_scope, keywords, stage_scope
+from graphmill.tasks.runtime.registry import built_in
+from graphmill.tasks.runtime.settings import fields
 
 PINNED = Path(__file__).with_name("surface.txt")
 
 
 def current():
-    return {*_python(), *_commands(), *_settings()}
+    return {*_python(), *_commands(), *_settings(), *_keywords(), *_plugin()}
 
 
 def pinned():
@@ -45,6 +48,23 @@ def _parameters(name, function):
         how = f"at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.description
         default = "" if each.default is each.empty else f"={each.default!r}"
         yield f"python {name}({each.name}{default}) {how}"
+
+
+def _keywords():
+    """Which setting each keyword reaches, so that a new setting cannot take one over."""
+    scopes = {name: stage_scope(name) for name in built_in() if name != "report"}
+    scopes |= {"run": flow_scope("pipeline"), "compare": flow_scope("compare")}
+    for function, scope in scopes.items():
+        for keyword, (setting, _) in keywords(scope).items():
+            yield f"keyword {function}({keyword}) sets {setting}"
+
+
+def _plugin():
+    for name in plugin.__all__:
+        yield f"plugin {name}"
+        if dataclasses.is_dataclass(found := getattr(plugin, name)):
+            members = {*dir(found), *(field.name for field in dataclasses.fields(found))}
+            yield from (f"plugin {name}.{each}" for each in members if not each.startswith("_"))
 
 
 def _commands():

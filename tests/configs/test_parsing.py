@@ -3,7 +3,8 @@ from importlib import resources
 import pytest
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import assignments, read_settings
+from graphmill.configs.parsing import assignments
+from graphmill.tasks.runtime.settings import read_settings
 
 
 @pytest.fixture

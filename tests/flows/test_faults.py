@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 import graphmill
-from graphmill.tasks.runtime.registry import in_pipeline
 from tests.support.jobs import assert_same_results, computed, write_job
 from tests.support.launcher import COMMAND, Launcher, wait_for
 from tests.support.processes import can_mount
@@ -22,7 +21,7 @@ QUIET = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
 
 def stages(seed):
     """One of the long stages always runs, and every other with `-m exhaustive`."""
-    names = in_pipeline(graphmill.Settings())
+    names = graphmill.Settings().pipeline_stages()
     chosen = random.Random(seed).choice(["mine", "traverse", "approximate", "train"])
     return [pytest.param(s, marks=[] if s == chosen else pytest.mark.exhaustive) for s in names]
 

@@ -1,10 +1,9 @@
 import jsonschema
 import pytest
 
-from graphmill.configs.parsing import read_settings
-from graphmill.configs.settings import Settings
 from graphmill.flows.form import from_parameters, to_parameters
 from graphmill.flows.session import FLOWS
+from graphmill.tasks.runtime.settings import Settings, read_settings
 
 GIVEN = {"load": {"graph": "/g.csv", "nodes": "/n.csv", "directed": False}, "train": {"hidden": 8}}
 

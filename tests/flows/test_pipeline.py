@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphmill
-from graphmill.configs.parsing import read_settings
 from graphmill.flows.launch import launch
 from graphmill.flows.session import using
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.settings import read_settings
 from tests.support.jobs import assert_same_results, computed, write_job
 from tests.support.launcher import wait_for
 from tests.support.proxy import refusing
@@ -217,6 +217,15 @@ def test_compare_tabulates_each_variant_beside_one_part(tmp_path):
     assert pq.read_table(tmp_path / "results" / "comparison.parquet").to_pylist() == [
         *rows.values()
     ]
+
+
+def test_source_names_the_graph_or_else_the_vertex(tmp_path):
+    (tmp_path / "g.txt").write_text("6 7\n7 8\n")
+    options = {"store": tmp_path, "quiet": True, "report": {"enabled": False}}
+    result = graphmill.run(tmp_path / "g.txt", source=7, algorithms=["bfs"], **options)
+    assert result.stages["traverse"].table("values")["bfs"].to_pylist() == [1, 0, 1]
+    assert graphmill.run(source=result, **options).stages["mine"].cached
+    assert "<td>skipped: " in result._repr_html_()
 
 
 def test_a_run_works_under_a_notebooks_event_loop(tmp_path):

@@ -9,23 +9,21 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.features import (
-    LARGEST,
+    MAX_FEATURE,
     NotFinite,
     Reals,
     Scaling,
     TooLarge,
-    compressed,
     fit_scaling,
+    signed_log1p,
 )
 from graphmill.engines.gnn.parts import Floats, RowSource
 from graphmill.storage.files import Location
-from graphmill.storage.models import FORMAT, SavedModel
-from graphmill.storage.outputs import Output, open_parquet, read_parquet
+from graphmill.storage.outputs import open_parquet, read_parquet
 from graphmill.tasks.data.features.structural import Columns, structural_features
-from graphmill.tasks.data.graph import vertex_name
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.part_files import block_rows, list_rows
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.approximate import given_names
 
 # Of a logarithm. Scaled up, a feature that hardly varies here would swamp the others elsewhere.
 _LEAST_SPREAD = 0.25
@@ -35,7 +33,7 @@ _LEAST_SPREAD = 0.25
 class Features:
     """How any worker streams the scaled feature matrix."""
 
-    loaded: Output
+    loaded: StoredGraph
     structural: Location | None
     scaling: Scaling
     order: tuple[int, ...] | None
@@ -47,7 +45,9 @@ class Features:
     def _blocks(self) -> Iterator[tuple[NDArray[np.int64], Floats]]:
         extra = None
         if self.structural:
-            extra = compressed([each.to_numpy() for each in read_parquet(self.structural).columns])
+            extra = signed_log1p(
+                [each.to_numpy() for each in read_parquet(self.structural).columns]
+            )
         start = 0
         # A model file with a float32 shift was trained on rounded features, and still gets them.
         for block in _given_blocks(self.loaded, exact=self.scaling.shift.dtype == np.float64):
@@ -65,39 +65,38 @@ class Features:
         except TooLarge as bad:
             at = bad.column if self.order is None else self.order[bad.column]
             raise InputError(
-                f"vertex {vertex_name(self.loaded, start + bad.row)}: feature "
-                f"{given_names(self.loaded.metrics)[at]} is {block[bad.row, bad.column]:g}, and "
-                f"what is above {LARGEST:g} after scaling would overflow the network; correct it, "
-                "or train with --scaling standard"
+                f"vertex {self.loaded.vertex_name(start + bad.row)}: feature "
+                f"{self.loaded.features[at]} is {block[bad.row, bad.column]:g}, and "
+                f"what is above {MAX_FEATURE:g} after scaling would overflow the network; "
+                "correct it, or train with --scaling standard"
             ) from None
 
 
 def prepare_features(context: Context) -> Features:
     """Fit the scaling or take a saved model's, and write the tables `scaling` and `structural`."""
-    loaded, settings = context.inputs["load"], context.settings.train
-    given = given_names(loaded.metrics)
+    loaded, settings = context.graph, context.plan.features
+    given = loaded.features
     try:
         scaling = fit_scaling(_given_blocks(loaded, exact=True), len(given), settings.scaling)
     except NotFinite as bad:
         raise InputError(
-            f"vertex {vertex_name(loaded, bad.vertex)}: feature {given[bad.column]} is NaN or "
+            f"vertex {loaded.vertex_name(bad.vertex)}: feature {given[bad.column]} is NaN or "
             "infinite; fill it in, or leave the column out"
         ) from None
-    model = next((SavedModel.at(source.url) for source in context.sources.get("model", ())), None)
-    format, order = model.description.format if model else FORMAT, None
-    columns = structural_features(context, format) if settings.structural else {}
+    model, order = context.plan.model, None
+    columns = structural_features(context) if settings.structural else {}
     if model:
         known = model.description.features
         lacking = {*known["given"]} - {*given} or {*known["structural"]} - {*columns}
         if lacking:
-            raise InputError(f"{model.file}: the graph lacks its features {sorted(lacking)}")
+            raise InputError(f"{model.name}: the graph lacks its features {sorted(lacking)}")
         if known["given"] != given:
             order, given = tuple(map(given.index, known["given"])), known["given"]
         columns = {name: columns[name] for name in known["structural"]}
         scaling = Scaling(model.tensor("feature_shift"), model.tensor("feature_scale"))
     _require_finite(loaded, columns)
     if columns and not model:
-        more = fit_scaling([compressed([*columns.values()])], len(columns), "standard")
+        more = fit_scaling([signed_log1p([*columns.values()])], len(columns), "standard")
         spread = more.scale.clip(min=_LEAST_SPREAD)
         scaling = Scaling(np.r_[scaling.shift, more.shift], np.r_[scaling.scale, spread])
     if columns:
@@ -109,12 +108,12 @@ def prepare_features(context: Context) -> Features:
     return Features(loaded, context.draft.file("structural") if columns else None, scaling, order)
 
 
-def _require_finite(loaded: Output, columns: Columns) -> None:
+def _require_finite(loaded: StoredGraph, columns: Columns) -> None:
     """Of the structural features only weight totals can overflow."""
     for name, values in columns.items():
         if not (finite := np.isfinite(values)).all():
             raise InputError(
-                f"vertex {vertex_name(loaded, int(finite.argmin()))}: its {name} is too large for "
+                f"vertex {loaded.vertex_name(int(finite.argmin()))}: its {name} is too large for "
                 "a 64-bit float; scale the weights down, or leave them out with --weight none"
             )
 
@@ -132,11 +131,11 @@ def _stored_blocks(file: Location, exact: bool) -> Iterator[Reals]:
             yield block
 
 
-def _given_blocks(loaded: Output, *, exact: bool) -> Iterator[Reals]:
+def _given_blocks(loaded: StoredGraph, *, exact: bool) -> Iterator[Reals]:
     """With `exact`, they are float64 if some feature was stored so."""
     if "features" in loaded.tables:
         for file in loaded.parts("features"):
             yield from _stored_blocks(file, exact)
     else:
-        count, size = loaded.metrics["vertices"], block_rows(16)
+        count, size = loaded.vertices, block_rows(16)
         yield from (np.empty((min(size, count - i), 0), np.float32) for i in range(0, count, size))

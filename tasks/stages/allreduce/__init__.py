@@ -1,20 +1,19 @@
-"""Time collectives on cluster networks, plan a direct-connect one, and forecast training on it."""
+"""The allreduce stage: collectives timed on cluster networks, and training forecast on them."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from graphmill.tasks.runtime.stage import Stage
+from graphmill.tasks.runtime.stage import Reads, Stage
 
 if TYPE_CHECKING:
-    from graphmill.configs.settings import Settings
     from graphmill.tasks.runtime.context import Request
+    from graphmill.tasks.runtime.plan import Plan
+    from graphmill.tasks.runtime.settings import Settings
 
 
-def _reads(settings: Settings) -> dict[str, tuple[str, ...]]:
-    return (
-        {"train": ("traffic", "ranks", "parts", "compute_seconds")} if settings.load.graph else {}
-    )
+def _reads(plan: Plan) -> Reads:
+    return {"train": ("traffic", "ranks", "parts", "compute_seconds")} if plan.graph else {}
 
 
 def _sources(settings: Settings) -> dict[str, list[str]]:
@@ -44,11 +43,18 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="allreduce",
     summary="Time collectives on a cluster network, and plan its wiring.",
+    settings="graphmill.configs.allreduce:AllreduceSettings",
+    body="graphmill.tasks.stages.allreduce.body:run",
     version=2,
     reads=_reads,
-    optional=("train",),
-    also_hashed=_names,
+    required=(),
+    after=("predict",),
+    opt_in=False,
     sources=_sources,
+    also_hashed=_names,
     skip=_skip,
+    also_takes=(),
+    form=("enabled", "ranks", "aggregators"),
+    report="graphmill.tasks.stages.allreduce.report:sections",
     exported=("times", "cables", "trees", "forecast"),
 )

@@ -6,8 +6,8 @@ from collections import defaultdict
 import pyarrow as pa
 
 from graphmill.configs import units
-from graphmill.engines.collectives.direct import NAME
-from graphmill.engines.collectives.topology import natural_ranks
+from graphmill.engines.collectives.direct_connect.network import NAME
+from graphmill.engines.collectives.simulate.topology import implied_ranks
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
@@ -66,7 +66,7 @@ def run(context: Context) -> Result:
     ranks = [
         settings.ranks,
         *(topology.ranks for topology in described),
-        *map(natural_ranks, settings.topologies),
+        *map(implied_ranks, settings.topologies),
         measurements.ranks if measurements else None,
         max(2, trained.metrics["ranks"], trained.metrics["parts"]) if trained else DEFAULT_RANKS,
     ]

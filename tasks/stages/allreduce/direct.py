@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from graphmill.configs import units
-from graphmill.engines.collectives import plans
-from graphmill.engines.collectives.design import Plan
-from graphmill.engines.collectives.direct import NAME, DirectConnect
-from graphmill.engines.collectives.forecast import exchange
-from graphmill.engines.collectives.planner import ROUNDING, Planner
-from graphmill.engines.collectives.wiring import Wiring
+from graphmill.engines.collectives.direct_connect import export
+from graphmill.engines.collectives.direct_connect.candidate import AllreducePlan
+from graphmill.engines.collectives.direct_connect.network import NAME, DirectConnect
+from graphmill.engines.collectives.direct_connect.planner import ROUNDING, Planner
+from graphmill.engines.collectives.direct_connect.wiring import Wiring
+from graphmill.engines.collectives.forecast import paced_all_to_all
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.runtime.findings import Chart, Table, series
 from graphmill.tasks.stages.allreduce.fixed import diagram
 from graphmill.tasks.stages.allreduce.limits import require_plannable, require_writable
-from graphmill.tasks.stages.allreduce.study import CHART_SIZES, Study, Time, size_chart
+from graphmill.tasks.stages.allreduce.study import AXIS_UNITS, CHART_SIZES, Study, Time, size_chart
 
 DEFAULT_PORTS, DEFAULT_DEVICE_PORTS = 4, 8
 MOST_CHARTED_WORKERS = 128
@@ -45,7 +45,7 @@ def _fewest(study: Study, planner: Planner, asked: range | None, target: float) 
     top = asked[-1] if asked else planner.network.conventional_devices
     counts = asked if asked and len(asked) > 1 else range(top + 1)
     study.context.note("looking for the fewest devices that meet the target")
-    fewest = planner.fewest_devices(target, counts)
+    fewest = planner.min_devices(target, counts)
     if fewest is None:
         raise Refusal(
             f"the target of {units.show_duration(target)} cannot be met: the best plan with up to "
@@ -80,7 +80,7 @@ def _counts(
 def _device_chart(planner: Planner, planned: dict[int, float]) -> Chart:
     """The closed forms cost nothing, so they are drawn for counts that were not planned, too."""
     network, size = planner.network, round(planner.size)
-    counts = sorted({*planned, *(planner.rungs() if len(planned) == 1 else ())})
+    counts = sorted({*planned, *(planner.candidate_counts() if len(planned) == 1 else ())})
     points = [
         (name, count, seconds)
         for count in counts
@@ -94,6 +94,7 @@ def _device_chart(planner: Planner, planned: dict[int, float]) -> Chart:
         series(points),
         f"An allreduce of {units.show_size(size)} on {network.workers} workers with "
         f"{network.ports} ports; devices have {network.device_ports}. The bound has no latency.",
+        units=AXIS_UNITS,
     )
 
 
@@ -104,7 +105,7 @@ def _size_chart(planner: Planner, devices: int, sizes: Sequence[int]) -> list[Ch
         return []
     times = {
         size: _baselines(network, size, devices) | {"planned": plan.seconds}
-        for size, plan in zip(sizes, planner.retimed(devices, sizes), strict=True)
+        for size, plan in zip(sizes, planner.plans_for_sizes(devices, sizes), strict=True)
     }
     note = f"The plan keeps its wiring for {units.show_size(planner.size)} at every size."
     return [size_chart(f"{NAME} with {devices} devices", times, note)]
@@ -139,16 +140,18 @@ def plan_network(study: Study) -> None:
     planner = Planner(network, sizes or exchanged)
     counts, chosen = _counts(study, planner, reduces=bool(sizes), exchanges=bool(exchanged))
     planned: dict[int, float] = {}
-    timed: dict[Wiring, tuple[list[Plan], list[float]]] = {}
+    timed: dict[Wiring, tuple[list[AllreducePlan], list[float]]] = {}
     with study.context.progress("planning", len(counts)) as advance:
         for count in counts:
             plan = planner.plan(count)
             planned[count] = plan.seconds
             if plan.wiring not in timed:
                 paced = (
-                    [*map(exchange(network, plan.wiring).seconds, exchanged)] if exchanged else []
+                    [*map(paced_all_to_all(network, plan.wiring).seconds, exchanged)]
+                    if exchanged
+                    else []
                 )
-                timed[plan.wiring] = planner.retimed(count, sizes), paced
+                timed[plan.wiring] = planner.plans_for_sizes(count, sizes), paced
             retimed, paced = timed[plan.wiring]
             for size, each in zip(sizes, retimed, strict=True):
                 times = _baselines(network, size, count) | {"planned": each.seconds}
@@ -166,11 +169,11 @@ def plan_network(study: Study) -> None:
             advance(1)
     plan = planner.plan(chosen)
     require_writable(study, plan)
-    plans.check(network, chosen, planner.size, plan)
-    study.write("cables", CABLES, plans.cable_rows(plan.wiring))
-    study.write("trees", TREES, plans.tree_rows(plan))
+    export.check(network, chosen, planner.size, plan)
+    study.write("cables", CABLES, export.cable_rows(plan.wiring))
+    study.write("trees", TREES, export.tree_rows(plan))
     if sizes:
         study.findings += [_summary(study, planner, chosen), _device_chart(planner, planned)]
         study.findings += _size_chart(planner, chosen, sizes)
     study.metrics["aggregators"] = chosen
-    study.findings += diagram(plans.as_topology(network, plan.wiring))
+    study.findings += diagram(export.as_topology(network, plan.wiring))

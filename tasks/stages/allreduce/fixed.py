@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.hardware import is_file
-from graphmill.engines.collectives import topology as topologies
-from graphmill.engines.collectives.direct import NAME
-from graphmill.engines.collectives.fixed import FixedNetwork, require_simulable
-from graphmill.engines.collectives.server import cluster
-from graphmill.engines.collectives.topology import Topology
+from graphmill.engines.collectives.direct_connect.network import NAME
+from graphmill.engines.collectives.placement.server import cluster
+from graphmill.engines.collectives.simulate import topology as topologies
+from graphmill.engines.collectives.simulate.fixed import FixedNetwork, require_simulable
+from graphmill.engines.collectives.simulate.topology import Topology
 from graphmill.tasks.data.hardware import read_server, read_topology
 from graphmill.tasks.runtime.findings import Diagram
 from graphmill.tasks.stages.allreduce.study import CHART_SIZES, MEASURED, Study, Time, size_chart

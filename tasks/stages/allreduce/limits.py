@@ -1,7 +1,7 @@
 """Refusing a direct-connect plan that would take many minutes, or more memory than there is."""
 
-from graphmill.engines.collectives.design import Plan
-from graphmill.engines.collectives.planner import MOST_EXACT_PORTS, Planner
+from graphmill.engines.collectives.direct_connect.candidate import AllreducePlan
+from graphmill.engines.collectives.direct_connect.planner import MAX_EXACT_PORTS, Planner
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.stages.allreduce.study import Study
 
@@ -31,7 +31,7 @@ def require_plannable(study: Study, planner: Planner, asked: range, exchanges: b
             f"is {MOST_TIMINGS:,}{spare}; give a narrower range, or fewer --bytes"
         )
     low, high = min(asked[0], useful), min(asked[-1], useful)
-    rungs, ports = planner.rungs(), network.workers * network.ports
+    rungs, ports = planner.candidate_counts(), network.workers * network.ports
     timed = max(1, sum(low <= rung <= high for rung in rungs))
     # A count is also compared with some below it, the more so the more ports a worker has.
     nearby = network.ports // 4 if 0 < low < useful else 0
@@ -41,7 +41,7 @@ def require_plannable(study: Study, planner: Planner, asked: range, exchanges: b
     whole = range(-(-low // network.tree_devices), network.full_trees(high) + 1)
     paths = network.workers**2 * sum((network.ports - trees) // 2 for trees in whole)
 
-    work = designs * (ports + high) * (_EXACT_WIRINGS if ports <= MOST_EXACT_PORTS else 1)
+    work = designs * (ports + high) * (_EXACT_WIRINGS if ports <= MAX_EXACT_PORTS else 1)
     work += paths // _PATH_CABLES + exchanges * timed * network.workers * ports // _EXCHANGE_PAIRS
     what = f"planning {network.workers:,} ranks of {network.ports} ports"
     advice = f"narrow {flag}, or {_SMALLER}" if timed > 1 else _SMALLER
@@ -55,7 +55,7 @@ def require_plannable(study: Study, planner: Planner, asked: range, exchanges: b
     _require_memory(study, what, max(_PACKED_BYTES * packed, 4 * paths), advice)
 
 
-def require_writable(study: Study, plan: Plan) -> None:
+def require_writable(study: Study, plan: AllreducePlan) -> None:
     rows = sum(map(len, plan.packing.trees))
     _require_memory(study, f"a plan of {rows:,} rows", _ROW_BYTES * rows, _SMALLER)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.configs import units
-from graphmill.engines.collectives.calibration import Measurements, read_measurements
+from graphmill.engines.collectives.simulate.calibration import Measurements, read_measurements
 from graphmill.tasks.runtime.findings import Chart
-from graphmill.tasks.stages.allreduce.study import MEASURED, Study, Time
+from graphmill.tasks.stages.allreduce.study import AXIS_UNITS, MEASURED, Study, Time
 
 MEASUREMENTS = pa.schema({"bytes": pa.int64(), "seconds": pa.float64()})
 HELD_OUT_EVERY = 4
@@ -44,4 +44,6 @@ def calibrate(study: Study, measured: Measurements) -> None:
         "calibrated": (smooth.tolist(), measured.predict(smooth).tolist()),
     }
     title = "Time against message size (measured, and interpolated)"
-    study.findings.append(Chart(title, "bytes", "seconds", lines, note, log_x=True, log_y=True))
+    study.findings.append(
+        Chart(title, "bytes", "seconds", lines, note, log_x=True, log_y=True, units=AXIS_UNITS)
+    )

@@ -1,16 +1,17 @@
 """The part of the stage that replays training's recorded traffic."""
 
 from collections import defaultdict
+from functools import partial
 
 import pyarrow as pa
 
 from graphmill.configs import units
-from graphmill.engines.collectives.direct import NAME
-from graphmill.engines.collectives.forecast import Call, Forecast, Step, forecast
+from graphmill.engines.collectives.direct_connect.network import NAME
+from graphmill.engines.collectives.forecast import CollectiveCall, Forecast, TrainingStep, forecast
 from graphmill.storage.outputs import Output
 from graphmill.tasks.runtime.findings import Cell, Chart, Table, percent, series
 from graphmill.tasks.stages.allreduce.direct import network_of
-from graphmill.tasks.stages.allreduce.study import Study
+from graphmill.tasks.stages.allreduce.study import AXIS_UNITS, Study
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 FORECAST = pa.schema({name: _TYPES[kind] for name, kind in Forecast.__annotations__.items()})
@@ -20,14 +21,17 @@ ASSUMED = (
 )
 
 
-def recorded_step(trained: Output) -> Step:
+def recorded_step(trained: Output) -> TrainingStep:
     rows = trained.read("traffic").to_pylist()
-    calls = [Call(row["collective"], round(row["bytes"]), row["calls_per_step"]) for row in rows]
+    calls = [
+        CollectiveCall(row["collective"], round(row["bytes"]), row["calls_per_step"])
+        for row in rows
+    ]
     sent = [call for call in calls if call.size and call.calls_per_step]
-    return Step(trained.metrics["ranks"], trained.metrics["compute_seconds"], sent)
+    return TrainingStep(trained.metrics["ranks"], trained.metrics["compute_seconds"], sent)
 
 
-def replay(study: Study, recorded: Step) -> None:
+def replay(study: Study, recorded: TrainingStep) -> None:
     """A step's time with each algorithm on each network that was timed at training's sizes."""
     seconds: dict[tuple[str, int, str], dict[str, dict[float, float]]] = defaultdict(dict)
     for time in study.times:
@@ -39,7 +43,7 @@ def replay(study: Study, recorded: Step) -> None:
     for (network, ranks, collective), algorithms in seconds.items():
         if collective != "allreduce":
             continue
-        step = recorded.on(ranks)
+        step = recorded.scaled_to(ranks)
         exchanges = seconds.get((network, ranks, "all-to-all"), {}).values()
         swap = min((step.cost("all-to-all", each.__getitem__) for each in exchanges), default=None)
         # A calibration times one collective, and half of a step's traffic makes no step time.
@@ -55,7 +59,7 @@ def replay(study: Study, recorded: Step) -> None:
         study.findings.append(Table("A training step (simulated)", columns, rows, ASSUMED))
 
 
-def scale(study: Study, recorded: Step) -> None:
+def scale(study: Study, recorded: TrainingStep) -> None:
     rows = list(forecast(recorded, network_of(study)))
     study.write("forecast", FORECAST, rows)
     study.metrics["forecast"] = {
@@ -68,7 +72,8 @@ def scale(study: Study, recorded: Step) -> None:
         "Efficiency is the share of a step spent computing. Aggregation trees have a full tree on "
         "every port; halving-doubling goes through a switch."
     )
+    chart = partial(Chart, log_x=True, units=AXIS_UNITS, topic="scaling")
     study.findings += [
-        Chart("Step time (simulated)", "ranks", "seconds", steps, ASSUMED, log_x=True, log_y=True),
-        Chart("Scaling efficiency (simulated)", "ranks", "efficiency", shares, note, log_x=True),
+        chart("Step time (simulated)", "ranks", "seconds", steps, ASSUMED, log_y=True),
+        chart("Scaling efficiency (simulated)", "ranks", "efficiency", shares, note),
     ]

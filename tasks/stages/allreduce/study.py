@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from graphmill.configs import units
 from graphmill.configs.allreduce import AllreduceSettings
-from graphmill.engines.collectives.forecast import Step
+from graphmill.engines.collectives.forecast import TrainingStep
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.runtime.findings import Chart, Finding, series
+from graphmill.tasks.runtime.findings import Chart, Finding, Unit, series
 
 DEFAULT_BYTES = 64 << 20
 CHART_SIZES = tuple(1 << power for power in range(10, 31, 2))
+AXIS_UNITS: dict[str, Unit] = {"bytes": "bytes", "seconds": "seconds", "efficiency": "share"}
 MEASURED = "measured"
 BASES = {"lower-bound": "bound", "calibrated": "interpolated from measurements"}
 
@@ -36,7 +37,7 @@ class Time(NamedTuple):
 class Study:
     context: Context
     ranks: int
-    step: Step | None
+    step: TrainingStep | None
     """Training's step, as it was recorded."""
     times: list[Time] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -62,7 +63,7 @@ class Study:
         if sizes:
             return {collective: sorted({units.size(text) for text in sizes})}
         sent: dict[str, set[int]] = {}
-        for call in self.step.on(ranks).calls if self.step else ():
+        for call in self.step.scaled_to(ranks).calls if self.step else ():
             if collective in ("allreduce", call.collective):
                 sent.setdefault(call.collective, set()).add(round(call.size))
         return {name: sorted(each) for name, each in sent.items()} or {collective: [*otherwise]}
@@ -81,4 +82,6 @@ def size_chart(title: str, times: Mapping[int, Mapping[str, float]], note: str =
         if algorithm != "lower-bound"
     )
     title = f"Time against message size: {title} (simulated)"
-    return Chart(title, "bytes", "seconds", series(points), note, log_x=True, log_y=True)
+    return Chart(
+        title, "bytes", "seconds", series(points), note, log_x=True, log_y=True, units=AXIS_UNITS
+    )

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from graphmill.engines.gnn.approximations import Builder, Recipe
+from graphmill.engines.gnn.approximations import ApproximationOptions, PartBuilder
 from graphmill.engines.gnn.parts import Floats, Indices, RowSource
 from graphmill.engines.graph import Graph
 from graphmill.storage.outputs import Draft, Output
 from graphmill.tasks.data import part_files
 from graphmill.tasks.data.features.matrix import Features, prepare_features
 from graphmill.tasks.data.footprints import require_graph
-from graphmill.tasks.data.graph import read_graph
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
@@ -25,27 +25,29 @@ _SHOWN_PARTS = 32
 class _ApproximationJob:
     features: Features
     partition: Output
-    recipe: Recipe
+    recipe: ApproximationOptions
     draft: Draft
 
     @property
     def width(self) -> int:
         return self.features.source().width * (2 if self.recipe.model == "sage" else 1)
 
-    def builder(self, part: int) -> Builder:
-        return Builder(*_structure(self.features.loaded, self.partition), part, self.recipe)
+    def builder(self, part: int) -> PartBuilder:
+        return PartBuilder(*_structure(self.features.loaded, self.partition), part, self.recipe)
 
 
 def run(context: Context) -> Result:
     require_graph(context, "approximate")
-    settings, loaded = context.settings, context.inputs["load"]
+    settings, loaded = context.settings, context.graph
     chosen, partition = settings.approximate, context.inputs["partition"]
     with context.timed("prepare"):
         features = prepare_features(context)
-    recipe = Recipe(settings.train.model, chosen.approximation, chosen.overlap, settings.seed)
+    recipe = ApproximationOptions(
+        settings.train.model, chosen.approximation, chosen.overlap, settings.seed
+    )
     job = _ApproximationJob(features, partition, recipe, context.draft)
-    parts, vertices = partition.metrics["parts"], loaded.metrics["vertices"]
-    work = (job.width + 32) * (2 * loaded.metrics["edges"] + 4 * parts * vertices)
+    parts, vertices = partition.metrics["parts"], loaded.vertices
+    work = (job.width + 32) * (2 * loaded.edges + 4 * parts * vertices)
     pool = context.cluster.pool(small=work < _SMALL or parts == 1)
     sizes = {}
     with context.timed("kernel"), context.progress("Building parts", 2 * parts) as advance:
@@ -79,9 +81,9 @@ def run(context: Context) -> Result:
 
 
 @lru_cache(maxsize=1)
-def _structure(loaded: Output, partition: Output) -> tuple[Graph, Indices]:
+def _structure(loaded: StoredGraph, partition: Output) -> tuple[Graph, Indices]:
     assignment = partition.read("parts", ["part"])["part"].to_numpy()
-    return read_graph(loaded, undirected=True), assignment
+    return loaded.csr(undirected=True), assignment
 
 
 def _forget() -> None:
@@ -102,6 +104,6 @@ def _build_surroundings(part: int, job: _ApproximationJob) -> tuple[int, int, in
                 yield from part_files.row_blocks(job.draft.file("rows", other), "inputs", "index")
 
     builder = job.builder(part)
-    around = builder.surroundings(job.features.source(), RowSource(job.width, others))
-    part_files.write_surroundings(job.draft, part, around)
+    around = builder.boundary(job.features.source(), RowSource(job.width, others))
+    part_files.write_boundary(job.draft, part, around)
     return len(builder.owned), len(around.inputs), around.operator.nnz

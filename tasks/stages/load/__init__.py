@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
 from graphmill.tasks.runtime.stage import Stage
 
 if TYPE_CHECKING:
-    from graphmill.configs.settings import Settings
+    from graphmill.storage.outputs import Output
+    from graphmill.tasks.runtime.settings import Settings
 
 
 def companions_role(edge_file: int) -> str:
     return f"beside {edge_file}"
-
-
-def days_spanned(metrics: Mapping[str, Any]) -> float | None:
-    """From the oldest edge to the newest, if they have times."""
-    if not (window := metrics.get("window")):
-        return None
-    oldest, newest = (datetime.fromisoformat(window[end]) for end in ("oldest", "newest"))
-    return (newest - oldest) / timedelta(days=1)
 
 
 def _sources(settings: Settings) -> dict[str, tuple[str, ...]]:
@@ -30,6 +21,8 @@ def _sources(settings: Settings) -> dict[str, tuple[str, ...]]:
     from graphmill.storage.readers.partitions import hive_keys, may_hold_edges
 
     own = settings.load
+    if own.graph is None:
+        return {}
     files = list_graph(own.graph, own.nodes)
     edges = tuple(file for file in files.edges if may_hold_edges(file, own))
     key = (own.partition_key or "none").casefold()
@@ -48,19 +41,25 @@ def _sources(settings: Settings) -> dict[str, tuple[str, ...]]:
     return {"edges": edges, "nodes": files.nodes, **beside}
 
 
-def _verify(settings: Settings, metrics: Mapping[str, Any]) -> None:
-    if window := metrics.get("window"):
-        from graphmill.tasks.stages.load.freshness import require_fresh
+def _require_fresh(settings: Settings, output: Output) -> None:
+    from graphmill.tasks.data.graph import StoredGraph
+    from graphmill.tasks.stages.load.freshness import require_fresh
 
-        require_fresh(settings.load, datetime.fromisoformat(window["newest"]))
+    if window := StoredGraph.of(output).window:
+        require_fresh(settings.load, window["newest"])
 
 
 STAGE = Stage(
     name="load",
     summary="Read a graph file, and store its vertices and edges as Parquet.",
+    settings="graphmill.configs.load:LoadSettings",
+    body="graphmill.tasks.stages.load.body:run",
     version=3,
+    reads={},
+    opt_in=False,
     sources=_sources,
-    verify=_verify,
-    flags=("load",),
+    skip=lambda request: "no graph is given" if request.options.graph is None else None,
+    check_output=_require_fresh,
+    form=("graph", "nodes", "directed", "time", "since", "until"),
     exported_alone=("vertices", "edges", "labels", "features"),
 )

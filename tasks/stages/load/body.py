@@ -51,8 +51,8 @@ def run(context: Context) -> Result:
     else:
         if not fits:
             context.note("the edges may not fit in memory, so they are sorted through the store")
-        # Under a limit that no worker could start in, this process shuffles alone.
-        pool = cluster.pool(small=bool(limit and limit < LIBRARY_BYTES["arrow"]), gpu=gpu)
+        # Under a limit that no worker could work in, this process shuffles alone.
+        pool = cluster.pool(small=bool(limit and limit < 2 * LIBRARY_BYTES["arrow"]), gpu=gpu)
         vertices, counts = Shuffle(job, draft, pool, context.progress).load()
     if counts.conflicts and job.settings.duplicates is None:
         context.warn(

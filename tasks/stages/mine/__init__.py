@@ -2,27 +2,65 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.stage import GRAPH, Stage
+from graphmill.configs.errors import InputError
+from graphmill.tasks.runtime.offer import FeatureOffer
+from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
 
 if TYPE_CHECKING:
-    from graphmill.configs.settings import Settings
+    from graphmill.configs.mine import MineSettings
+    from graphmill.tasks.data.graph import StoredGraph
+    from graphmill.tasks.runtime.plan import Plan
+
+# A bipartite graph has no triangle.
+_BIPARTITE_PATTERNS = ("wedge", "4-cycle")
 
 
-def _reads(settings: Settings) -> dict[str, tuple[str, ...]]:
-    return {"load": (*GRAPH, "labels") if settings.mine.uses_labels else GRAPH}
+def _reads(plan: Plan) -> Reads:
+    return {"load": (*GRAPH, "labels") if plan.settings.mine.uses_labels else GRAPH}
+
+
+def _for_features(own: MineSettings, graph: StoredGraph) -> dict[str, Any]:
+    if own.estimate:
+        raise InputError(
+            "structural features need each vertex's exact pattern counts, and mine.estimate gives "
+            "only totals; turn it off, or set mine.enabled to false"
+        )
+    if own.patterns or own.motifs:
+        return {"per_vertex": True}
+    patterns = _BIPARTITE_PATTERNS if graph.bipartite else type(own)().chosen_patterns()
+    return {"per_vertex": True, "patterns": list(patterns)}
+
+
+def _for_model(own: MineSettings, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Patterns that the run asks for are counted as well."""
+    trained = type(own).model_validate(saved)
+    needed = [pattern for pattern in trained.chosen_patterns() if ":" not in pattern]
+    return {
+        "patterns": list(dict.fromkeys([*needed, *own.patterns])),
+        "motifs": trained.motifs or own.motifs,
+        "induced": trained.induced,
+        "estimate": False,
+        "enabled": True,
+    }
 
 
 STAGE = Stage(
     name="mine",
     summary="Count or list patterns, take a motif census, or find frequent subgraphs.",
+    settings="graphmill.configs.mine:MineSettings",
+    body="graphmill.tasks.stages.mine.body:run",
     version=2,
     reads=_reads,
-    also_hashed=lambda request: (
-        {"seed": request.settings.seed} if request.settings.mine.estimate else {}
+    opt_in=False,
+    also_hashed=lambda request: {"seed": request.settings.seed} if request.options.estimate else {},
+    form=("enabled", "patterns", "per_vertex"),
+    report="graphmill.tasks.stages.mine.report:sections",
+    features=FeatureOffer(
+        "per_vertex", "graphmill.tasks.stages.mine.features:columns", _for_features, _for_model
     ),
-    flags=("load",),
-    per_vertex={"per_vertex": ()},
+    per_vertex=("per_vertex",),
     exported=("counts", "estimates", "per_vertex", "matches", "frequent"),
 )

@@ -9,12 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.mining.job import MOTIF, Job, plan_job
+from graphmill.engines.mining.job import MOTIF, MiningJob, plan_job
 from graphmill.engines.mining.listing import plan_listing
 from graphmill.engines.mining.pattern import Pattern, parse_pattern
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.data.footprints import require_graph
-from graphmill.tasks.data.graph import with_ids
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Finding
@@ -40,14 +39,14 @@ def run(context: Context) -> Result:
 
 def _run(context: Context) -> Result:
     require_graph(context, "mine")
-    settings, loaded = context.settings.mine, context.inputs["load"]
+    settings, loaded = context.settings.mine, context.graph
     labelled = settings.uses_labels and "labels" in loaded.tables
     labels = resident.read_labels(loaded) if labelled else None
     if settings.frequent and not labels:
         raise InputError("mine: --frequent needs vertex labels; give a node table with --nodes")
     names = labels.names if labels else ()
     patterns = {text: parse_pattern(text, names) for text in settings.chosen_patterns()}
-    if loaded.metrics["directed"]:
+    if loaded.directed:
         context.warn("the graph is directed, and mining ignores direction")
 
     by_cugraph = triangles.takes(context, patterns)
@@ -125,22 +124,26 @@ def _count(
             name if name.removeprefix(MOTIF) in patterns else name.removeprefix(MOTIF): values
             for name, values in columns.items()
         }
-        context.draft.write("per_vertex", with_ids(mining.subject.loaded, columns))
+        context.draft.write("per_vertex", mining.subject.loaded.with_ids(columns))
         shown += findings.top_vertices(mining.subject.loaded, columns)
     if listings:
         metrics["listed"] = write_matches(mining, listings, totals)
     return metrics | explained, shown + plans
 
 
-def _estimate(mining: Mining, job: Job) -> tuple[dict[str, Any], list[Finding]]:
-    from graphmill.engines.mining.estimate import CONFIDENCE, Sample
+def _estimate(mining: Mining, job: MiningJob) -> tuple[dict[str, Any], list[Finding]]:
+    from graphmill.engines.mining.estimate import CONFIDENCE, StratifiedSample
 
     context = mining.context
-    sample = Sample.draw(job.chunks, context.settings.mine.estimate_share, context.settings.seed)
+    sample = StratifiedSample.draw(
+        job.chunks, context.settings.mine.estimate_share, context.settings.seed
+    )
     tally, pool, _ = count_chunks(mining, job, sample.chunks)
     intervals = {
-        answer.name: sample.interval({c: job.share(answer, sums) for c, sums in tally.sums.items()})
-        for answer in job.answers
+        answer.name: sample.interval(
+            {c: job.partial_count(answer, sums) for c, sums in tally.sums.items()}
+        )
+        for answer in job.queries
     }
     for name, interval in intervals.items():
         if not interval.high and len(sample.chunks) < job.chunks:
@@ -165,12 +168,12 @@ def _estimate(mining: Mining, job: Job) -> tuple[dict[str, Any], list[Finding]]:
     return metrics, list(findings.estimates(job, intervals, len(sample.chunks), seconds))
 
 
-def _table(job: Job, **counts: Sequence[int]) -> pa.Table:
+def _table(job: MiningJob, **counts: Sequence[int]) -> pa.Table:
     """A row an answer, with columns of exact integers."""
     return pa.table(
         {
-            "pattern": pa.array([a.name.removeprefix(MOTIF) for a in job.answers], pa.string()),
-            "induced": pa.array([answer.induced for answer in job.answers], pa.bool_()),
+            "pattern": pa.array([a.name.removeprefix(MOTIF) for a in job.queries], pa.string()),
+            "induced": pa.array([answer.induced for answer in job.queries], pa.bool_()),
             **{name: _decimals(values) for name, values in counts.items()},
         }
     )

@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from graphmill.engines.mining.job import Job, Tally
+from graphmill.engines.mining.job import MiningJob, PartialCounts
 from graphmill.storage.outputs import Checkpoints
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.stages.mine import resident
@@ -20,7 +20,9 @@ _CHUNKS_A_THREAD = 4  # in a batch, so that threads wait little for its last chu
 _SAVING_SHARE = 0.05
 
 
-def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally, Pool, int]:
+def count_chunks(
+    mining: Mining, job: MiningJob, chunks: Sequence[int]
+) -> tuple[PartialCounts, Pool, int]:
     """The chunks' tally, where they ran, and how many an earlier attempt had finished."""
     context, subject = mining.context, mining.subject
     tally = _restore(context.checkpoints, job)
@@ -35,7 +37,7 @@ def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally
         with context.timed("compile"):
             pilot = resident.counter(subject, job, context.cluster.pool(small=True).threads)
         # The trial misses the top hubs, which can be most of the work.
-        seconds = max(seconds, pilot.forecast())
+        seconds = max(seconds, pilot.estimate_seconds())
     pool = mining.pool(seconds * len(waiting) / job.chunks)
     with context.timed("compile"):
         pool.on_each(_compile, subject, job, pool.threads)
@@ -52,7 +54,7 @@ def count_chunks(mining: Mining, job: Job, chunks: Sequence[int]) -> tuple[Tally
     return tally, pool, reused
 
 
-def _batches(waiting: list[int], tally: Tally, pool: Pool) -> Iterator[list[int]]:
+def _batches(waiting: list[int], tally: PartialCounts, pool: Pool) -> Iterator[list[int]]:
     """About a second of work each, by the latest chunks' times, and smaller towards the end."""
     least = 1 if pool.threads == 1 else _CHUNKS_A_THREAD * pool.threads
     while waiting:
@@ -65,30 +67,30 @@ def _batches(waiting: list[int], tally: Tally, pool: Pool) -> Iterator[list[int]
         waiting = waiting[size:]
 
 
-def _compile(subject: Subject, job: Job, threads: int) -> None:
+def _compile(subject: Subject, job: MiningJob, threads: int) -> None:
     resident.counter(subject, job, threads)
 
 
-def _count(chunks: list[int], subject: Subject, job: Job, threads: int) -> Tally:
+def _count(chunks: list[int], subject: Subject, job: MiningJob, threads: int) -> PartialCounts:
     with resident.in_use:
         return resident.counter(subject, job, threads).run(chunks)
 
 
-def _save(checkpoints: Checkpoints, job: Job, tally: Tally) -> None:
+def _save(checkpoints: Checkpoints, job: MiningJob, tally: PartialCounts) -> None:
     rows = [[chunk, sums, tally.seconds[chunk]] for chunk, sums in tally.sums.items()]
     content = io.BytesIO()
     content.write(json.dumps(rows).encode() + b"\n")
-    if tally.credits is not None:
-        np.save(content, tally.credits)
+    if tally.vertex_counts is not None:
+        np.save(content, tally.vertex_counts)
     checkpoints.put(f"tally-{job.fingerprint}", content.getvalue())
 
 
-def _restore(checkpoints: Checkpoints, job: Job) -> Tally:
-    tally = Tally()
+def _restore(checkpoints: Checkpoints, job: MiningJob) -> PartialCounts:
+    tally = PartialCounts()
     if stored := checkpoints.get(f"tally-{job.fingerprint}"):
         content = io.BytesIO(stored)
         for chunk, sums, seconds in json.loads(content.readline()):
             tally.sums[chunk], tally.seconds[chunk] = tuple(sums), seconds
         if job.per_vertex:
-            tally.credits = np.load(content)
+            tally.vertex_counts = np.load(content)
     return tally

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.job import MOTIF, Answer, Job
+from graphmill.engines.mining.job import MOTIF, MiningJob, Query
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern, shape_name
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import vertex_name
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.findings import Cell, Diagram, Finding, Table
 from graphmill.tasks.stages.mine.frequent import pattern_text
 from graphmill.tasks.stages.mine.resident import Labels
@@ -24,9 +23,9 @@ _MOST_DIAGRAMS = 24
 _MOST_ROWS = 40
 
 
-def counts(job: Job, totals: Mapping[str, int], labels: Labels | None) -> Iterator[Finding]:
-    patterns = [answer for answer in job.answers if not answer.name.startswith(MOTIF)]
-    motifs = [answer for answer in job.answers if answer.name.startswith(MOTIF)]
+def counts(job: MiningJob, totals: Mapping[str, int], labels: Labels | None) -> Iterator[Finding]:
+    patterns = [answer for answer in job.queries if not answer.name.startswith(MOTIF)]
+    motifs = [answer for answer in job.queries if answer.name.startswith(MOTIF)]
     if patterns:
         rows: list[list[Cell]] = [[a.name, _kind(a), totals[a.name]] for a in patterns]
         loose = not all(answer.induced for answer in patterns)
@@ -39,14 +38,14 @@ def counts(job: Job, totals: Mapping[str, int], labels: Labels | None) -> Iterat
         ]
         title = f"Connected induced subgraphs of {motifs[0].pattern.size} vertices"
         note = "A set of vertices counts once, as the shape that all its edges form."
-        yield Table(title, ("motif", "count", "share"), rows, note)
-    for answer in job.answers[:_MOST_DIAGRAMS]:
+        yield Table(title, ("motif", "count", "share"), rows, note, units={"share": "share"})
+    for answer in job.queries[:_MOST_DIAGRAMS]:
         if answer.pattern.size <= MAX_VERTICES:
             yield _diagram(answer.name, answer.pattern, labels, f"{totals[answer.name]:,} matches")
 
 
 def estimates(
-    job: Job, intervals: Mapping[str, "Interval"], sampled: int, seconds: float
+    job: MiningJob, intervals: Mapping[str, "Interval"], sampled: int, seconds: float
 ) -> Iterator[Finding]:
     yield Table(
         "Estimated counts",
@@ -57,10 +56,12 @@ def estimates(
     )
 
 
-def top_vertices(loaded: Output, columns: Mapping[str, NDArray[np.int64]]) -> Iterator[Finding]:
+def top_vertices(
+    loaded: StoredGraph, columns: Mapping[str, NDArray[np.int64]]
+) -> Iterator[Finding]:
     for name, values in islice(columns.items(), _MOST_RANKINGS):
         best = np.argsort(-values, kind="stable")[:_TOP_VERTICES].tolist()
-        if rows := [(vertex_name(loaded, i), int(values[i])) for i in best if values[i]]:
+        if rows := [(loaded.vertex_name(i), int(values[i])) for i in best if values[i]]:
             yield Table(
                 f"Vertices in most matches of {name}", ("vertex", "matches"), rows, headline=False
             )
@@ -83,7 +84,7 @@ def frequent(found: Mapping[Pattern, int], labels: Labels, least: int) -> Iterat
         yield _diagram(f"frequent {title}", pattern, labels, f"support {found[pattern]:,}")
 
 
-def _kind(answer: Answer) -> str:
+def _kind(answer: Query) -> str:
     return "vertex-induced" if answer.induced else "edge-induced"
 
 

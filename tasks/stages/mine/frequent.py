@@ -29,7 +29,7 @@ def find_frequent(mining: Mining, max_edges: int, least: int) -> dict[Pattern, i
         context.note(f"testing patterns of {edges} edge{'s' * (edges > 1)}")
         # The level's first blocks say whether it is worth workers, without holding all of it.
         ahead = [block for _, block in zip(range(256), blocks, strict=False)]
-        pool = mining.pool(sum(map(len, ahead)) * len(mining.graph.targets) * _ARC_SECONDS)
+        pool = mining.pool(sum(map(len, ahead)) * len(mining.graph.csr.targets) * _ARC_SECONDS)
         tested = pool.map(_supports, chain(ahead, blocks), mining.subject, least, pool.threads)
         level = [
             (pattern, support)

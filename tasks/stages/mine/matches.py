@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphmill.engines.mining.job import dealt_roots
-from graphmill.engines.mining.listing import Block, Listing, list_matches
+from graphmill.engines.mining.job import round_robin_roots
+from graphmill.engines.mining.listing import Block, ListingPlan, list_matches
 from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.storage.files import Location
-from graphmill.tasks.data.graph import read_ids
 from graphmill.tasks.stages.mine import resident
 from graphmill.tasks.stages.mine.mining import Mining
 from graphmill.tasks.stages.mine.resident import Subject
@@ -29,7 +28,7 @@ class _Part:
     """One file of the table: a pattern's matches from one chunk of roots."""
 
     name: str
-    listing: Listing
+    listing: ListingPlan
     chunk: int
     chunks: int
     limit: int | None
@@ -40,7 +39,7 @@ class _Part:
 
 
 def write_matches(
-    mining: Mining, listings: Mapping[str, Listing], counts: Mapping[str, int]
+    mining: Mining, listings: Mapping[str, ListingPlan], counts: Mapping[str, int]
 ) -> dict[str, int]:
     """Write the table, and give each pattern's rows. Parts are checkpoints until all are done."""
     context, limit = mining.context, mining.context.settings.mine.limit
@@ -69,7 +68,7 @@ def write_matches(
     for number, part in enumerate(parts):
         _adopt(folder / part.checkpoint, context.draft.file("matches", number))
     if not parts:
-        context.draft.write("matches", _schema(read_ids(mining.subject.loaded)).empty_table(), 0)
+        context.draft.write("matches", _schema(mining.subject.loaded.ids()).empty_table(), 0)
     return listed
 
 
@@ -79,7 +78,7 @@ def _schema(ids: pa.Table) -> pa.Schema:
 
 
 def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list[int]:
-    graph, ids = resident.ranked(subject), read_ids(subject.loaded)
+    graph, ids = resident.ranked(subject), subject.loaded.ids()
     device, schema = resident.on_device(subject) if subject.gpu else None, _schema(ids)
 
     def write_part(thread: int) -> int:
@@ -98,7 +97,7 @@ def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list
                     pa.table([pa.repeat(part.name, len(block)), *lists], schema=schema)
                 )
 
-            roots = dealt_roots(graph.vertices, part.chunk, part.chunks)
+            roots = round_robin_roots(graph.vertices, part.chunk, part.chunks)
             return list_matches(part.listing, graph, roots, write, limit=part.limit, device=device)
 
     return on_stoppable_threads(write_part, len(parts))

@@ -6,19 +6,19 @@ from typing import Any
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.cuda.source import cuda_source
 from graphmill.engines.mining.explain import describe_job, describe_term, term_name
-from graphmill.engines.mining.job import Job
-from graphmill.engines.mining.listing import Listing
-from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.job import MiningJob
+from graphmill.engines.mining.listing import ListingPlan
+from graphmill.engines.mining.plan import SearchPlan
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Finding, Table
 
 
 def explain(
-    context: Context, job: Job, listings: Mapping[str, Listing]
+    context: Context, job: MiningJob, listings: Mapping[str, ListingPlan]
 ) -> tuple[dict[str, Any], Finding]:
     """Metrics that hold the text and the folder of sources, and the text as a finding."""
     lines = describe_job(job).split("\n")
-    plans = {term_name(i): term for i, term in enumerate(job.terms) if isinstance(term, Plan)}
+    plans = {term_name(i): term for i, term in enumerate(job.terms) if isinstance(term, SearchPlan)}
     for number, (name, listing) in enumerate(listings.items(), 1):
         if listing.plan:
             plans[f"L{number}"] = listing.plan
@@ -28,7 +28,7 @@ def explain(
     for name, plan in plans.items():
         sources = {"py": numba_source(plan)}
         # A loop over a table is never planned for a GPU.
-        sources |= {} if plan.reached else {"cu": cuda_source(plan)}
+        sources |= {} if plan.table_loops else {"cu": cuda_source(plan)}
         for suffix, source in sources.items():
             file = context.draft.attach(f"source/{name}.{suffix}", source.encode())
             metrics["source_folder"] = file.rpartition("/")[0]

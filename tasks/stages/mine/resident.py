@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cpu.support import SupportCounter
-from graphmill.engines.mining.job import Job
+from graphmill.engines.mining.job import MiningJob
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_graph
+from graphmill.tasks.data.graph import StoredGraph
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
@@ -27,7 +26,7 @@ in_use = threading.Lock()
 class Subject:
     """The graph to mine, and where. Cheap to send to a worker."""
 
-    loaded: Output
+    loaded: StoredGraph
     labelled: bool
     gpu: bool
 
@@ -42,7 +41,7 @@ class Labels:
 
 
 @lru_cache(maxsize=1)
-def read_labels(loaded: Output) -> Labels:
+def read_labels(loaded: StoredGraph) -> Labels:
     import pyarrow.compute as pc
 
     column = loaded.read("labels", ["label"])["label"]
@@ -56,7 +55,7 @@ def read_labels(loaded: Output) -> Labels:
 @lru_cache(maxsize=1)
 def ranked(subject: Subject) -> RankedGraph:
     labels = read_labels(subject.loaded).codes if subject.labelled else None
-    return RankedGraph.of(read_graph(subject.loaded, undirected=True), labels)
+    return RankedGraph.of(subject.loaded.csr(undirected=True), labels)
 
 
 @lru_cache(maxsize=1)
@@ -68,9 +67,9 @@ def on_device(subject: Subject) -> "DeviceGraph":
 
 
 @lru_cache(maxsize=1)
-def counter(subject: Subject, job: Job, threads: int) -> Counter:
+def counter(subject: Subject, job: MiningJob, threads: int) -> PatternCounter:
     device = on_device(subject) if subject.gpu else None
-    return Counter(job, ranked(subject), threads=threads, device=device)
+    return PatternCounter(job, ranked(subject), threads=threads, device=device)
 
 
 @lru_cache(maxsize=1)

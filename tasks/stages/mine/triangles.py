@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphmill.engines.mining.pattern import Pattern
-from graphmill.storage.outputs import Output
 from graphmill.tasks.cluster.gpu import cugraph_calls
-from graphmill.tasks.data.graph import read_graph
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
 
@@ -28,7 +27,7 @@ def takes(context: Context, patterns: Mapping[str, Pattern]) -> bool:
 
 def count(context: Context) -> cugraph_calls.Integers | None:
     """The triangles at each vertex, or None if the GPUs cannot hold the graph."""
-    loaded, pool = context.inputs["load"], context.cluster.pool(small=True, gpu=True)
+    loaded, pool = context.graph, context.cluster.pool(small=True, gpu=True)
     with context.timed("kernel"):
         return on_enough_gpus(
             context,
@@ -38,5 +37,5 @@ def count(context: Context) -> cugraph_calls.Integers | None:
         )
 
 
-def _count(loaded: Output, spread: Any = None) -> cugraph_calls.Integers:
-    return cugraph_calls.triangles(read_graph(loaded, undirected=True), spread)
+def _count(loaded: StoredGraph, spread: Any = None) -> cugraph_calls.Integers:
+    return cugraph_calls.triangles(loaded.csr(undirected=True), spread)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import StageFailed
+from graphmill.configs.partition import PartitionSettings
 from graphmill.engines.gnn.labels import TRAIN
 from graphmill.engines.partition import (
     ChildDied,
@@ -13,41 +14,38 @@ from graphmill.engines.partition import (
     random_parts,
     stream_parts,
 )
-from graphmill.storage.models import SavedModel
 from graphmill.tasks.data.footprints import fewest_undirected_edges
-from graphmill.tasks.data.graph import edge_batches, read_graph, with_ids
-from graphmill.tasks.data.labels import read_labels
-from graphmill.tasks.data.positives import with_positive
+from graphmill.tasks.data.positives import training_labels
 from graphmill.tasks.data.saved_partition import recall
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.partition import count_parts
 
 _SHOWN_PARTS = 32
 _LESS_MEMORY = "use --method stream, which never holds the edges"
 
 
 def run(context: Context) -> Result:
-    loaded, parts = context.inputs["load"], count_parts(context)
-    if parts < context.settings.partition.parts:
+    loaded, parts = context.graph, context.settings.partition.parts
+    # The default shrinks to fit a tiny graph. Any other number is made, or refused.
+    if loaded.vertices < parts == PartitionSettings().parts:
+        parts = max(1, loaded.vertices)
         context.note(f"the graph has too few vertices for the default parts, so it gets {parts}")
-    training = np.zeros(loaded.metrics["vertices"], np.bool_)
-    if "labels" in loaded.tables and not context.settings.predict.is_on:
+    training = np.zeros(loaded.vertices, np.bool_)
+    if "labels" in loaded.tables and context.plan.labels:
         # Train gives the warnings about its labels.
-        labelling = with_positive(read_labels(loaded, context.settings.seed), context, quiet=True)
-        training = labelling.labels.roles == TRAIN
+        training = training_labels(context, quiet=True).labels.splits == TRAIN
     assignment = _assign(context, parts, training)
-    context.draft.write("parts", with_ids(loaded, {"part": assignment}))
+    context.draft.write("parts", loaded.with_ids({"part": assignment}))
 
     cut = np.zeros(parts, np.int64)
-    for src, dst in edge_batches(loaded):
+    for src, dst in loaded.edge_batches():
         tails, heads = assignment[src], assignment[dst]
         for ends in (tails, heads):
             cut += np.bincount(ends[tails != heads], minlength=parts)
     metrics = {
         "parts": parts,
-        "edge_cut": cut.sum() / 2 / max(loaded.metrics["edges"], 1),
+        "edge_cut": cut.sum() / 2 / max(loaded.edges, 1),
         "imbalance": imbalance(assignment, parts),
         "training_imbalance": imbalance(assignment[training], parts),
     }
@@ -64,24 +62,23 @@ def run(context: Context) -> Result:
 
 
 def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
-    loaded, method = context.inputs["load"], context.settings.partition.method
-    for source in context.sources.get("model", ()):
-        if (known := recall(SavedModel.at(source.url), loaded, parts)) is not None:
-            return known
+    loaded, method = context.graph, context.settings.partition.method
+    if (model := context.plan.model) and (known := recall(model, loaded, parts)) is not None:
+        return known
     if method == "metis" and 1 < parts < len(training):
         return _by_metis(context, parts, training)
     with context.timed("kernel"):
         if method == "stream":
-            return stream_parts(edge_batches(loaded, backwards=True), parts, training)
+            return stream_parts(loaded.edge_batches(backwards=True), parts, training)
         return random_parts(parts, training, context.settings.seed)
 
 
 def _by_metis(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
-    loaded = context.inputs["load"]
+    loaded = context.graph
     need = metis_bytes(len(training), fewest_undirected_edges(loaded))
     context.cluster.require_memory("partition: METIS", need, _LESS_MEMORY, driver=True)
     with context.timed("prepare"):
-        graph = read_graph(loaded, undirected=True)
+        graph = loaded.csr(undirected=True)
     context.note(f"METIS is cutting {graph.edges:,} edges into {parts:,} parts")
     try:
         with context.timed("kernel"):

@@ -1,27 +1,29 @@
-"""Find where a model's embedding tables belong on a platform."""
+"""The place stage: where a model's embedding tables belong on a platform."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.stage import Stage
+from graphmill.configs.errors import InputError
+from graphmill.tasks.runtime.stage import Reads, Stage
 
 if TYPE_CHECKING:
-    from graphmill.configs.settings import Settings
     from graphmill.tasks.runtime.context import Request
+    from graphmill.tasks.runtime.plan import Plan
+    from graphmill.tasks.runtime.settings import Settings
 
 _SIZES = ("dense_bytes", "embedding_bytes", "embedding_heat", "embedding_read_bytes")
 
 
-def _reads(settings: Settings) -> dict[str, tuple[str, ...]]:
-    uses_training = settings.load.graph and not settings.place.run
+def _reads(plan: Plan) -> Reads:
+    uses_training = plan.graph and not plan.settings.place.run
     return {"load": ("vertices",), "train": _SIZES} if uses_training else {}
 
 
 def trained_sizes(request: Request) -> dict[str, Any]:
     """What training recorded, in the run named or in this one; nothing if there is neither."""
-    from graphmill.configs.errors import InputError
     from graphmill.storage.runs import Runs
+    from graphmill.tasks.data.graph import StoredGraph
 
     loaded, trained = request.inputs.get("load"), request.inputs.get("train")
     if name := request.settings.place.run:
@@ -32,7 +34,7 @@ def trained_sizes(request: Request) -> dict[str, Any]:
     if trained is None:
         return {}
     sizes = {name: trained.metrics.get(name) for name in _SIZES}
-    return sizes | {"vertices": loaded.metrics["vertices"] if loaded else None}
+    return sizes | {"vertices": StoredGraph.of(loaded).vertices if loaded else None}
 
 
 def _sources(settings: Settings) -> dict[str, list[str]]:
@@ -47,7 +49,7 @@ def _skip(request: Request) -> str | None:
     if own.run or own.embedding_bytes or own.dense_bytes:
         return None
     if trained := request.inputs.get("train"):
-        wanted = request.command == "place" or trained.metrics["embedding_bytes"]
+        wanted = request.plan.command == "place" or trained.metrics["embedding_bytes"]
         return None if wanted else "the model has no embedding tables to place"
     if request.settings.load.graph:
         return "nothing was trained, so there is no model to place; set place.embedding_bytes"
@@ -57,11 +59,18 @@ def _skip(request: Request) -> str | None:
 STAGE = Stage(
     name="place",
     summary="Compare embedding tables in accelerator memory, in host memory, and split by heat.",
+    settings="graphmill.configs.place:PlaceSettings",
+    body="graphmill.tasks.stages.place.body:run",
     version=2,
     reads=_reads,
-    optional=("train",),
-    also_hashed=trained_sizes,
+    required=("load",),
+    after=("allreduce",),
+    opt_in=False,
     sources=_sources,
+    also_hashed=trained_sizes,
     skip=_skip,
+    also_takes=(),
+    form=("enabled", "platform"),
+    report="graphmill.tasks.stages.place.report:sections",
     exported=("placements",),
 )

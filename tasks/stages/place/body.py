@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from graphmill.configs import units
-from graphmill.engines.collectives import placement as engine
-from graphmill.engines.collectives.fixed import require_simulable
-from graphmill.engines.collectives.placement import Model, Placement, Placer
-from graphmill.engines.collectives.server import Server
+from graphmill.engines.collectives.placement import embeddings as engine
+from graphmill.engines.collectives.placement.embeddings import Placement, PlacementModel, Workload
+from graphmill.engines.collectives.placement.server import Server
+from graphmill.engines.collectives.simulate.fixed import require_simulable
 from graphmill.tasks.data.hardware import read_server
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Cell, Chart, Finding, Table, percent, series
@@ -29,7 +29,7 @@ PLACEMENTS = pa.schema(
 )
 
 
-def _model(context: Context) -> Model:
+def _model(context: Context) -> Workload:
     """Each figure as stated, else as training recorded it, else by default."""
     settings, trained = context.settings.place, trained_sizes(context)
 
@@ -38,12 +38,12 @@ def _model(context: Context) -> Model:
 
     batch = settings.batch or trained.get("vertices") or DEFAULT_BATCH
     heat = None if settings.skew else trained.get("embedding_heat")
-    return Model(
+    return Workload(
         embedding_bytes=size(settings.embedding_bytes, "embedding_bytes"),
         dense_bytes=size(settings.dense_bytes, "dense_bytes"),
         read_bytes=size(settings.read_bytes, "embedding_read_bytes", batch * READ_BYTES_PER_SAMPLE),
         batch=batch,
-        heat=heat or engine.power_law_heat(settings.skew or DEFAULT_SKEW),
+        access_cdf=heat or engine.power_law_access_cdf(settings.skew or DEFAULT_SKEW),
     )
 
 
@@ -71,7 +71,7 @@ def _row(each: Placement) -> dict[str, Cell]:
     }
 
 
-def _verdict(placer: Placer, best: Placement | None, needed: int | None) -> str:
+def _verdict(placer: PlacementModel, best: Placement | None, needed: int | None) -> str:
     if best is None:
         remedy = f"it needs {needed} hosts" if needed else "more hosts would not help"
         return f"The model does not fit: {remedy}."
@@ -83,7 +83,7 @@ def _verdict(placer: Placer, best: Placement | None, needed: int | None) -> str:
     return f"Best: the hottest {hot} of the rows in accelerator memory, the rest on hosts."
 
 
-def _comparison(placer: Placer, choices: Sequence[Placement], note: str) -> Table:
+def _comparison(placer: PlacementModel, choices: Sequence[Placement], note: str) -> Table:
     rows: list[list[Cell]] = [
         [
             each.name,
@@ -103,19 +103,29 @@ def _comparison(placer: Placer, choices: Sequence[Placement], note: str) -> Tabl
     return Table(title, ["placement", "hot rows", "fits", "step", "power", "limit"], rows, note)
 
 
-def _details(placer: Placer, choices: Sequence[Placement], best: Placement) -> Iterator[Finding]:
+def _details(
+    placer: PlacementModel, choices: Sequence[Placement], best: Placement
+) -> Iterator[Finding]:
     if step := best.step_seconds:
         rows = [
             [part, units.show_duration(s), percent(s / step)] for part, s in best.seconds.items()
         ]
-        yield Table("The parts of the best step (simulated)", ["part", "time", "share"], rows)
+        yield Table(
+            "The parts of the best step (simulated)",
+            ["part", "time", "share"],
+            rows,
+            units={"share": "share"},
+        )
     if placer.model.embedding_bytes:
         ordered = sorted([*choices[:2], *placer.splits()], key=lambda each: each.hot_share)
         if curve := series(
             ("step", e.hot_share, e.step_seconds) for e in ordered if e.step_seconds
         ):
             title = "Step time against the split, where it fits (simulated)"
-            yield Chart(title, "share of rows in accelerator memory", "seconds", curve)
+            share = "share of rows in accelerator memory"
+            yield Chart(
+                title, share, "seconds", curve, units={share: "share", "seconds": "seconds"}
+            )
 
 
 def run(context: Context) -> Result:
@@ -126,7 +136,7 @@ def run(context: Context) -> Result:
     model = _model(context)
     _require_room(context, server)
     with context.timed("kernel"):
-        placer = Placer(server, settings.hosts, model)
+        placer = PlacementModel(server, settings.hosts, model)
         choices = placer.compare()
     best, needed = engine.fastest(choices), engine.hosts_needed(server, model)
     context.draft.write("placements", pa.Table.from_pylist([*map(_row, choices)], PLACEMENTS))

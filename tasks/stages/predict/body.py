@@ -11,20 +11,19 @@ import pyarrow.compute as pc
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.footprint import scoring_bytes
 from graphmill.engines.gnn.parts import Floats, Indices
-from graphmill.engines.gnn.scores import Scores
+from graphmill.engines.gnn.records import PartScores, Scores
 from graphmill.storage.models import Description, SavedModel
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
-from graphmill.tasks.data.graph import read_ids, vertex_name
 from graphmill.tasks.data.labels import read_labels
 from graphmill.tasks.data.model_memory import described, part_size, require_room
 from graphmill.tasks.data.positives import candidates
 from graphmill.tasks.data.predictions import Predictions, ranking_metrics, ranking_quality
-from graphmill.tasks.data.recipe import as_trained, doubts
+from graphmill.tasks.data.recipe import doubts
+from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.predict.job import ScoringJob, score_parts
-from graphmill.tasks.stages.train.job import torch_pool
+from graphmill.tasks.stages.predict.job import ScoringJob
 
 # Multiplications. Below this, importing torch in each worker takes longer than the work.
 _SMALL = 50_000_000_000
@@ -33,13 +32,14 @@ _SHOWN_CLASSES = 20
 
 @explain_gpu_oom("predict")
 def run(context: Context) -> Result:
-    loaded, model = context.inputs["load"], _model(context)
-    description, metrics = model.description, {"vertices": loaded.metrics["vertices"]}
+    loaded, model = context.graph, context.plan.model
+    assert model is not None
+    description, metrics = model.description, {"vertices": loaded.vertices}
     for doubt in doubts(description, loaded):
         context.warn(doubt)
     row_vertices = None
     if description.embedding_dim:
-        row_vertices = _vertices_of(model.table("embedding_ids"), read_ids(loaded))
+        row_vertices = _vertices_of(model.table("embedding_ids"), loaded.ids())
         metrics["new_vertices"] = new = metrics["vertices"] - int((row_vertices >= 0).sum())
         if new:
             context.warn(
@@ -64,17 +64,6 @@ def run(context: Context) -> Result:
     return Result(metrics | {"classes": len(scores.by_class)}, shown, "gpu" if gpu else "cpu")
 
 
-def _model(context: Context) -> SavedModel:
-    """A weekly training may replace the file at any moment, even between two of our stages."""
-    (source,), settings = context.sources["model"], context.settings
-    model = SavedModel.at(context.for_workers(source).file.url)
-    ((_, prepared_for, *_),) = context.inputs["approximate"].manifest["recipe"]["sources"]["model"]
-    planned = as_trained(settings, model.description, context.inputs["load"].metrics["vertices"])
-    if prepared_for != source.checksum or planned.model_dump() != settings.model_dump():
-        raise InputError(f"{source.url}: was replaced while this run used it; run it again")
-    return model
-
-
 def _score(
     context: Context, model: SavedModel, row_vertices: Indices | None
 ) -> tuple[Scores, bool]:
@@ -90,16 +79,13 @@ def _score(
     _require_room(context, job, pieces, pool.workers)
     scores = Scores(len(description.classes), parts.metrics["vertices"])
     with context.timed("kernel"), context.progress("Scoring", len(numbers)) as advance:
-        for piece, scored in pool.map(score_parts, pieces, job):
+        for piece, scored in pool.map(_score_parts, pieces, job):
             for part in scored:
                 scores.add(part)
             advance(len(piece))
-    (source,) = context.sources["model"]
-    if model.file.checksum() != source.checksum:
-        raise InputError(f"{source.url}: was replaced while this run used it; run it again")
     if (vertex := scores.first_overflow()) is not None:
         raise InputError(
-            f"{source.url}: gives vertex {vertex_name(context.inputs['load'], vertex)} scores that "
+            f"{model.name}: gives vertex {context.graph.vertex_name(vertex)} scores that "
             "are not finite: features around it are far larger than in training, or the file is "
             "damaged"
         )
@@ -116,6 +102,13 @@ def _require_room(context: Context, job: ScoringJob, pieces: Sequence[range], wo
     change = "a lower --embedding-cache" if shape.embedding_dim > shape.hidden else "more --parts"
     advice = "use fewer --workers, or " * (at_once > 1) + f"train a smaller model or with {change}"
     require_room(context, f"predict: {described(shape)}", shape, needs, at_once, advice)
+
+
+def _score_parts(numbers: Sequence[int], job: ScoringJob) -> list[PartScores]:
+    """Only the worker imports torch."""
+    from graphmill.tasks.stages.predict.scoring import score
+
+    return score(numbers, job)
 
 
 def _vertices_of(known: pa.Table, ours: pa.Table) -> Indices:
@@ -150,7 +143,7 @@ def _judge(
     context: Context, description: Description, scores: Scores
 ) -> tuple[dict[str, Any], list[Table]]:
     """Against the graph's own labels, which play no part in the scores."""
-    loaded = context.inputs["load"]
+    loaded = context.graph
     labelling = read_labels(loaded, context.settings.seed)
     places = {str(label): at for at, label in enumerate(description.classes)}
     truth = np.array([*(places.get(name, -1) for name in labelling.names), -1])

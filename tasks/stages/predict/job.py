@@ -1,11 +1,9 @@
 """What the driver gives a worker to score. It needs no torch."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.parts import Indices
-from graphmill.engines.gnn.scores import PartScores
 from graphmill.storage.models import SavedModel
 from graphmill.storage.outputs import Output
 
@@ -25,10 +23,3 @@ class ScoringJob:
         shape = description.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
         classes = len(description.classes)
         return Architecture(inputs=self.parts.metrics["width"], classes=classes, **shape)
-
-
-def score_parts(numbers: Sequence[int], job: ScoringJob) -> list[PartScores]:
-    """Only the worker imports torch."""
-    from graphmill.tasks.stages.predict.scoring import score
-
-    return score(numbers, job)

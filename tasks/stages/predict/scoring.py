@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 
-from graphmill.engines.gnn.embeddings import TableOptions
-from graphmill.engines.gnn.inference import fixed_table, infer
+from graphmill.engines.gnn.embeddings import EmbeddingOptions
+from graphmill.engines.gnn.inference import frozen_table, infer
 from graphmill.engines.gnn.network import Network
-from graphmill.engines.gnn.ops import ops_on
+from graphmill.engines.gnn.ops import open_ops
 from graphmill.engines.gnn.parts import Part
-from graphmill.engines.gnn.scores import PartScores
+from graphmill.engines.gnn.records import PartScores
 from graphmill.tasks.data.part_files import read_part
 from graphmill.tasks.stages.predict.job import ScoringJob
 
@@ -22,12 +21,12 @@ def score(numbers: Sequence[int], job: ScoringJob) -> list[PartScores]:
     def parts() -> Iterator[Part]:
         return (read_part(job.parts, n, sources=job.row_vertices is not None) for n in numbers)
 
-    with ops_on(job.gpu, job.threads, description.precision) as ops:
+    with open_ops(job.gpu, job.threads, description.precision) as ops:
         architecture = job.architecture
         weights = np.concatenate([job.model.tensor(name).ravel() for name in architecture.shapes()])
-        network = Network(architecture, torch.from_numpy(weights), ops)
+        network = Network(architecture, weights, ops)
         if (vertices := job.row_vertices) is not None:
             blocks = ((vertices[rows], block) for rows, block in job.model.embedding_blocks())
-            options = TableOptions(job.parts.metrics["vertices"], description.embedding_cache)
-            table = fixed_table(network, parts(), options, blocks)
+            options = EmbeddingOptions(job.parts.metrics["vertices"], description.embedding_cache)
+            table = frozen_table(network, parts(), options, blocks)
         return [each.scores for each in infer(network, parts(), table, description.positive)]

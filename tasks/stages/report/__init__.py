@@ -1,19 +1,34 @@
 """The report stage: one HTML file, and one table that joins every per-vertex result."""
 
-from graphmill.tasks.runtime.registry import NAMES, in_pipeline
-from graphmill.tasks.runtime.stage import EVERYTHING, Stage
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from graphmill.tasks.runtime.stage import EVERYTHING, Reads, Stage
+
+if TYPE_CHECKING:
+    from graphmill.tasks.runtime.plan import Plan
 
 REPORT_FILE = "report.html"
 FIGURES_FILE = "figures.json"
 
-_EARLIER = NAMES[: NAMES.index("report")]
+
+def _reads(plan: Plan) -> Reads:
+    names = plan.settings.pipeline_stages()
+    return dict.fromkeys(names[: names.index("report")], EVERYTHING)
+
 
 STAGE = Stage(
     name="report",
     summary="Write the report and the joined per-vertex table.",
+    settings="graphmill.configs.report:ReportSettings",
+    body="graphmill.tasks.stages.report.body:run",
     version=2,
-    reads=lambda settings: dict.fromkeys(in_pipeline(settings)[:-1], EVERYTHING),
-    optional=_EARLIER[1:],
+    reads=_reads,
+    required=("load",),
+    after=("place",),
+    opt_in=False,
     also_hashed=lambda request: {"graph": request.settings.load.graph, "skipped": request.skipped},
+    form=("title",),
     exported=("vertices", REPORT_FILE),
 )

@@ -1,9 +1,7 @@
-from collections.abc import Mapping
+"""Join the per-vertex tables, draw the figures, and write the page."""
 
 import pyarrow as pa
 
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_ids
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table
@@ -13,11 +11,12 @@ from graphmill.tasks.stages.report.degrees import degrees_of
 
 
 def run(context: Context) -> Result:
-    vertices = _joined(context.inputs)
+    vertices = _joined(context)
     context.draft.write("vertices", vertices)
-    degrees = degrees_of(context.inputs["load"])
-    parts = list(sections.arrange(context.inputs, degrees))
-    drawn = [found for part in parts for found in part.findings if not isinstance(found, Table)]
+    degrees = degrees_of(context.graph)
+    parts = sections.arrange(context.inputs, degrees)
+    findings = [found for part in parts for found in (*part.shown, *part.folded)]
+    drawn = [found for found in findings if not isinstance(found, Table)]
     images = {id(found): figures.image(found) for found in drawn}
     (context.draft.folder / FIGURES_FILE).write_json(
         [{"title": found.title, "note": found.note, "image": images[id(found)]} for found in drawn]
@@ -36,15 +35,13 @@ def run(context: Context) -> Result:
     return Result(metrics)
 
 
-def _joined(inputs: Mapping[str, Output]) -> pa.Table:
+def _joined(context: Context) -> pa.Table:
     """Every per-vertex table is in index order, so joining is setting columns side by side."""
-    joined = read_ids(inputs["load"])
-    for stage, output in inputs.items():
-        for table_name, columns in registry.stage(stage).per_vertex.items():
-            if table_name not in output.tables:
-                continue
-            table = output.read(table_name)
-            for name in table.column_names:
-                if name not in joined.column_names and (name in columns or not columns):
-                    joined = joined.append_column(name, table[name])
+    joined = context.graph.ids()
+    for stage, output in context.inputs.items():
+        for name in registry.stages()[stage].per_vertex:
+            table = output.read(name) if name in output.tables else pa.table({})
+            for column in table.column_names:
+                if column not in joined.column_names:
+                    joined = joined.append_column(column, table[column])
     return joined

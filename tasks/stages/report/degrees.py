@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import edge_batches, read_ids, vertex_name
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.findings import Chart, Finding, Table
 
 _CHART_POINTS = 80
@@ -34,30 +33,26 @@ class Degrees:
         return shown.tolist(), (at_least[shown] / at_least[0]).tolist()
 
 
-def degrees_of(loaded: Output) -> list[Degrees]:
-    graph = loaded.metrics
-    if not graph["edges"]:
+def degrees_of(loaded: StoredGraph) -> list[Degrees]:
+    if not loaded.edges:
         return []
-    leaving = np.zeros(graph["vertices"], np.int64)
-    entering = np.zeros_like(leaving) if graph["directed"] else leaving
-    for src, dst in edge_batches(loaded):
-        np.add.at(leaving, src, 1)
-        np.add.at(entering, dst, 1)
 
     def describe(kind: str, values: NDArray[np.int64], first: int = 0) -> Degrees:
         top = int(values.argmax())
         figures = float(values.mean()), float(np.median(values)), int(values[top])
-        return Degrees(kind, *figures, vertex_name(loaded, first + top), np.bincount(values))
+        return Degrees(kind, *figures, loaded.vertex_name(first + top), np.bincount(values))
 
-    if graph["directed"]:
+    if loaded.directed:
+        leaving, entering = loaded.degrees_by_end()
         return [describe("out-degree", leaving), describe("in-degree", entering)]
-    if graph["bipartite"]:
-        dst_side = read_ids(loaded)["side"].index("dst").as_py()
+    degrees = loaded.degrees()
+    if loaded.bipartite:
+        dst_side = loaded.ids()["side"].index("dst").as_py()
         return [
-            describe("src degree", leaving[:dst_side]),
-            describe("dst degree", leaving[dst_side:], dst_side),
+            describe("src degree", degrees[:dst_side]),
+            describe("dst degree", degrees[dst_side:], dst_side),
         ]
-    return [describe("degree", leaving)]
+    return [describe("degree", degrees)]
 
 
 def degree_findings(degrees: Sequence[Degrees]) -> list[Finding]:
@@ -82,5 +77,6 @@ def degree_findings(degrees: Sequence[Degrees]) -> list[Finding]:
             "The share of vertices that have at least each degree.",
             log_x=True,
             log_y=True,
+            units={"share of vertices": "share"},
         ),
     ]

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from graphmill.tasks.runtime.findings import Chart, Diagram, formatter, percent
+from graphmill.tasks.runtime.findings import FORMATTERS, Chart, Diagram, Unit
 
 _COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b23a48", "#7a5bb5", "#6b7280", "#0e9aa7", "#a6761d"]
 _STYLE: Any = {
@@ -56,7 +56,7 @@ def _chart(chart: Chart) -> Figure:
         (axes.xaxis, axes.set_xscale, chart.x_label, chart.log_x),
         (axes.yaxis, axes.set_yscale, chart.y_label, chart.log_y),
     ):
-        ticks = FuncFormatter(_ticks(name))
+        ticks = FuncFormatter(_ticks(chart.units.get(name)))
         if is_log and axis.get_data_interval()[1] > 0:
             set_scale("log")
             low, high = axis.get_view_interval()
@@ -147,9 +147,9 @@ def _axis_title(name: str) -> str:
     return {"seconds": "time", "bytes": "size"}.get(name, name)
 
 
-def _ticks(name: str) -> Callable[[float, int | None], str]:
-    show = formatter(name) or _count
-    if show is percent:
+def _ticks(unit: Unit | None) -> Callable[[float, int | None], str]:
+    show = FORMATTERS[unit] if unit else _count
+    if unit == "share":
         return lambda share, _: f"{100 * share:.6f}".rstrip("0").rstrip(".") + "%"
     return lambda value, _: show(value) if value else "0"
 

@@ -12,18 +12,18 @@ from graphmill.tasks.runtime.findings import (
     Chart,
     Diagram,
     Finding,
+    ReportSection,
     Table,
     numeric_columns,
     printable,
+    rounded_duration,
     text_rows,
 )
-from graphmill.tasks.stages.report import summaries
-from graphmill.tasks.stages.report.sections import Section
 
 
 def render(
     title: str,
-    sections: Sequence[Section],
+    sections: Sequence[ReportSection],
     image: Callable[[Chart | Diagram], str],
     request: Request,
 ) -> str:
@@ -39,7 +39,7 @@ def render(
     template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
     page = environment.from_string(template).render(
         title=title,
-        tiles=summaries.tiles(request.inputs),
+        tiles={label: value for each in sections for label, value in each.tiles.items()},
         sections=sections,
         run=[_times(request.inputs), *_left_out(request.skipped)],
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -56,8 +56,8 @@ def _times(inputs: Mapping[str, Output]) -> Table:
     rows = [
         [
             stage,
-            summaries.duration(output.manifest["seconds"]["total"]),
-            summaries.duration(kernel)
+            rounded_duration(output.manifest["seconds"]["total"]),
+            rounded_duration(kernel)
             if (kernel := output.manifest["seconds"].get("kernel"))
             else None,
             output.manifest["device"],

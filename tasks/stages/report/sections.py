@@ -1,99 +1,59 @@
-"""What goes where: findings first, then what they cost, with the detail folded away."""
+"""The report's sections: the graph's own, and then those that the stages make."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from graphmill.configs.times import show_moment
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import Chart, Finding, Table
-from graphmill.tasks.runtime.results import findings_of
-from graphmill.tasks.stages.report import summaries
+from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.findings import ReportSection, cell_text, counted
+from graphmill.tasks.runtime.results import findings_of, whole_section
+from graphmill.tasks.runtime.stage import resolved
 from graphmill.tasks.stages.report.degrees import Degrees, degree_findings
 
-_PLAIN = {"predict": "Predictions", "traverse": "Vertices that stand out", "mine": "Patterns"}
+_LIMITS = {"since": "since", "until": "before"}
 
 
-@dataclass(frozen=True)
-class Section:
-    anchor: str
-    heading: str
-    summary: str
-    warnings: Sequence[str]
-    shown: Sequence[Finding]
-    folded: Sequence[Finding] = ()
-    fold_title: str = ""
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [*self.shown, *self.folded]
+def arrange(inputs: Mapping[str, Output], degrees: Sequence[Degrees]) -> list[ReportSection]:
+    sections = [_graph_section(StoredGraph.of(inputs["load"]), degrees)]
+    sections += [each for name in inputs if name != "load" for each in _sections(inputs[name])]
+    by_anchor: dict[str, ReportSection] = {}
+    for section in sorted(sections, key=lambda each: each.position):
+        first = by_anchor.get(section.anchor)
+        by_anchor[section.anchor] = _merged(first, section) if first else section
+    return list(by_anchor.values())
 
 
-def arrange(inputs: Mapping[str, Output], degrees: Sequence[Degrees]) -> Iterator[Section]:
-    yield _whole(
-        "The graph",
-        summaries.graph(inputs["load"], degrees),
-        inputs["load"],
-        degree_findings(degrees),
-    )
-    for stage, heading in _PLAIN.items():
-        if stage in inputs:
-            yield _whole(heading, "", inputs[stage])
-    if "train" in inputs:
-        yield _classifier(inputs["train"])
-    if "partition" in inputs:
-        yield _partitioning(inputs["partition"], inputs.get("approximate"))
-    for stage, section in (("train", _training), ("allreduce", _network), ("place", _placement)):
-        if stage in inputs:
-            yield section(inputs[stage])
+def _sections(output: Output) -> Iterable[ReportSection]:
+    if (make := registry.stages()[output.stage].report) is None:
+        return [whole_section(output, output.stage.replace("_", " ").capitalize())]
+    return resolved(make)(output)
 
 
-def _whole(heading: str, summary: str, output: Output, more: Sequence[Finding] = ()) -> Section:
-    """All that a stage found, in the open."""
-    shown = [*findings_of(output), *more]
-    return Section(output.stage, heading, summary, output.manifest["warnings"], shown)
-
-
-def _classifier(trained: Output) -> Section:
-    whole = _whole("The classifier", summaries.classifier(trained), trained)
+def _merged(first: ReportSection, second: ReportSection) -> ReportSection:
     return replace(
-        whole, shown=[f for f in whole.shown if isinstance(f, Table) and not _is_traffic(f)]
+        first,
+        summary=f"{first.summary} {second.summary}".strip(),
+        warnings=[*first.warnings, *second.warnings],
+        shown=[*first.shown, *second.shown],
+        folded=[*first.folded, *second.folded],
+        tiles={**first.tiles, **second.tiles},
     )
 
 
-def _partitioning(partition: Output, approximate: Output | None) -> Section:
-    summary = summaries.partitioning(partition, approximate)
-    whole = _whole("What partitioning cost", summary, partition)
-    if approximate is None:
-        return whole
-    warnings = [*whole.warnings, *approximate.manifest["warnings"]]
-    return replace(whole, warnings=warnings, shown=[*whole.shown, *findings_of(approximate)])
-
-
-def _training(trained: Output) -> Section:
-    found = findings_of(trained)
-    curves = [each for each in found if not isinstance(each, Table)]
-    sent = [each for each in found if _is_traffic(each)]
-    summary = summaries.training(trained)
-    return Section("training", "Training", summary, (), curves, sent, "What the workers send")
-
-
-def _is_traffic(finding: Finding) -> bool:
-    return isinstance(finding, Table) and "collective" in finding.columns
-
-
-def _network(planned: Output) -> Section:
-    whole = _whole("Network forecast", summaries.network(planned), planned)
-    scaling = [each for each in whole.shown if isinstance(each, Chart) and each.x_label == "ranks"]
-    detail = [each for each in whole.shown if each not in scaling]
-    return replace(whole, shown=scaling, folded=detail, fold_title="Times, plans and wiring")
-
-
-def _placement(placed: Output) -> Section:
-    whole = _whole("Where the embedding tables should live", "", placed)
-    comparison, *detail = whole.shown
-    return replace(
-        whole,
-        summary=f"Simulated. {comparison.note}",
-        shown=[replace(comparison, note="")],
-        folded=detail,
-        fold_title="Where the time goes",
+def _graph_section(graph: StoredGraph, degrees: Sequence[Degrees]) -> ReportSection:
+    kind = "A directed" if graph.directed else "An undirected"
+    text = (
+        f"{'A bipartite' if graph.bipartite else kind} graph of "
+        f"{counted(graph.vertices, 'vertex', 'vertices')} and {counted(graph.edges, 'edge')}."
     )
+    for each in degrees:
+        text += f" The mean {each.kind} is {each.mean:,.1f}, and the largest {each.largest:,}."
+    if window := {end: show_moment(moment) for end, moment in graph.window.items()}:
+        text += f" The edges date from {window['oldest']} to {window['newest']}."
+    if limits := [f"{word} {window[end]}" for end, word in _LIMITS.items() if end in window]:
+        text += f" Only edges {' and '.join(limits)} were read."
+    tiles = {"vertices": cell_text(graph.vertices), "edges": cell_text(graph.edges)}
+    shown = [*findings_of(graph), *degree_findings(degrees)]
+    return whole_section(graph, "The graph", shown=shown, summary=text, tiles=tiles, position=0)

@@ -1,6 +1,7 @@
 """Train on a gang of workers, or in this process when there is one rank."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,17 +9,21 @@ from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, balanced_weig
 from graphmill.engines.gnn.records import Epoch
 from graphmill.storage.outputs import read_parquet
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
-from graphmill.tasks.data.labels import Labelling, read_labels
-from graphmill.tasks.data.model_memory import require_room_to_train
-from graphmill.tasks.data.positives import with_positive
+from graphmill.tasks.data.labels import Labelling
+from graphmill.tasks.data.positives import training_labels
+from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.train import count_ranks
-from graphmill.tasks.stages.train.job import RankReport, TrainingJob, as_member, torch_pool
+from graphmill.tasks.stages.train.job import RankReport, TrainingJob
+from graphmill.tasks.stages.train.memory import require_room_to_train
 from graphmill.tasks.stages.train.model_file import write_model
 from graphmill.tasks.stages.train.results import write_results
 from graphmill.tasks.stages.train.traffic import cost_metrics, traffic_table
+
+if TYPE_CHECKING:
+    from graphmill.tasks.cluster.rendezvous import Member
 
 # Multiplications in a step. With fewer, a further thread mostly spins while it waits.
 _WORK_PER_THREAD = 1 << 25
@@ -29,7 +34,7 @@ _WILD_LOSS = 100
 @explain_gpu_oom("train")
 def run(context: Context) -> Result:
     parts = context.inputs["approximate"].metrics
-    labelling = with_positive(read_labels(context.inputs["load"], context.settings.seed), context)
+    labelling = training_labels(context)
     labelling.check()
     _warn_of_gaps(context, labelling)
     jobs = _jobs(context, labelling)
@@ -58,21 +63,23 @@ def run(context: Context) -> Result:
         [list(row.values()) for row in traffic.to_pylist()],
         "With one rank nothing is sent: these are the buffers that would be." * (len(jobs) == 1),
         headline=False,
+        units={"bytes in a rank's buffer": "bytes"},
+        topic="traffic",
     )
     return Result(metrics, [*shown, calls], "gpu" if jobs[0].gpu else "cpu")
 
 
 def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
     labels = labelling.labels
-    if not (labels.roles == VAL).any():
+    if not (labels.splits == VAL).any():
         context.warn("no labelled vertex is in the val split, so the last epoch's model is kept")
-    if not (labels.roles == TEST).any():
+    if not (labels.splits == TEST).any():
         context.warn("no labelled vertex is in the test split, so there is no test accuracy")
     for role in (VAL, TEST) if labelling.positive is not None else ():
-        members = labels.classes[labels.roles == role]
+        members = labels.classes[labels.splits == role]
         if len(members) and labelling.positive not in members:
             context.warn(f"the {SPLITS[role]} split has no positive, and so no average precision")
-    taught = np.bincount(labels.classes[labels.roles == TRAIN], minlength=len(labelling.classes))
+    taught = np.bincount(labels.classes[labels.splits == TRAIN], minlength=len(labelling.classes))
     if len(untaught := np.flatnonzero(taught == 0)):
         context.warn(
             f"classes with no training vertex cannot be learnt: {len(untaught):,} of "
@@ -101,7 +108,7 @@ def _jobs(context: Context, labelling: Labelling) -> list[TrainingJob]:
         TrainingJob(
             settings.train,
             settings.seed,
-            context.inputs["load"],
+            context.graph,
             parts,
             {part: labels[owned[part]] for part in range(rank, len(owned), ranks)},
             classes,
@@ -142,8 +149,24 @@ def _train(context: Context, jobs: Sequence[TrainingJob]) -> tuple[list[RankRepo
             from graphmill.tasks.cluster.gang import Gang
 
             limits = settings.rank_timeout, settings.restarts
-            gang = Gang(cluster.client(), as_member, jobs, *limits, on_epoch, on_restart)
+            gang = Gang(
+                cluster.client(),
+                _run_on_worker,
+                jobs,
+                *limits,
+                on_epoch,
+                on_restart,
+                name="training",
+                memory_advice="use more --parts, a smaller --hidden or a smaller --approximation",
+            )
             with cluster.exclusive():
                 reports = gang.run()
         on_epoch(settings.epochs)
     return reports, restarts
+
+
+def _run_on_worker(member: "Member", job: TrainingJob) -> RankReport:
+    # Imported here so that only the worker loads torch.
+    from graphmill.tasks.stages.train.rank import run_rank
+
+    return run_rank(job, member.report_progress, member)

@@ -10,23 +10,24 @@ from numpy.typing import NDArray
 from graphmill.engines.gnn.parts import Floats
 from graphmill.storage import models
 from graphmill.storage.outputs import Output, read_parquet
-from graphmill.tasks.data.graph import read_ids
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.part_files import row_blocks
 from graphmill.tasks.data.saved_partition import graph_checksum, to_remember
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.load import days_spanned
-from graphmill.tasks.stages.train import MODEL_FILE, count_ranks, recipe
+from graphmill.tasks.stages.train import MODEL_FILE, count_ranks
+
+# The parts of the recipe that have fields of their own in the file.
+_OWN_FIELDS = ("seed", "partition", "approximate", "mine", "traverse")
 
 
 def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labelling) -> str:
     """Attach the file to the draft."""
     settings, loaded, parts = (
         context.settings,
-        context.inputs["load"],
+        context.graph,
         context.inputs["approximate"],
     )
-    scaling = parts.read("scaling")
+    recipe, scaling = context.plan.training_recipe(), parts.read("scaling")
     features: dict[str, list[str]] = {"given": [], "structural": []}
     for row in scaling.to_pylist():
         features[row["kind"]].append(row["feature"])
@@ -40,14 +41,15 @@ def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labe
             "features": features,
             "graph": {
                 **{
-                    kind: loaded.metrics[kind]
+                    kind: getattr(loaded, kind)
                     for kind in ("bipartite", "directed", "weighted", "columns")
                 },
                 "duplicates": settings.load.duplicates or "first",
-                "days": days_spanned(loaded.metrics),
+                "days": loaded.days,
                 "checksum": graph_checksum(loaded),
             },
-            **recipe(settings),
+            **{name: recipe.pop(name) for name in _OWN_FIELDS if name in recipe},
+            "other_stages": recipe,
         }
     )
     tensors = {f"feature_{name}": scaling[name].to_numpy() for name in ("shift", "scale")}
@@ -67,6 +69,6 @@ def _assignment(parts: Output) -> NDArray[Any]:
 
 def _embeddings(context: Context) -> tuple[pa.Table, Iterator[Floats]]:
     files = [context.draft.file("embedding_table", rank) for rank in range(count_ranks(context))]
-    naming = read_ids(context.inputs["load"]).column_names
+    naming = context.graph.ids().column_names
     ids = pa.concat_tables([read_parquet(file, naming) for file in files])
     return ids, (block for file in files for _, block in row_blocks(file, "embedding", None))

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, accuracy, class_scores
-from graphmill.engines.gnn.records import Epoch, Progress
-from graphmill.engines.gnn.scores import Scores
-from graphmill.tasks.data.graph import vertex_name
+from graphmill.engines.gnn.records import Epoch, Progress, Scores
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.predictions import Predictions, ranking_metrics, ranking_quality
 from graphmill.tasks.runtime import findings
@@ -37,13 +35,13 @@ def write_results(
     predicted = scored.by_class.argmax(axis=0)
     given = {"label": labelling.given, "split": labelling.split}
     top = Predictions(
-        context.inputs["load"],
+        context.graph,
         labelling.classes,
         scored,
         given,
         labelling.positive,
         labelling.sides,
-        bool(context.inputs["load"].metrics["features"]),
+        bool(context.graph.features),
     ).write(context.draft)
     history = pa.Table.from_pylist([asdict(epoch) for epoch in progress.history], _HISTORY)
     if labelling.positive is None:
@@ -51,8 +49,8 @@ def write_results(
     context.draft.write("history", history)
 
     # Classes are scored on the split that is furthest from training.
-    role = max(r for r in (TRAIN, VAL, TEST) if (labels.roles == r).any())
-    chosen = labels.roles == role
+    role = max(r for r in (TRAIN, VAL, TEST) if (labels.splits == r).any())
+    chosen = labels.splits == role
     scores = class_scores(labels.classes[chosen], predicted[chosen], len(names))
     table = pa.table(
         {"class": labelling.classes}
@@ -77,6 +75,7 @@ def write_results(
         f"{progress.best_epoch} of {len(history)}. Always guessing the largest class would give "
         f"{scores['support'].max() / chosen.sum():.1%}."
         + (f" The {len(rows)} largest of {len(table):,}." if len(rows) < len(table) else ""),
+        units=dict.fromkeys(["precision", "recall", "F1"], "share"),
     )
     if labelling.positive is None:
         return metrics, [shown, *_curves(progress.history)]
@@ -93,7 +92,7 @@ def _gathered(context: Context, reports: Sequence[RankReport], labelling: Labell
     # Training sees only what labelled vertices depend on, so its loss may have stayed finite.
     if (vertex := scores.first_overflow()) is not None:
         raise InputError(
-            f"train: the scores of vertex {vertex_name(context.inputs['load'], vertex)} "
+            f"train: the scores of vertex {context.graph.vertex_name(vertex)} "
             "overflowed; lower --learning-rate, or scale the features with --scaling standard"
         )
     return scores
@@ -109,7 +108,7 @@ def _ranking(
         context.settings.train.top_k,
     )
     sought = labels.classes == labelling.positive
-    members = {SPLITS[role]: labels.roles == role for role in (TEST, VAL)}
+    members = {SPLITS[role]: labels.splits == role for role in (TEST, VAL)}
     found = {split: ranking_metrics(log_odds[m], sought[m], ks) for split, m in members.items()}
     metrics = {f"{split}_{key}": value for split in found for key, value in found[split].items()}
     tested = members["test"]
@@ -137,7 +136,7 @@ def _curves(history: Sequence[Epoch]) -> Iterator[findings.Chart]:
 
     losses = series(training="loss", validation="val_loss")
     yield findings.Chart("Loss", "epoch", "cross-entropy", losses)
-    if scores := series(validation="val_average_precision"):
-        yield findings.Chart("Validation average precision", "epoch", "average precision", scores)
-    elif scores := series(validation="val_accuracy"):
-        yield findings.Chart("Validation accuracy", "epoch", "accuracy", scores)
+    for name in ("average precision", "accuracy"):
+        if scores := series(validation=f"val_{name.replace(' ', '_')}"):
+            yield findings.Chart(f"Validation {name}", "epoch", name, scores, units={name: "share"})
+            return

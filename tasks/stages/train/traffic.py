@@ -19,12 +19,12 @@ def traffic_table(reports: Sequence[RankReport]) -> pa.Table:
                 "collective": flow.collective,
                 "name": name,
                 "bytes": round(
-                    sum(r.flows[name].buffer_bytes for r in reports) / ranks / flow.calls
+                    sum(r.traffic[name].buffer_bytes for r in reports) / ranks / flow.calls
                 ),
                 "calls_per_step": flow.calls / steps,
                 "ranks": ranks,
             }
-            for name, flow in reports[0].flows.items()
+            for name, flow in reports[0].traffic.items()
         ]
     )
 
@@ -33,7 +33,7 @@ def cost_metrics(reports: Sequence[RankReport], vertices: int, dim: int) -> dict
     histories = [report.progress.history for report in reports]
     seconds = np.array([[epoch.seconds for epoch in history] for history in histories])
     waiting = np.array([[e.communication_seconds for e in history] for history in histories])
-    flows = [flow for report in reports for flow in report.flows.values()]
+    flows = [flow for report in reports for flow in report.traffic.values()]
     metrics = {
         # A step lasts as long as its slowest rank.
         "epoch_seconds": np.median(seconds.max(axis=0)),

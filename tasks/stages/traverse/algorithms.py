@@ -42,7 +42,7 @@ def _pagerank(job: TraversalJob, threads: int, listener: Listener, spread: Any) 
     settings, clock = job.settings, Clock()
     graph = job.graph(weights=settings.weighted)
     with clock.timed("prepare"):
-        walk = pagerank.Walk.on(
+        walk = pagerank.PageRankProblem.on(
             graph,
             damping=settings.damping,
             tolerance=settings.tolerance,

@@ -54,10 +54,9 @@ _in_use = threading.Lock()
 
 def solve(context: Context, job: TraversalJob, used: list[Pool], spread: Any = None) -> Answer:
     """Adds to `used` the pool whose workers hold the graph. `spread` is as for other traversals."""
-    facts, settings = job.loaded.metrics, job.settings
-    vertices, directed = facts["vertices"], facts["directed"]
+    settings, vertices, directed = job.settings, job.loaded.vertices, job.loaded.directed
     sources = betweenness.pick_sources(vertices, settings.samples, context.settings.seed)
-    work = facts["edges"] * (1 if directed else 2) + _VERTEX_WORK * vertices + 1
+    work = job.loaded.edges * (1 if directed else 2) + _VERTEX_WORK * vertices + 1
     work *= _WEIGHTED_WORK if settings.weighted else 1
     done, total = _restore(context.checkpoints, vertices)
     if done:

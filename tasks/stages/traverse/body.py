@@ -11,7 +11,6 @@ from graphmill.engines.traversal.checks import BadWeight
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.footprints import require_graph
-from graphmill.tasks.data.graph import vertex_name, with_ids
 from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.progress import Listener
@@ -29,8 +28,8 @@ def run(context: Context) -> Result:
     try:
         answers = _solve(context, job)
     except BadWeight as bad:
-        ends = (vertex_name(job.loaded, end) for end in (bad.src, bad.dst))
-        raise InputError(f"traverse: {bad.naming(*ends)}") from None
+        ends = (job.loaded.vertex_name(end) for end in (bad.src, bad.dst))
+        raise InputError(f"traverse: {bad.describe(*ends)}") from None
     finally:
         _release()
     _warn_of_limit(context, job, answers)
@@ -39,13 +38,13 @@ def run(context: Context) -> Result:
             context.seconds[phase] = context.seconds.get(phase, 0.0) + seconds
     context.seconds.setdefault("prepare", 0.0)
     columns = {name: pa.array(a.values, mask=a.unreached) for name, a in answers.items()}
-    context.draft.write("values", with_ids(job.loaded, columns))
+    context.draft.write("values", job.loaded.with_ids(columns))
     device = "gpu" if any(answer.device == "gpu" for answer in answers.values()) else "cpu"
     return Result(_metrics(answers), findings.describe(job, answers), device)
 
 
 def _job(context: Context) -> TraversalJob:
-    loaded, settings = context.inputs["load"], context.settings.traverse
+    loaded, settings = context.graph, context.settings.traverse
 
     def find(name: str, flag: str) -> int:
         return find_vertex(loaded, name, settings.side, flag, context.warn)
@@ -125,7 +124,7 @@ def _warn_of_unused(context: Context, job: TraversalJob) -> None:
     chosen = set(job.settings.algorithms)
     if job.settings.source is not None and not chosen & {"bfs", "sssp"}:
         context.warn("only bfs and sssp use --source; to personalise PageRank give --personalise")
-    if "sssp" in chosen and not job.loaded.metrics["weighted"]:
+    if "sssp" in chosen and not job.loaded.weighted:
         context.warn("the graph has no weights, so sssp counts every edge as 1")
     if job.settings.weighted and not chosen & {"pagerank", "betweenness", "sssp"}:
         context.warn("--weighted changes only pagerank and betweenness; for distances use sssp")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.tasks.data.graph import vertex_name
 from graphmill.tasks.runtime.findings import Chart, Finding, Table
 from graphmill.tasks.stages.traverse.job import Answer, TraversalJob
 
@@ -15,7 +14,7 @@ _MOST_BARS = 40
 
 
 def describe(job: TraversalJob, answers: Mapping[str, Answer]) -> list[Finding]:
-    if not job.loaded.metrics["vertices"]:
+    if not job.loaded.vertices:
         return []
     return [found for name, answer in answers.items() for found in _DESCRIBERS[name](job, answer)]
 
@@ -31,7 +30,9 @@ def _pagerank(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
     held = np.cumsum(np.sort(ranks)[::-1])[places - 1]
     series = {"PageRank": (places.tolist(), held.tolist())}
     labels = "highest-ranked vertices", "share of all rank"
-    yield Chart("How concentrated PageRank is", *labels, series, log_x=True)
+    yield Chart(
+        "How concentrated PageRank is", *labels, series, log_x=True, units={labels[1]: "share"}
+    )
 
 
 def _betweenness(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
@@ -53,7 +54,7 @@ def _sssp(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
 def _reach(job: TraversalJob, answer: Answer, unit: str) -> Iterator[Finding]:
     assert answer.unreached is not None
     lengths = answer.values[~answer.unreached]
-    title = f"{unit.capitalize()} from {vertex_name(job.loaded, job.source)}"
+    title = f"{unit.capitalize()} from {job.loaded.vertex_name(job.source)}"
     row = [len(lengths), len(answer.values) - len(lengths), np.median(lengths), lengths.max()]
     yield Table(title, ["reached", "unreachable", "median", "farthest"], [row])
     yield _histogram(f"Vertices by {unit}", unit, lengths)
@@ -63,15 +64,21 @@ def _components(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
     sizes = np.bincount(answer.values)
     examples = (int((answer.values == number).argmax()) for number in range(min(5, len(sizes))))
     rows = [
-        [number, sizes[number], sizes[number] / len(answer.values), vertex_name(job.loaded, first)]
+        [number, sizes[number], sizes[number] / len(answer.values), job.loaded.vertex_name(first)]
         for number, first in enumerate(examples)
     ]
     note = "The graph is connected."
     if len(sizes) > 1:
         note = f"{len(sizes):,} components. Isolated vertices: {np.count_nonzero(sizes == 1):,}."
-    if job.loaded.metrics["directed"]:
+    if job.loaded.directed:
         note += " Direction is ignored."
-    yield Table("Largest components", ["component", "vertices", "share", "a member"], rows, note)
+    yield Table(
+        "Largest components",
+        ["component", "vertices", "share", "a member"],
+        rows,
+        note,
+        units={"share": "share"},
+    )
 
 
 def _cores(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
@@ -87,7 +94,7 @@ def _highest(job: TraversalJob, values: NDArray[Any]) -> list[tuple[str, float]]
     bar = np.partition(values, last)[last]
     best = np.r_[np.flatnonzero(values > bar), np.flatnonzero(values == bar)[:_TOP]]
     best = best[np.argsort(-values[best], kind="stable")[:_TOP]]
-    return [(vertex_name(job.loaded, int(vertex)), float(values[vertex])) for vertex in best]
+    return [(job.loaded.vertex_name(int(vertex)), float(values[vertex])) for vertex in best]
 
 
 def _histogram(title: str, unit: str, values: NDArray[Any]) -> Chart:

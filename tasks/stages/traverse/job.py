@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 
 from graphmill.configs.traverse import TraverseSettings
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import without_weights
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_graph
+from graphmill.tasks.data.graph import StoredGraph
 
 Route = Literal["cpu", "cuda", "cugraph"]
 
 
 @dataclass(frozen=True)
 class TraversalJob:
-    loaded: Output
+    loaded: StoredGraph
     settings: TraverseSettings
     # Vertices, where the settings have ids.
     source: int
@@ -29,9 +28,9 @@ class TraversalJob:
         held = _held(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
         return held.graph if weights else held.unweighted
 
-    def plan(self, threads: int) -> Plan:
+    def plan(self, threads: int) -> BlockingPlan:
         """Call this in the worker, whose caches are the ones that count."""
-        return Plan(self.settings.blocking, threads, self.settings.block_vertices)
+        return BlockingPlan(self.settings.blocking, threads, self.settings.block_vertices)
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,8 @@ class _Held:
 
 
 @lru_cache(maxsize=1)
-def _held(loaded: Output, weights: bool) -> _Held:
-    return _Held(read_graph(loaded, weights=weights))
+def _held(loaded: StoredGraph, weights: bool) -> _Held:
+    return _Held(loaded.csr(weights=weights))
 
 
 def drop_graph() -> None:

@@ -6,15 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.configs.errors import InputError
-from graphmill.storage.outputs import Output
-from graphmill.tasks.data.graph import read_ids, vertex_name
+from graphmill.tasks.data.graph import StoredGraph
 
 
 def find_vertex(
-    loaded: Output, name: str, side: str | None, flag: str, warn: Callable[[str], None]
+    loaded: StoredGraph, name: str, side: str | None, flag: str, warn: Callable[[str], None]
 ) -> int:
     """An id is a name, so `007` does not find 7."""
-    ids = read_ids(loaded)
+    ids = loaded.ids()
     bipartite = "side" in ids.column_names
     if side and not bipartite:
         raise InputError(f"traverse: --side {side}: the graph is not bipartite")
@@ -23,7 +22,7 @@ def find_vertex(
         for index in _rows_holding(ids["id"], name)
     }
     if not holders:
-        examples = ", ".join(vertex_name(loaded, index) for index in range(min(3, len(ids))))
+        examples = ", ".join(loaded.vertex_name(index) for index in range(min(3, len(ids))))
         raise InputError(
             f"traverse: {flag} {name}: unknown vertex; the graph's ids look like {examples}"
         )

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from graphmill.engines import cuda
 from graphmill.engines.traversal.betweenness import Dependencies
-from graphmill.engines.traversal.bfs import Search
+from graphmill.engines.traversal.bfs import Bfs
 from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
-from graphmill.engines.traversal.cuda.bfs import CudaSearch
+from graphmill.engines.traversal.cuda.bfs import CudaBfs
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
-from graphmill.engines.traversal.pagerank import CpuStepper, Stepper, Walk
+from graphmill.engines.traversal.pagerank import CpuStepper, PageRankProblem, Stepper
 from graphmill.tasks.cluster.gpu.cugraph_calls import CugraphDependencies
 from graphmill.tasks.stages.traverse.job import Route, TraversalJob
 
@@ -19,14 +19,14 @@ OnCpu = TypeVar("OnCpu")
 AnyDependencies = Dependencies | CudaDependencies | CugraphDependencies
 
 
-def stepper(job: TraversalJob, walk: Walk, threads: int) -> tuple[Stepper, Route]:
+def stepper(job: TraversalJob, walk: PageRankProblem, threads: int) -> tuple[Stepper, Route]:
     plan = job.plan(threads)
     return _built(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
 
 
-def search(job: TraversalJob, threads: int) -> tuple[Search | CudaSearch, Route]:
+def search(job: TraversalJob, threads: int) -> tuple[Bfs | CudaBfs, Route]:
     graph, plan = job.graph(), job.plan(threads)
-    return _built(job, lambda gpu: CudaSearch(graph, plan, gpu), lambda: Search(graph, plan))
+    return _built(job, lambda gpu: CudaBfs(graph, plan, gpu), lambda: Bfs(graph, plan))
 
 
 def dependencies(job: TraversalJob, sources: int, threads: int) -> tuple[AnyDependencies, Route]:

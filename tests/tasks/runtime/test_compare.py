@@ -1,10 +1,10 @@
 import pytest
 
 from graphmill.configs.compare import CompareSettings
-from graphmill.configs.parsing import read_settings
 from graphmill.tasks.runtime import compare
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.runner import run_stage
+from graphmill.tasks.runtime.settings import read_settings
 from tests.engines.gnn.support import planted
 from tests.tasks.stages.train.support import write_graph
 

@@ -86,10 +86,10 @@ def test_a_killed_export_never_passes_for_a_whole_one(tmp_path, renames):
 
         sys.addaudithook(hook)
         files = dict.fromkeys({NAMES}, lambda sink: sink.write(b"new"))
-        export(files, Location.of("."), "", Listener())
+        export(files, Location.of("."), "", (), Listener())
     """
     old = dict.fromkeys(NAMES, lambda sink: sink.write(b"old"))
-    export(old, Location.of(tmp_path), "monday", Listener())
+    export(old, Location.of(tmp_path), "monday", (), Listener())
     (tmp_path / ".mine.0123abcd").write_text("the user's own")
     assert subprocess.run([sys.executable, "-P", "-c", script], cwd=tmp_path).returncode == 9
     new = {name for name in NAMES if (tmp_path / name).read_text() == "new"}
@@ -97,7 +97,7 @@ def test_a_killed_export_never_passes_for_a_whole_one(tmp_path, renames):
     assert ("report.html" in new) == (len(new) == len(NAMES))
     assert not (tmp_path / "manifest.json").exists()
 
-    export(old, Location.of(tmp_path), "tuesday", Listener())
+    export(old, Location.of(tmp_path), "tuesday", (), Listener())
     assert {file.name for file in tmp_path.iterdir()} == {*NAMES, "manifest.json", ".mine.0123abcd"}
 
 
@@ -126,3 +126,14 @@ def test_load_writes_its_tables_but_never_over_its_input(tmp_path):
 def test_a_stage_with_nothing_to_export_says_so(tmp_path, capsys):
     graphmill.approximate(PATH, parts=1, store=tmp_path / "store", output=tmp_path / "out")
     assert "approximate has no result tables" in capsys.readouterr().err
+
+
+def test_no_stage_overwrites_an_input_or_calls_it_stale(tmp_path, capsys):
+    nodes = tmp_path / "values.csv"
+    nodes.write_text("id,label\na,x\n")
+    options = {"nodes": nodes, "store": tmp_path / "store", "output": tmp_path}
+    with pytest.raises(InputError, match=r"values\.csv is an input"):
+        graphmill.traverse(PATH, csv=True, **options)
+    graphmill.traverse(PATH, **options)
+    assert nodes.read_text() == "id,label\na,x\n"
+    assert "earlier run" not in capsys.readouterr().err

@@ -2,7 +2,14 @@ import math
 
 import pytest
 
-from graphmill.tasks.runtime.findings import Table, numeric_columns, percent, text_rows
+from graphmill.tasks.runtime.findings import (
+    Table,
+    decode,
+    encode,
+    numeric_columns,
+    percent,
+    text_rows,
+)
 
 
 @pytest.mark.parametrize(
@@ -18,7 +25,15 @@ from graphmill.tasks.runtime.findings import Table, numeric_columns, percent, te
     ],
 )
 def test_a_column_is_written_in_its_unit(name, cells, texts):
-    assert text_rows(Table("", [name], [[cell] for cell in cells])) == [[text] for text in texts]
+    rows, expected = [[cell] for cell in cells], [[text] for text in texts]
+    unit = {"recall": "share", "total seconds": "seconds", "bytes sent": "bytes"}.get(name)
+    assert text_rows(Table("", ["x"], rows, units={"x": unit} if unit else {})) == expected
+    in_an_older_store = {"type": "table", "title": "", "columns": [name], "rows": rows}
+    assert text_rows(decode(in_an_older_store)) == expected
+
+
+def test_a_title_implies_no_unit():
+    assert text_rows(decode(encode(Table("", ["bytes of fame"], [[24]])))) == [["24"]]
 
 
 def test_a_few_are_never_none_and_most_are_never_all():

@@ -16,13 +16,13 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import read_settings
 from graphmill.storage.faults import ReadInterrupted, is_transient
 from graphmill.storage.leases import Lease
 from graphmill.storage.sources import SourceChanged, copy_into, identify
 from graphmill.storage.store import Store
-from graphmill.tasks.runtime import runner
+from graphmill.tasks.runtime import runner, source_checks
 from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.settings import read_settings
 
 TRIANGLE, PATH = "1 2\n2 3\n3 1\n", "1 2\n2 3\n3 4\n"
 
@@ -46,7 +46,7 @@ def after_hashing(monkeypatch):
             actions[stage].pop(0)()
 
     monkeypatch.setattr(Lease, "claim", claim_then_act)
-    monkeypatch.setattr(runner.time, "sleep", lambda _: None)
+    monkeypatch.setattr(source_checks.time, "sleep", lambda _: None)
     return actions
 
 

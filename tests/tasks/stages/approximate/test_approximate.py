@@ -28,7 +28,7 @@ def test_parts_streamed_through_the_store_equal_those_built_in_memory(
         assert (part.vertices == wanted.vertices).all()
         assert np.allclose(part.inputs, wanted.inputs, atol=1e-5)
         assert (part.operator != wanted.operator).nnz == (part.sources != wanted.sources).nnz == 0
-        assert (part.homes == assignment[part.sources.indices]).all()
+        assert (part.owners == assignment[part.sources.indices]).all()
     assert result.metrics["rows_ratio"] == sum(len(part.inputs) for part in expected) / 120
     assert len(pq.read_table(result.outputs["rows"])) == 120
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 import graphmill
 from graphmill import InputError
+from graphmill.tasks.runtime.progress import Listener
 from tests.engines.gnn.support import adjacency, operator, planted
 from tests.tasks.stages.train.support import KINDS, ids, write_graph
 
@@ -169,3 +171,18 @@ def test_listed_vertices_without_an_edge_move_no_score_and_rank_last(here):
     assert now.predicted.tolist() == then.predicted[20:].tolist()
     with pytest.raises(InputError, match="swapped: its sources were 'card'"):
         graphmill.predict(edges, src="shop", dst="card", **options)
+
+
+def test_a_model_that_is_replaced_in_mid_run_does_not_reach_that_run(tmp_path, run_stage):
+    class Replacing(Listener):
+        def running(self, stage):
+            if stage == "approximate":
+                model.write_bytes(b"half of next week's model")
+            return super().running(stage)
+
+    fixtures = Path(__file__).parents[3] / "compatibility"
+    model = Path(shutil.copy(fixtures / "model-1/model.safetensors", tmp_path))
+    files = {"graph": fixtures / "job/edges.csv", "nodes": fixtures / "job/nodes.csv"}
+    scored = run_stage("predict", load=files, predict={"model_file": model}, listener=Replacing())
+    then = pq.read_table(fixtures / "model-1/predictions.parquet")
+    assert scored.table("predictions")["predicted"].equals(then["predicted"])

@@ -12,9 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.findings import Diagram, decode
-from graphmill.tasks.stages.report import figures, summaries
+from graphmill.tasks.stages.report import figures
 from graphmill.tasks.stages.report.degrees import degrees_of
+from graphmill.tasks.stages.report.sections import arrange
+from graphmill.tasks.stages.train.report import sections
 from tests.support.jobs import write_job
 
 BARE = {"mine": {"enabled": False}, "traverse": {"enabled": False}}
@@ -109,16 +112,16 @@ def test_average_precision_replaces_accuracy(run_stage, job):
     ranked = trained.table("predictions").sort_by("rank").to_pylist()
     hits = [row["label"] == sought for row in ranked if row["split"] == "test"]
     precision = mean(mean(hits[: at + 1]) for at, hit in enumerate(hits) if hit)
-    tiles = summaries.tiles({"load": run_stage("load", **job).output, "train": trained.output})
-    assert list(tiles.items())[2:] == [("test average precision", f"{precision:.1%}")]
-    assert f"chance gives about {mean(hits):.1%}" in summaries.classifier(trained.output)
+    classifier, _ = sections(trained.output)
+    assert classifier.tiles == {"test average precision": f"{precision:.1%}"}
+    assert f"chance gives about {mean(hits):.1%}" in classifier.summary
 
 
 def test_the_window_is_told(run_stage, tmp_path):
     days = "".join(f"{day},{day + 1},2024-05-0{day}\n" for day in range(1, 6))
     (file := tmp_path / "g.csv").write_text(f"src,dst,at\n{days}")
     loaded = run_stage("load", file, load={"time": "at", "until": "2024-05-04"})
-    told = summaries.graph(loaded.output, [])
+    told = arrange({"load": loaded.output}, [])[0].summary
     assert re.search("3 edges.* from 2024-05-01 .* to 2024-05-03 .* before 2024-05-04", told)
 
 
@@ -151,7 +154,7 @@ def test_degrees_match_networkx(run_stage, tmp_path, kind):
         graph.remove_edges_from(list(nx.selfloop_edges(graph)))
         views = [graph.out_degree, graph.in_degree] if load["directed"] else [graph.degree]
         expected = [dict(view) for view in views]
-    for found, degree in zip(degrees_of(loaded.output), expected, strict=True):
+    for found, degree in zip(degrees_of(StoredGraph.of(loaded.output)), expected, strict=True):
         values = list(degree.values())
         assert (found.mean, found.median) == pytest.approx((mean(values), median(values)))
         assert found.largest == degree[found.largest_vertex] == max(values)

@@ -22,7 +22,7 @@ def write_graph(folder, data, drop=(), **replaced):
     nodes = {
         "id": ids(range(data.graph.vertices)),
         "label": KINDS[data.labels.classes],
-        "split": np.array(SPLITS)[data.labels.roles],
+        "split": np.array(SPLITS)[data.labels.splits],
         "features": data.features.tolist(),
     }
     table = pa.table(nodes | replaced).drop_columns(list(drop))

@@ -171,7 +171,7 @@ def test_workers_share_the_sources(run_stage, write, scheduler):
 KILLED_AFTER_FIVE_BATCHES = """
 import os, signal, sys
 from contextlib import nullcontext
-from graphmill.configs.parsing import read_settings
+from graphmill.tasks.runtime.settings import read_settings
 from graphmill.tasks.runtime import progress
 from graphmill.tasks.runtime import runner
 from graphmill.tasks.stages.traverse import batches

@@ -1,0 +1,94 @@
+"""Settling a run's stages and settings, once the graph is loaded and before anything else runs.
+
+This is the only place where a later stage's needs change an earlier stage's settings. There are
+two such needs: a saved model wants its features made as in training, and structural features want
+per-vertex tables from the stages that offer them.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from graphmill.configs.errors import InputError
+from graphmill.storage.store import Store
+from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.plan import FeaturePlan, LabelPlan, Plan
+
+
+def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
+    """Complete a plan that has only its settings, its command and its graph."""
+    plan = _with_stages(plan, targets)
+    if _will_run(plan, "predict"):
+        plan = _following_saved_model(plan, store)
+    else:
+        plan = _for_training(plan)
+    if _will_run(plan, "approximate"):
+        plan = _with_features(plan)
+    plan = _with_stages(plan, targets)
+    for name in plan.stages:
+        if _will_run(plan, name) and name not in plan.skipped:
+            registry.stages()[name].check_plan(plan)
+    return plan
+
+
+def _will_run(plan: Plan, name: str) -> bool:
+    return name in plan.stages and plan.settings.section(name).enabled
+
+
+def _with_stages(plan: Plan, targets: Collection[str]) -> Plan:
+    """Add the targets and all that they read. An opt-in stage that is needed is turned on."""
+    needed = set(targets)
+    for name, stage in reversed(registry.stages().items()):
+        if name not in needed:
+            continue
+        if stage.opt_in:
+            plan = replace(plan, settings=plan.settings.changed(name, enabled=True))
+        if plan.settings.section(name).enabled:
+            needed.update(stage.inputs(plan))
+    return replace(plan, stages=[name for name in registry.stages() if name in needed - {"load"}])
+
+
+def _following_saved_model(plan: Plan, store: Store) -> Plan:
+    from graphmill.tasks.data import recipe
+
+    if (url := plan.settings.predict.model_file) is None:
+        raise InputError("predict: no model is given; name one with --model-file")
+    if plan.graph is None:
+        return plan
+    model, source = recipe.pin_model(url, store)
+    recipe.require_match(model, plan.graph, plan.settings.load)
+    settings = recipe.as_trained(plan.settings, model.description, plan.graph)
+    for name, saved in model.description.feature_settings.items():
+        if not (stage := registry.stages().get(name)) or not stage.features:
+            raise InputError(f"{url}: its features come from {name}, a stage that is not installed")
+        changes = stage.features.settings_for_model(settings.section(name), saved)
+        settings = settings.changed(name, **changes)
+    skipped = {"train": "a saved model is applied instead"}
+    return replace(plan, settings=settings, model=model, model_source=source, skipped=skipped)
+
+
+def _for_training(plan: Plan) -> Plan:
+    """Without labels, the stages that only serve training are skipped, unless asked for."""
+    settings, skipped = plan.settings, {}
+    if plan.graph and not plan.graph.labelled and plan.command not in ("partition", "approximate"):
+        skipped["approximate"] = "the graph has no labels, so nothing is trained"
+        # A user who changed partition's settings wants the parts, trained on or not.
+        if settings.partition.identity() == type(settings.partition)().identity():
+            skipped["partition"] = skipped["approximate"]
+    labels = LabelPlan(settings.train.positive, settings.train.unlabelled)
+    return replace(plan, labels=labels, skipped=skipped)
+
+
+def _with_features(plan: Plan) -> Plan:
+    settings, graph, offers = plan.settings, plan.graph, {}
+    if graph and graph.labelled and not graph.features and not settings.train.embedding_dim:
+        settings = settings.changed("train", structural=True)
+    if graph and settings.train.structural:
+        names = settings.pipeline_stages()
+        for name in reversed(names[: names.index("approximate")]):
+            if offer := registry.stages()[name].features:
+                offers[name] = offer
+                if (own := settings.section(name)).enabled:
+                    settings = settings.changed(name, **offer.settings_for_features(own, graph))
+    train = settings.train
+    features = FeaturePlan(train.model, train.scaling, train.structural, offers)
+    return replace(plan, settings=settings, features=features)

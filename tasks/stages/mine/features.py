@@ -1,0 +1,17 @@
+"""Per-vertex pattern counts as a model's features."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from graphmill.tasks.runtime.context import Context
+
+
+def columns(counts: pa.Table, context: Context) -> dict[str, Any]:
+    found = {}
+    for name in counts.column_names:
+        if ":" in name:
+            context.warn(f"{name} is no feature: its counts would give away test labels")
+        else:
+            found[name] = counts[name].cast(pa.float64(), safe=False).to_numpy()
+    return found

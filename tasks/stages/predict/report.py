@@ -1,0 +1,13 @@
+"""What the report shows of predict."""
+
+from collections.abc import Iterator
+
+from graphmill.storage.outputs import Output
+from graphmill.tasks.runtime.findings import (
+    ReportSection,
+)
+from graphmill.tasks.runtime.results import whole_section
+
+
+def sections(predicted: Output) -> Iterator[ReportSection]:
+    yield whole_section(predicted, "Predictions", position=10)
