@@ -21,16 +21,17 @@ import numpy as np
 
 from benchmarks.harness import Disagreements, Table, best_of, describe_machine, timed
 from graphmill.configs import units
-from graphmill.engines.collectives import algorithms, plans
-from graphmill.engines.collectives.calibration import Measurements, read_measurements
-from graphmill.engines.collectives.design import Plan
-from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.fixed import FixedNetwork, chunks_for
-from graphmill.engines.collectives.planner import Planner
-from graphmill.engines.collectives.routing import Router
-from graphmill.engines.collectives.schedule import Builder, Schedule
-from graphmill.engines.collectives.simulator import Simulation
-from graphmill.engines.collectives.topology import Link, Topology, named
+from graphmill.engines.collectives.direct_connect import export
+from graphmill.engines.collectives.direct_connect.candidate import AllreducePlan
+from graphmill.engines.collectives.direct_connect.network import DirectConnect
+from graphmill.engines.collectives.direct_connect.planner import Planner
+from graphmill.engines.collectives.simulate import algorithms
+from graphmill.engines.collectives.simulate.calibration import Measurements, read_measurements
+from graphmill.engines.collectives.simulate.fixed import FixedNetwork, chunks_for
+from graphmill.engines.collectives.simulate.routing import Router
+from graphmill.engines.collectives.simulate.schedule import Schedule, ScheduleBuilder
+from graphmill.engines.collectives.simulate.simulator import Simulation
+from graphmill.engines.collectives.simulate.topology import Link, Topology, named
 
 BANDWIDTH, LATENCY, SLACK = 12.5e9, 1e-6, 1 + 1e-8
 SIZES = [1 << power for power in range(10, 31, 2)]
@@ -60,7 +61,7 @@ def quality(options: argparse.Namespace, faults: Disagreements) -> None:
         planner, top, before = Planner(network, [size]), network.conventional_devices, np.inf
         for devices in range(top + 1):
             plan = planner.plan(devices)
-            plans.check(network, devices, size, plan)
+            export.check(network, devices, size, plan)
             bound, usual = network.lower_bound(size, devices), network.conventional(size, devices)
             gaps.append(plan.seconds / bound - 1)
             if gaps[-1] > (0.02 if 2 * devices <= top else 0.08):
@@ -85,8 +86,8 @@ def latency(options: argparse.Namespace, faults: Disagreements) -> None:
         planner, before = Planner(network, SIZES), np.inf
         for devices in range(0, network.conventional_devices + 1, options.stride):
             ratios = []
-            for size, plan in zip(SIZES, planner.retimed(devices, SIZES), strict=True):
-                plans.check(network, devices, size, plan)
+            for size, plan in zip(SIZES, planner.plans_for_sizes(devices, SIZES), strict=True):
+                export.check(network, devices, size, plan)
                 ratios.append(plan.seconds / network.conventional(size, devices))
             table.row(shape, devices, *(f"{ratio:.3f}" for ratio in ratios))
             if max(ratios) > SLACK:
@@ -96,9 +97,9 @@ def latency(options: argparse.Namespace, faults: Disagreements) -> None:
             before = plan.seconds
 
 
-def _fresh_plan(network: DirectConnect, size: int, devices: int) -> Plan:
+def _fresh_plan(network: DirectConnect, size: int, devices: int) -> AllreducePlan:
     plan = Planner(network, [size]).plan(devices)
-    plans.check(network, devices, size, plan)
+    export.check(network, devices, size, plan)
     return plan
 
 
@@ -131,7 +132,7 @@ def _hosts(
 
 
 def _random_flows(ranks: int, count: int) -> Schedule:
-    random, builder = np.random.default_rng(0), Builder()
+    random, builder = np.random.default_rng(0), ScheduleBuilder()
     source = random.integers(ranks, size=count)
     target = (source + random.integers(1, ranks, count)) % ranks
     flows = builder.send(source, target, 0, random.integers(1, 65, count), add=False)
@@ -159,7 +160,7 @@ def simgrid(options: argparse.Namespace, faults: Disagreements) -> None:
         waits: list[list[int]] = [[] for _ in schedule.transfers]
         for order in (schedule.needs, schedule.follows):
             earlier = np.repeat(np.arange(len(waits)), np.diff(order.starts))
-            for first, second in zip(earlier.tolist(), order.later.tolist(), strict=True):
+            for first, second in zip(earlier.tolist(), order.successors.tolist(), strict=True):
                 waits[second].append(first)
         flows = zip(schedule.transfers.tolist(), schedule.shares * size, waits, strict=True)
         case = {
@@ -170,7 +171,7 @@ def simgrid(options: argparse.Namespace, faults: Disagreements) -> None:
         theirs = np.array(
             json.loads(subprocess.check_output(peer, input=json.dumps(case), text=True))
         )
-        ours = Simulation(schedule, Router(topology)).finishes(size)
+        ours = Simulation(schedule, Router(topology)).finish_times(size)
         gap = float(np.abs(ours - theirs).max() / theirs.max())
         table.row(name, len(ours), f"{ours.max() * 1e6:.4f}", f"{theirs.max() * 1e6:.4f}", gap)
         if gap > 1e-6:

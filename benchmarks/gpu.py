@@ -42,17 +42,18 @@ from graphmill.engines.emulation import emulated
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.machine import available_cores
-from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.stopping import Stopped, stop_when
 from graphmill.engines.traversal.betweenness import pick_sources
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
-from graphmill.engines.traversal.cuda.bfs import CudaSearch
+from graphmill.engines.traversal.cuda.bfs import CudaBfs
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
-from graphmill.engines.traversal.pagerank import Walk, converge
+from graphmill.engines.traversal.pagerank import PageRankProblem, converge
 from graphmill.tasks.cluster.gpu import checks, cugraph_calls, paths
 
 CORES = available_cores()
@@ -80,18 +81,18 @@ def pagerank(device: Device, options: argparse.Namespace, wrong: Disagreements) 
     # A value takes 4 bytes, so a vertex for each byte of the cache makes them 4 times its size.
     scale = options.pagerank_scale or math.ceil(math.log2(device.cache_bytes))
     graph = generators.uniform(scale, options.degree, threads=CORES)
-    walk, count = Walk.on(graph, iterations=options.iterations), options.iterations
+    walk, count = PageRankProblem.on(graph, iterations=options.iterations), options.iterations
     peer = _library_pagerank(walk, options.runs)
     name = "SciPy" if emulated() else "cuSPARSE"
     table = Table(
         f"Seconds a PageRank iteration{LABEL}: {graph.vertices:,} vertices, {graph.arcs:,} arcs, "
-        f"values of {walk.divisors.nbytes / device.cache_bytes:.2g} times the L2. "
+        f"values of {walk.out_weights.nbytes / device.cache_bytes:.2g} times the L2. "
         f"{name} takes {peer.seconds / count:.3g}.",
         {"mode": 10, "build": 8, "iteration": 0, "none / mode": 0, f"{name} / mode": 0},
     )
     plain = None
     for mode in ("none", "tocab-pull", "tocab-push"):
-        built = timed(partial(CudaStepper, walk, Plan(mode, CORES), device))
+        built = timed(partial(CudaStepper, walk, BlockingPlan(mode, CORES), device))
         # Only the first run starts from the walk's own first shares.
         if np.abs(converge(walk, built.answer).values - peer.answer).sum() > 1e-4:
             wrong.append(f"pagerank: {mode} and {name}")
@@ -107,7 +108,7 @@ def pagerank(device: Device, options: argparse.Namespace, wrong: Disagreements) 
         del built, steps
 
 
-def _library_pagerank(walk: Walk, runs: int) -> Timing:
+def _library_pagerank(walk: PageRankProblem, runs: int) -> Timing:
     """The same iterations on a library's CSR product. Like ours, each sends a sum to the host."""
     graph, xp = walk.graph, np
     rows = np.ones(graph.arcs, np.float32), graph.targets.view(np.int32), graph.offsets
@@ -117,8 +118,8 @@ def _library_pagerank(walk: Walk, runs: int) -> Timing:
         from cupyx.scipy.sparse import csr_matrix
 
         matrix = csr_matrix(matrix)
-    shares = xp.asarray(1 / np.abs(walk.divisors))
-    dangling = xp.asarray(np.flatnonzero(walk.divisors < 0))
+    shares = xp.asarray(1 / np.abs(walk.out_weights))
+    dangling = xp.asarray(np.flatnonzero(walk.out_weights < 0))
 
     def iterate() -> Any:
         ranks = xp.full(graph.vertices, 1 / graph.vertices, np.float32)
@@ -139,11 +140,11 @@ def training(device: Device, options: argparse.Namespace, wrong: Disagreements) 
     import torch
 
     from benchmarks.training import generate, step
-    from graphmill.engines.gnn import network
-    from graphmill.engines.gnn.training import Plan as TrainingPlan
+    from graphmill.engines.gnn.architecture import Architecture
+    from graphmill.engines.gnn.training import TrainingPlan
 
     data = generate(options.vertices, 20 * options.vertices, 128, 16)
-    plan = TrainingPlan(network.Architecture("gcn", 128, 16, 64), epochs=3 * options.runs + 1)
+    plan = TrainingPlan(Architecture("gcn", 128, 16, 64), epochs=3 * options.runs + 1)
     print(
         f"\nA training step{LABEL}: {data.graph.vertices:,} vertices, {data.graph.edges:,} edges\n"
     )
@@ -172,17 +173,12 @@ def mining(device: Device, options: argparse.Namespace, wrong: Disagreements) ->
 def _count(ranked: RankedGraph, name: str, device: Device | None, limit: float) -> Timing:
     job = plan_job(ranked, {name: parse_pattern(name)}, gpu=device is not None)
     resident = DeviceGraph(device, ranked) if device else None
-    counter, start = Counter(job, ranked, threads=CORES, device=resident), time.perf_counter()
-
-    def stop_if_late() -> None:
-        if time.perf_counter() - start > limit:
-            raise TimeoutError
-
+    counter = PatternCounter(job, ranked, threads=CORES, device=resident)
+    deadline = time.perf_counter() + limit
     try:
-        return timed(
-            lambda: job.totals(counter.run(range(job.chunks), on_chunk=stop_if_late))[name]
-        )
-    except TimeoutError:
+        with stop_when(lambda: time.perf_counter() > deadline):
+            return timed(lambda: job.totals(counter.run(range(job.chunks)))[name])
+    except Stopped:
         return Timing(limit, stopped=True)
 
 
@@ -194,7 +190,8 @@ def cugraph(device: Device, options: argparse.Namespace, wrong: Disagreements) -
 
 
 def beside_cugraph(graph: Graph, device: Device, runs: int, wrong: Disagreements) -> None:
-    walk, plan, hub = Walk.on(graph), Plan(threads=CORES), int(graph.degrees.argmax())
+    walk, plan = PageRankProblem.on(graph), BlockingPlan(threads=CORES)
+    hub = int(graph.degrees.argmax())
     sources = pick_sources(graph.vertices, 64)
     cases: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
         "pagerank": (
@@ -202,7 +199,7 @@ def beside_cugraph(graph: Graph, device: Device, runs: int, wrong: Disagreements
             lambda: cugraph_calls.pagerank(walk)[0],
         ),
         "bfs": (
-            lambda: CudaSearch(graph, plan, device).run(hub).depths,
+            lambda: CudaBfs(graph, plan, device).run(hub).depths,
             lambda: cugraph_calls.bfs(graph, hub),
         ),
         "betweenness": (

@@ -13,9 +13,10 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import geometric_mean
+from time import perf_counter
 
 import numpy as np
 
@@ -35,8 +36,9 @@ from benchmarks.peaks import watched
 from benchmarks.peers.libraries import Library
 from benchmarks.peers.miners import CENSUS, MINERS, fastest
 from benchmarks.ratios import record
-from graphmill.engines.mining.counter import Counter
-from graphmill.engines.mining.job import Job, Tally, plan_job
+from graphmill.engines.mining.counter import PatternCounter
+from graphmill.engines.mining.cpu.runners import cpu_runner
+from graphmill.engines.mining.job import MiningJob, PartialCounts, plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.ranked import RankedGraph
 
@@ -52,7 +54,7 @@ def _shown(case: str) -> str:
     return "prism" if case == PRISM else case
 
 
-def job_for(ranked: RankedGraph, case: str) -> Job:
+def job_for(ranked: RankedGraph, case: str) -> MiningJob:
     if case == CENSUS:
         return plan_job(ranked, {}, motifs=4)
     return plan_job(ranked, {case: parse_pattern(case)})
@@ -72,7 +74,7 @@ def kernels(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
     prepare = best_of(options.runs, lambda: timed(lambda: RankedGraph.of(dataset.graph)))
     ranked = prepare.answer
     counters = {
-        case: Counter(job_for(ranked, case), ranked, threads=options.threads)
+        case: PatternCounter(job_for(ranked, case), ranked, threads=options.threads)
         for case in options.patterns
     }
     if options.prepare:
@@ -115,7 +117,7 @@ def kernels(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
         _beside_igraph(dataset, ours["triangle"], prepare.seconds, options, wrong)
 
 
-def _count(counter: Counter, runs: int) -> Timing:
+def _count(counter: PatternCounter, runs: int) -> Timing:
     job = counter.job
     timing = best_of(runs, lambda: timed(lambda: counter.run(range(job.chunks))))
     return Timing(timing.seconds, sorted(job.totals(timing.answer).values()))
@@ -155,7 +157,9 @@ def scaling(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
     run_graphmill("load", source, "--store", store)
     ranked = RankedGraph.of(Dataset(source, options.work, undirected=True).graph)
     for case in options.patterns:
-        Counter(job_for(ranked, case), ranked)  # Compiled now, so that neither run pays for it.
+        PatternCounter(
+            job_for(ranked, case), ranked
+        )  # Compiled now, so that neither run pays for it.
         if options.prepare:
             continue
         columns = ["workers", "kernel seconds", "speed-up", "command seconds", "its speed-up"]
@@ -199,10 +203,10 @@ def replay(source: str, options: argparse.Namespace, wrong: Disagreements) -> No
     )
     for case in options.patterns:
         job = job_for(ranked, case)
-        counter = Counter(job, ranked)
+        counter = PatternCounter(job, ranked)
         if options.prepare:
             continue
-        tallies = [counter.run(range(job.chunks), contiguous=each) for each in (False, True)]
+        tallies = [counter.run(range(job.chunks)), _run_contiguous(job, ranked)]
         if job.totals(tallies[0]) != job.totals(tallies[1]):
             wrong.append(f"{case}: the two splits give different counts")
         dealt, ranges = map(_chunk_seconds, tallies)
@@ -214,7 +218,20 @@ def replay(source: str, options: argparse.Namespace, wrong: Disagreements) -> No
         table.row(_shown(case), job.chunks, sum(dealt), *(f"{ratio:.2f}x" for ratio in speed_ups))
 
 
-def _chunk_seconds(tally: Tally) -> list[float]:
+def _run_contiguous(job: MiningJob, ranked: RankedGraph) -> PartialCounts:
+    """The naive split, for comparison: ranges of roots with equal numbers of arcs."""
+    runners, totals_only = [cpu_runner(term, ranked) for term in job.terms], np.empty(0, np.int64)
+    arcs = np.arange(job.chunks + 1) * len(ranked.csr.targets) // job.chunks
+    tally = PartialCounts()
+    for chunk, (start, end) in enumerate(pairwise(np.searchsorted(ranked.csr.offsets[:-1], arcs))):
+        started = perf_counter()
+        roots = np.arange(start, end, dtype=np.uint32)
+        tally.sums[chunk] = tuple(runner(roots, totals_only) for runner in runners)
+        tally.seconds[chunk] = perf_counter() - started
+    return tally
+
+
+def _chunk_seconds(tally: PartialCounts) -> list[float]:
     return [seconds for _, seconds in sorted(tally.seconds.items())]
 
 

@@ -26,6 +26,7 @@ from benchmarks.harness import (
     parser_for,
     timed,
 )
+from benchmarks.layouts import layout_bytes
 from benchmarks.peers.gap import Gap
 from benchmarks.peers.libraries import LIBRARIES, TOLERANCE, Library
 from benchmarks.ratios import record
@@ -33,10 +34,10 @@ from graphmill.engines.generators import kronecker
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.betweenness import Dependencies
 from graphmill.engines.traversal.bfs import bfs
-from graphmill.engines.traversal.blocking import Plan, csr_bytes
+from graphmill.engines.traversal.blocking import BlockingPlan, csr_bytes
 from graphmill.engines.traversal.components import components
-from graphmill.engines.traversal.pagerank import CpuStepper, Walk, converge, pagerank
-from graphmill.engines.traversal.product import Blocking
+from graphmill.engines.traversal.pagerank import CpuStepper, PageRankProblem, converge, pagerank
+from graphmill.engines.traversal.spmv import Blocking
 
 MODES: tuple[Blocking, ...] = get_args(Blocking)
 AUTO_ITERATIONS = 20
@@ -44,7 +45,7 @@ AUTO_ITERATIONS = 20
 WARM_UP_SCALE = 16
 
 # For each algorithm: the call that is timed, and the answer in what it returns.
-ALGORITHMS: dict[str, tuple[Callable[[Graph, int, Plan], Any], Callable[[Any], Any]]] = {
+ALGORITHMS: dict[str, tuple[Callable[[Graph, int, BlockingPlan], Any], Callable[[Any], Any]]] = {
     "bfs": (bfs, lambda depths: np.count_nonzero(depths >= 0)),
     "betweenness": (
         lambda graph, source, plan: Dependencies(graph, 1, plan).of(np.array([source])),
@@ -55,7 +56,7 @@ ALGORITHMS: dict[str, tuple[Callable[[Graph, int, Plan], Any], Callable[[Any], A
         lambda labels: np.count_nonzero(labels == np.arange(len(labels))),
     ),
     "pagerank": (
-        lambda graph, _, plan: pagerank(Walk.on(graph, tolerance=TOLERANCE), plan),
+        lambda graph, _, plan: pagerank(PageRankProblem.on(graph, tolerance=TOLERANCE), plan),
         lambda ranks: ranks.values,
     ),
 }
@@ -76,11 +77,13 @@ def _gap(dataset: Dataset, options: argparse.Namespace) -> Gap:
 def _warm_up(options: argparse.Namespace) -> None:
     graph = kronecker(WARM_UP_SCALE)
     for mode in options.modes:
-        pagerank(Walk.on(graph, iterations=1), Plan(mode, options.threads))
+        pagerank(PageRankProblem.on(graph, iterations=1), BlockingPlan(mode, options.threads))
     if options.section == "algorithms":
         for algorithm in options.algorithms:
             for mode in [options.blocking, *options.modes]:
-                ALGORITHMS[algorithm][0](graph, int(graph.targets[0]), Plan(mode, options.threads))
+                ALGORITHMS[algorithm][0](
+                    graph, int(graph.targets[0]), BlockingPlan(mode, options.threads)
+                )
 
 
 def iteration(sources: list[str], options: argparse.Namespace, wrong: Disagreements) -> None:
@@ -97,13 +100,13 @@ def _iteration(
     dataset: Dataset, bandwidth: float, options: argparse.Namespace, wrong: Disagreements
 ) -> None:
     graph, count = dataset.graph, options.iterations
-    walk = Walk.on(graph, iterations=count)
+    walk = PageRankProblem.on(graph, iterations=count)
     peers: dict[str, Timing] = {}
     if options.gap:
         whole = _gap(dataset, options).pagerank(count)
         peers["GAP"] = replace(whole, seconds=whole.seconds / count)
     if options.scipy:
-        peers["SciPy"] = _scipy_product(graph, walk.first_shares, options.runs)
+        peers["SciPy"] = _scipy_product(graph, walk.initial_contribs, options.runs)
     table = Table(
         f"{dataset}: seconds a PageRank iteration. "
         + " ".join(f"{name} takes {peer}." for name, peer in peers.items()),
@@ -114,7 +117,7 @@ def _iteration(
     plain = first = None
     for mode in options.modes:
         for block in [None] if mode == "none" else options.block_vertices:
-            built = timed(partial(CpuStepper, walk, Plan(mode, options.threads, block)))
+            built = timed(partial(CpuStepper, walk, BlockingPlan(mode, options.threads, block)))
             run = partial(timed, partial(converge, walk, built.answer))
             # Only the first run starts from the walk's own first shares.
             ranks = run().answer.values
@@ -128,14 +131,14 @@ def _iteration(
                 wrong.append(f"{dataset.name}: {mode} and GAP")
             for name, peer in peers.items():
                 record(f"{dataset.name}, a PageRank iteration, {mode}", name, peer, seconds)
-            product = built.answer.product
-            layout = product.nbytes or csr_bytes(graph)
+            product = built.answer.spmv
+            layout = layout_bytes(product) or csr_bytes(graph)
             table.row(
                 *(mode, f"{product.block_vertices:,}", built, seconds),
                 plain.against(seconds) if plain else "",
                 *(peer.against(seconds) for peer in peers.values()),
                 f"{layout / csr_bytes(graph):.2f}x",
-                f"{(layout + 3 * walk.divisors.nbytes) / seconds / bandwidth:.0%}",
+                f"{(layout + 3 * walk.out_weights.nbytes) / seconds / bandwidth:.0%}",
             )
             del built, run, product
 
@@ -163,7 +166,7 @@ def _algorithms(
     options: argparse.Namespace,
     wrong: Disagreements,
 ) -> None:
-    graph, plan = dataset.graph, Plan(options.blocking, options.threads)
+    graph, plan = dataset.graph, BlockingPlan(options.blocking, options.threads)
     labels = components(graph, options.threads)
     largest = np.flatnonzero(labels == np.bincount(labels).argmax())
     starts = np.random.default_rng(0).choice(largest, options.sources).tolist()
@@ -206,7 +209,8 @@ def auto(sources: list[str], options: argparse.Namespace, wrong: Disagreements) 
         dataset = Dataset(source, options.work)
         plain, chosen = (
             best_of(
-                options.runs, partial(_from_scratch, dataset.graph, Plan(mode, options.threads))
+                options.runs,
+                partial(_from_scratch, dataset.graph, BlockingPlan(mode, options.threads)),
             )
             for mode in ("none", "auto")
         )
@@ -220,9 +224,9 @@ def auto(sources: list[str], options: argparse.Namespace, wrong: Disagreements) 
         table.row(dataset.name, plain, chosen, chosen.answer.blocking, ratio)
 
 
-def _from_scratch(graph: Graph, plan: Plan) -> Timing:
+def _from_scratch(graph: Graph, plan: BlockingPlan) -> Timing:
     # A copy, which has not kept the transpose of an earlier run.
-    walk = Walk.on(replace(graph), iterations=AUTO_ITERATIONS)
+    walk = PageRankProblem.on(replace(graph), iterations=AUTO_ITERATIONS)
     return timed(lambda: pagerank(walk, plan))
 
 

@@ -1,7 +1,7 @@
 """Counts from a sample of chunks, with a confidence interval.
 
 Chunk c holds the vertex of c-th highest degree, so the first chunks differ most. Strata double in
-length from there, which counts the top hubs exactly and samples the even remainder thinly.
+length from there, which counts the top hubs exactly and samples the uniform rest sparsely.
 """
 
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
-_LEAST_DRAWS = 8
+_MIN_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Sample:
+class StratifiedSample:
     """Each stratum's length, and the chunks drawn from it."""
 
     strata: tuple[tuple[int, tuple[int, ...]], ...]
 
     @classmethod
-    def draw(cls, chunks: int, share: float, seed: int) -> "Sample":
-        random, strata, start = np.random.default_rng(seed), [], 0
+    def draw(cls, chunks: int, share: float, seed: int) -> "StratifiedSample":
+        rng, strata, start = np.random.default_rng(seed), [], 0
         while start < chunks:
-            length = min(max(start, _LEAST_DRAWS), chunks - start)
-            draws = min(max(ceil(share * length), _LEAST_DRAWS), length)
-            drawn = start + np.sort(random.choice(length, draws, replace=False))
+            length = min(max(start, _MIN_DRAWS), chunks - start)
+            draws = min(max(ceil(share * length), _MIN_DRAWS), length)
+            drawn = start + np.sort(rng.choice(length, draws, replace=False))
             strata.append((length, tuple(drawn.tolist())))
             start += length
         return cls(tuple(strata))
@@ -52,14 +52,14 @@ class Sample:
     def interval(self, values: Mapping[int, Fraction]) -> Interval:
         """Student's interval for a count, with Satterthwaite's degrees of freedom."""
         total = self.total(values)
-        spreads = [
+        variances = [
             (variance(values[c] for c in drawn) * n * (n - len(drawn)) / len(drawn), len(drawn) - 1)
             for n, drawn in self.strata
             if len(drawn) < n
         ]
         margin = Fraction()
-        if spread := sum(part for part, _ in spreads):
-            freedom = spread**2 / sum(part**2 / free for part, free in spreads)
+        if total_variance := sum(part for part, _ in variances):
+            freedom = total_variance**2 / sum(part**2 / degrees for part, degrees in variances)
             quantile = float(stdtrit(float(freedom), (1 + CONFIDENCE) / 2))
-            margin = Fraction(quantile) * (isqrt(int(spread)) + 1)
+            margin = Fraction(quantile) * (isqrt(int(total_variance)) + 1)
         return Interval(*(max(round(total + side * margin), 0) for side in (0, -1, 1)))

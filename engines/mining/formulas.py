@@ -1,4 +1,4 @@
-"""The pattern compiler's front: the cheapest combination of terms that counts a pattern."""
+"""The pattern compiler: the cheapest combination of terms that counts a pattern."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,19 +19,19 @@ from graphmill.engines.mining.pattern import (
     canonical,
     shape_name,
 )
-from graphmill.engines.mining.plan import Plan
-from graphmill.engines.mining.planner import Option, decompositions, enumerations
+from graphmill.engines.mining.plan import SearchPlan
+from graphmill.engines.mining.planner import PlanOption, decompositions, enumerations
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Pentagons, Pivots, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import Pentagons, PivotCliques, Squares, Stars, Term, Triangles
 from graphmill.engines.stopping import on_stoppable_threads
 
 Formula = dict[Term, Fraction]
 
-KERNEL_COST = 1e7  # what one more generated kernel must save to be worth compiling
+_JIT_COST = 1e7  # what one more generated kernel must save to be worth compiling
 _PROBED_CLIQUES = range(6, 10)  # smaller ones are enumerated, larger ones pivoted
 _PROBE_STRIDE = 61
 _PIVOT_ROW_COST = 12.0
-_MAX_INVERTED = 2  # above 5 vertices, the most missing edges whose supergraphs are planned
+_MAX_MISSING_EDGES = 2  # above 5 vertices, the most missing edges whose supergraphs are planned
 
 
 def combine(parts: Iterable[tuple[Fraction | int, Formula]]) -> Formula:
@@ -42,7 +42,7 @@ def combine(parts: Iterable[tuple[Fraction | int, Formula]]) -> Formula:
     return {term: coefficient for term, coefficient in total.items() if coefficient}
 
 
-class Compiler:
+class PatternCompiler:
     """Formulas for one graph. Patterns compiled together share their terms.
 
     Inside, everything counts embeddings (one-to-one maps), for which the algebra is simplest.
@@ -63,17 +63,17 @@ class Compiler:
             raise Refusal(f"an induced star may have at most {MAX_VERTICES - 1} leaves")
         else:
             choices = [self.embeddings(pattern, induced=True)]
-            if pattern.size <= 5 or len(pattern.missing_edges) <= _MAX_INVERTED:
-                choices.append(self._inverted(pattern))
-            formula = min(choices, key=self._price)
-        return combine([(Fraction(1, _symmetries(pattern)), formula)])
+            if pattern.size <= 5 or len(pattern.missing_edges) <= _MAX_MISSING_EDGES:
+                choices.append(self._by_inclusion_exclusion(pattern))
+            formula = min(choices, key=self._formula_cost)
+        return combine([(Fraction(1, _automorphism_count(pattern)), formula)])
 
-    def census_entry(self, pattern: Pattern, *, per_vertex: bool) -> Formula:
-        """Induced matches from edge-induced ones, all of which a census shares."""
-        formula = self._inverted(pattern.weighted() if per_vertex else pattern)
-        return combine([(Fraction(1, _symmetries(pattern)), formula)])
+    def motif_count(self, pattern: Pattern, *, per_vertex: bool) -> Formula:
+        """Induced matches from edge-induced ones, which all motifs of one size share."""
+        formula = self._by_inclusion_exclusion(pattern.weighted() if per_vertex else pattern)
+        return combine([(Fraction(1, _automorphism_count(pattern)), formula)])
 
-    def listing(self, pattern: Pattern, *, induced: bool) -> tuple[Plan, tuple[int, ...]]:
+    def listing(self, pattern: Pattern, *, induced: bool) -> tuple[SearchPlan, tuple[int, ...]]:
         """A plan that binds every vertex, and the pattern vertex of each level."""
         options = enumerations(pattern, induced=induced and not pattern.is_clique, listing=True)
         best = min(options, key=lambda option: self.model.cost(option.plan))
@@ -85,25 +85,25 @@ class Compiler:
         return self._costs[term]
 
     def _estimate(self, term: Term) -> float:
-        profile = self.graph.profile
+        stats = self.graph.stats
         match term:
-            case Plan():
+            case SearchPlan():
                 return self.model.cost(term)
             case Stars():
-                return profile.edges if term.per_vertex else profile.vertices
+                return stats.edges if term.per_vertex else stats.vertices
             case Triangles():
-                return profile.edges * (LOOP_COST + profile.higher / 2) * (1 + term.per_vertex)
+                return stats.edges * (LOOP_COST + stats.mean_out_degree / 2) * (1 + term.per_vertex)
             case Squares():
-                return profile.edges * (LOOP_COST + profile.lower_degree) * (1 + term.per_vertex)
+                return stats.edges * (LOOP_COST + stats.lower_degree) * (1 + term.per_vertex)
             case Pentagons():
-                return profile.edges * profile.lower_degree * (LOOP_COST + profile.higher) / 4
-            case Pivots():
-                return profile.edges * (LOOP_COST + profile.higher**2 * _PIVOT_ROW_COST)
+                return stats.edges * stats.lower_degree * (LOOP_COST + stats.mean_out_degree) / 4
+            case PivotCliques():
+                return stats.edges * (LOOP_COST + stats.mean_out_degree**2 * _PIVOT_ROW_COST)
 
-    def _price(self, formula: Formula) -> float:
-        return sum(self.cost(term) + KERNEL_COST * isinstance(term, Plan) for term in formula)
+    def _formula_cost(self, formula: Formula) -> float:
+        return sum(self.cost(t) + (_JIT_COST if isinstance(t, SearchPlan) else 0) for t in formula)
 
-    def _inverted(self, pattern: Pattern) -> Formula:
+    def _by_inclusion_exclusion(self, pattern: Pattern) -> Formula:
         """Induced embeddings, by inclusion-exclusion over the edges that must be absent."""
         missing = pattern.missing_edges
         signs: Counter[Pattern] = Counter()
@@ -114,23 +114,21 @@ class Compiler:
         return combine((sign, self.embeddings(denser)) for denser, sign in signs.items())
 
     def embeddings(self, pattern: Pattern, induced: bool = False) -> Formula:
-        scale, pattern = _evened(pattern)
-        if pattern.is_star and not (
-            induced or pattern.labels or sum(pattern.weights) > pattern.size
-        ):
-            return {
-                Stars(pattern.size - 1, bool(pattern.weights)): scale * factorial(pattern.size - 1)
-            }
+        scale, pattern = _symmetrise_weights(pattern)
+        leaves, has_unit_weights = pattern.size - 1, sum(pattern.weights) <= pattern.size
+        if pattern.is_star and has_unit_weights and not (induced or pattern.labels):
+            return {Stars(leaves, bool(pattern.weights)): scale * factorial(leaves)}
         pattern = canonical(pattern)
         key = (pattern, induced)
         if key not in self._known:
-            special = None if induced or pattern.labels else self._special(pattern)
-            self._known[key] = special or min(self.choices(pattern, induced), key=self._price)
+            dedicated = None if induced or pattern.labels else self._dedicated_kernel(pattern)
+            formulas = self.candidate_formulas(pattern, induced)
+            self._known[key] = dedicated or min(formulas, key=self._formula_cost)
         return combine([(scale, self._known[key])])
 
-    def choices(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
+    def candidate_formulas(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
         """Every formula that the planner offers for a pattern's embeddings."""
-        options: Iterable[Option] = enumerations(pattern, induced=induced)
+        options: Iterable[PlanOption] = enumerations(pattern, induced=induced)
         if not induced and not pattern.is_clique:
             options = chain(options, decompositions(pattern, tables=not self.gpu))
         overlaps: dict[tuple[Pattern, ...], Formula] = {}
@@ -142,21 +140,21 @@ class Compiler:
             for plan in self.model.variants(option.plan):
                 yield {plan: Fraction(option.scale), **overlaps[option.overlaps]}
 
-    def _special(self, pattern: Pattern) -> Formula | None:
+    def _dedicated_kernel(self, pattern: Pattern) -> Formula | None:
         """A dedicated kernel, where one beats every plan."""
         size, per_vertex = pattern.size, bool(pattern.weights)
         if pattern.is_clique and size == 3 and not self.gpu:
             return {Triangles(per_vertex): Fraction(6)}
-        if pattern.is_clique and self._pivoting_pays(size, per_vertex):
-            return {Pivots(size, per_vertex): Fraction(factorial(size))}
+        if pattern.is_clique and self._should_pivot(size, per_vertex):
+            return {PivotCliques(size, per_vertex): Fraction(factorial(size))}
         if size == 4 and shape_name(pattern) == "4-cycle":
             return {Squares(per_vertex): Fraction(4 if per_vertex else 8)}
         if size == 5 and shape_name(pattern) == "pentagon" and not (per_vertex or self.gpu):
             return {Pentagons(): Fraction(10)}
         return None
 
-    def _pivoting_pays(self, size: int, per_vertex: bool) -> bool:
-        """Pivot for one vertex fewer from a sample of roots, which prices both methods.
+    def _should_pivot(self, size: int, per_vertex: bool) -> bool:
+        """Estimate both methods' costs by counting (size − 1)-cliques from a sample of roots.
 
         Enumeration takes a step for each clique that the probe counts.
         """
@@ -169,7 +167,7 @@ class Compiler:
         return probe.work * _PIVOT_ROW_COST < steps
 
 
-def _evened(pattern: Pattern) -> tuple[Fraction, Pattern]:
+def _symmetrise_weights(pattern: Pattern) -> tuple[Fraction, Pattern]:
     """Equivalent weights that every symmetry keeps, in lowest terms, and their common factor."""
     if not pattern.weights:
         return Fraction(1), pattern
@@ -181,7 +179,7 @@ def _evened(pattern: Pattern) -> tuple[Fraction, Pattern]:
     return Fraction(unit, len(group)), replace(pattern, weights=tuple(n // unit for n in sums))
 
 
-def _symmetries(pattern: Pattern) -> int:
+def _automorphism_count(pattern: Pattern) -> int:
     if not pattern.labels and (pattern.is_clique or pattern.is_star):
-        return factorial(pattern.size - (not pattern.is_clique))
+        return factorial(pattern.size if pattern.is_clique else pattern.size - 1)
     return len(automorphisms(pattern))

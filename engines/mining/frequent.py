@@ -1,13 +1,13 @@
 """Frequent subgraph mining: edge-induced, with minimum-image support.
 
-Patterns grow breadth-first, an edge a level, and are tested in bounded blocks. No embedding is
-stored: support needs only one witness for each vertex in each role, so a test takes a few bytes a
+Patterns grow breadth-first, one edge per level, and are tested in bounded blocks. No embedding is
+stored: support needs only one witness for each vertex in each role, so a test takes a few bytes per
 vertex whatever the number of matches.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,10 @@ BLOCK_PATTERNS = 64
 _ARCS_AT_ONCE = 1 << 22
 
 # Takes a level's size and its blocks, and yields each pattern with its support, or 0 if too rare.
-Tester = Callable[[int, Iterator[list[Pattern]]], Iterable[tuple[Pattern, int]]]
+SupportTest = Callable[[int, Iterator[list[Pattern]]], Iterable[tuple[Pattern, int]]]
 
 
-@dataclass(frozen=True)
-class Blueprint:
+class PatternArrays(NamedTuple):
     """A pattern as arrays for the support kernels. Sets of its vertices are bit masks."""
 
     labels: NDArray[np.int32]
@@ -32,7 +31,7 @@ class Blueprint:
     orders: NDArray[np.int32]  # row r: a connected matching order that starts at r
 
     @classmethod
-    def of(cls, pattern: Pattern) -> "Blueprint":
+    def of(cls, pattern: Pattern) -> "PatternArrays":
         vertices, rows = range(pattern.size), pattern.neighbours
         orders = []
         for root in vertices:
@@ -47,7 +46,7 @@ class Blueprint:
 
 
 def frequent_patterns(
-    graph: RankedGraph, max_edges: int, support: int, test: Tester
+    graph: RankedGraph, max_edges: int, support: int, test: SupportTest
 ) -> dict[Pattern, int]:
     """Every frequent pattern of 1 to `max_edges` edges, with its support."""
     found: dict[Pattern, int] = {}
@@ -76,10 +75,10 @@ def _single_edges(graph: RankedGraph, support: int) -> list[Pattern]:
     labels = graph.labels.astype(np.int64)
     common = np.append(np.bincount(labels[labels >= 0]) >= support, False)
     pairs: set[int] = set()
-    for start in range(0, len(graph.targets), _ARCS_AT_ONCE):
-        arcs = np.arange(start, min(start + _ARCS_AT_ONCE, len(graph.targets)))
-        tails = labels[np.searchsorted(graph.offsets, arcs, side="right") - 1]
-        heads = labels[graph.targets[arcs]]
+    for start in range(0, len(graph.csr.targets), _ARCS_AT_ONCE):
+        arcs = np.arange(start, min(start + _ARCS_AT_ONCE, len(graph.csr.targets)))
+        tails = labels[np.searchsorted(graph.csr.offsets, arcs, side="right") - 1]
+        heads = labels[graph.csr.targets[arcs]]
         kept = (tails <= heads) & common[tails] & common[heads]
         pairs.update(np.unique(tails[kept] * len(common) + heads[kept]).tolist())
     return [Pattern.of([(0, 1)], divmod(pair, len(common))) for pair in sorted(pairs)]

@@ -1,4 +1,4 @@
-"""The matches themselves, a bounded block at a time."""
+"""Listing matches, one bounded block at a time."""
 
 import ctypes
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.runners import Roots, plan_search
-from graphmill.engines.mining.formulas import Compiler
+from graphmill.engines.mining.formulas import PatternCompiler
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
-from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.stopping import raise_if_stopped
 
@@ -29,25 +29,26 @@ _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListingPlan:
     """How to list a pattern. Cliques and stars too large for a plan have none."""
 
     pattern: Pattern
-    plan: Plan | None
+    plan: SearchPlan | None
     order: tuple[int, ...]  # the pattern vertex in each column that the search writes
 
 
 def plan_listing(
     graph: RankedGraph, pattern: Pattern, *, induced: bool = False, gpu: bool = False
-) -> Listing:
+) -> ListingPlan:
     if pattern.size <= MAX_VERTICES:
-        return Listing(pattern, *Compiler(graph, gpu=gpu).listing(pattern, induced=induced))
+        plan, order = PatternCompiler(graph, gpu=gpu).listing(pattern, induced=induced)
+        return ListingPlan(pattern, plan, order)
     hubs_first = sorted(range(pattern.size), key=lambda vertex: -len(pattern.neighbours[vertex]))
-    return Listing(pattern, None, tuple(hubs_first))
+    return ListingPlan(pattern, None, tuple(hubs_first))
 
 
 def list_matches(
-    listing: Listing,
+    listing: ListingPlan,
     graph: RankedGraph,
     roots: Roots,
     write: Callable[[Block], object],
@@ -56,7 +57,7 @@ def list_matches(
     device: "DeviceGraph | None" = None,
     block_items: int = BLOCK_ITEMS,
 ) -> int:
-    """Pass `write` the matches from these roots, and give their number.
+    """Pass `write` the matches from these roots, and return their number.
 
     A row holds the graph's own vertex numbers, in the pattern's vertex order.
     """
@@ -98,7 +99,7 @@ def _stream(search: Callable[..., object], roots: Roots, rows: int, size: int, s
     def flush(filled: int) -> bool:
         try:
             return sink(buffer[:filled].reshape(-1, size))
-        except BaseException as failure:  # it cannot cross the kernel's frames
+        except BaseException as failure:  # it cannot propagate through the kernel
             failures.append(failure)
             return True
 

@@ -21,7 +21,7 @@ Permutation = tuple[int, ...]
 class Pattern:
     """A graph on 0 … size-1, whose labels are codes.
 
-    Weights ask for counts per vertex: each embedding credits them to the vertices that it uses.
+    Weights ask for counts per vertex: each embedding adds them to the vertices that it uses.
     """
 
     size: int
@@ -58,10 +58,10 @@ class Pattern:
 
     @property
     def is_connected(self) -> bool:
-        reached = frozenset([0])
+        visited = frozenset([0])
         for _ in range(self.size):
-            reached = reached.union(*(self.neighbours[vertex] for vertex in reached))
-        return len(reached) == self.size
+            visited = visited.union(*(self.neighbours[vertex] for vertex in visited))
+        return len(visited) == self.size
 
     def label(self, vertex: int) -> int | None:
         return self.labels[vertex] if self.labels else None
@@ -87,7 +87,7 @@ class Pattern:
 
 
 def _colour_orders(pattern: Pattern) -> Iterator[Permutation]:
-    """The vertex orders that ascend in a colouring which every isomorphism keeps."""
+    """The vertex orders that ascend in a colouring that is invariant under isomorphism."""
     vertices = range(pattern.size)
     colours = [(pattern.label(v) or 0, -len(pattern.neighbours[v])) for v in vertices]
     refined = [(colours[v], sorted(colours[u] for u in pattern.neighbours[v])) for v in vertices]
@@ -97,7 +97,7 @@ def _colour_orders(pattern: Pattern) -> Iterator[Permutation]:
 
 
 def canonical(pattern: Pattern) -> Pattern:
-    """The same pattern for all that are isomorphic to it."""
+    """The canonical form, which is equal for isomorphic patterns."""
     if pattern.is_clique:
         return pattern.reordered(sorted(range(pattern.size), key=lambda v: pattern.label(v) or 0))
     return min(map(pattern.reordered, _colour_orders(pattern)))
@@ -154,7 +154,7 @@ def parse_pattern(text: str, label_names: Sequence[str] = ()) -> Pattern:
         pattern = _parse_shape(shape.strip().lower())
         if pattern.size > MAX_VERTICES and (colon or not (pattern.is_clique or pattern.is_star)):
             raise Refusal(
-                f"it has {pattern.size} vertices, and the most is {MAX_VERTICES} "
+                f"it has {pattern.size} vertices, and the limit is {MAX_VERTICES} "
                 "(unlabelled cliques and stars may be larger)"
             )
         if colon:
@@ -168,9 +168,9 @@ def _parse_shape(text: str) -> Pattern:
     if text in _NAMED:
         return _NAMED[text]
     if family := re.fullmatch(rf"([0-9]{{1,9}})-({'|'.join(_FAMILIES)})", text):
-        build, least = _FAMILIES[family[2]]
-        if not least <= int(family[1]) <= _MAX_FAMILY:
-            raise Refusal(f"K in K-{family[2]} must be from {least} to {_MAX_FAMILY}")
+        build, minimum = _FAMILIES[family[2]]
+        if not minimum <= int(family[1]) <= _MAX_FAMILY:
+            raise Refusal(f"K in K-{family[2]} must be from {minimum} to {_MAX_FAMILY}")
         return build(int(family[1]))
     if re.search("[a-z]", text) or not text:
         size = re.match("[0-9]*", text)

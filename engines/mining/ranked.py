@@ -1,4 +1,4 @@
-"""The graph as the miners want it: renumbered by ascending degree.
+"""The graph renumbered by ascending degree.
 
 Comparing two numbers then orients an edge towards the higher degree, which leaves even a hub few
 higher neighbours.
@@ -6,6 +6,7 @@ higher neighbours.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,15 +20,15 @@ _MOMENTS = 9
 
 
 @dataclass(frozen=True)
-class Profile:
+class GraphStats:
     """What the cost model knows of a graph."""
 
     vertices: int
     max_degree: int
-    max_higher: int
+    max_out_degree: int
     moments: tuple[float, ...]  # sums of the degrees' powers 0, 1, 2, …
     lower_degree: float  # mean degree of an edge's lower end
-    higher: float  # mean number of higher neighbours of an edge's lower end
+    mean_out_degree: float  # mean number of higher neighbours of an edge's lower end
     label_shares: tuple[float, ...]
 
     @property
@@ -36,26 +37,32 @@ class Profile:
 
     @property
     def mask_words(self) -> int:
-        """The room for a bitmap of the largest neighbourhood at every vertex."""
+        """The words needed for a bitmap of the largest neighbourhood at every vertex."""
         return self.vertices * (self.max_degree // 64 + 1)
+
+
+class Adjacency(NamedTuple):
+    """A CSR with sorted rows: the lower neighbours and then, from `split`, the higher ones.
+
+    `dag_targets` is the oriented graph: only the higher neighbours. Each row is padded in front to
+    whole blocks with the number `vertices`, so that a scan needs no remainder loop. For an arc from
+    v down to u, `suffix_lengths` is how many of u's neighbours exceed v.
+    """
+
+    offsets: NDArray[np.int64]
+    split: NDArray[np.int64]
+    targets: NDArray[np.uint32]
+    suffix_lengths: NDArray[np.uint32]
+    dag_offsets: NDArray[np.int64]
+    dag_targets: NDArray[np.uint32]
 
 
 @dataclass(frozen=True, eq=False)
 class RankedGraph:
-    """Sorted rows, each the lower neighbours and then, from `split`, the higher ones.
-
-    `up_targets` repeats the higher neighbours, each row padded in front to whole blocks with the
-    number `vertices`, so that a scan needs no remainder loop. For an arc from v down to u, `later`
-    is how many of u's neighbours exceed v.
-    """
+    """A vertex's rank is its position in `order`, which ascends by degree."""
 
     order: NDArray[np.uint32]
-    offsets: NDArray[np.int64]
-    split: NDArray[np.int64]
-    targets: NDArray[np.uint32]
-    later: NDArray[np.uint32]
-    up_offsets: NDArray[np.int64]
-    up_targets: NDArray[np.uint32]
+    csr: Adjacency
     labels: NDArray[np.int32]
 
     @classmethod
@@ -66,19 +73,20 @@ class RankedGraph:
         # NumPy sorts 16-bit keys by radix.
         keys = degrees.astype(np.uint16) if degrees.max(initial=0) < 2**16 else degrees
         order = np.argsort(keys, kind="stable").astype(np.uint32)
-        offsets, up_offsets = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
+        offsets, dag_offsets = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
         np.cumsum(degrees[order], out=offsets[1:])
         ranks = np.empty_like(order)
         ranks[order] = np.arange(size, dtype=np.uint32)
         split, targets = offsets[:-1].copy(), np.empty(graph.arcs, np.uint32)
         _renumber(graph.offsets, graph.targets, order, ranks, offsets[:-1].copy(), split, targets)
         higher = offsets[1:] - split
-        np.cumsum((higher + BLOCK - 1) // BLOCK * BLOCK, out=up_offsets[1:])
-        later = np.zeros(graph.arcs, np.uint32)
-        up_targets = np.full(up_offsets[-1], size, np.uint32)
-        _orient(offsets, split, targets, higher.astype(np.uint32), later, up_offsets, up_targets)
+        np.cumsum((higher + BLOCK - 1) // BLOCK * BLOCK, out=dag_offsets[1:])
+        suffix_lengths = np.zeros(graph.arcs, np.uint32)
+        dag_targets = np.full(dag_offsets[-1], size, np.uint32)
+        csr = Adjacency(offsets, split, targets, suffix_lengths, dag_offsets, dag_targets)
+        _orient(csr, higher.astype(np.uint32))
         codes = np.empty(0, np.int32) if labels is None else labels[order].astype(np.int32)
-        return cls(order, offsets, split, targets, later, up_offsets, up_targets, codes)
+        return cls(order, csr, codes)
 
     @property
     def vertices(self) -> int:
@@ -86,24 +94,24 @@ class RankedGraph:
 
     @cached_property
     def degrees(self) -> NDArray[np.int64]:
-        return np.diff(self.offsets)
+        return np.diff(self.csr.offsets)
 
     def row(self, vertex: int) -> NDArray[np.uint32]:
-        return self.targets[self.offsets[vertex] : self.offsets[vertex + 1]]
+        return self.csr.targets[self.csr.offsets[vertex] : self.csr.offsets[vertex + 1]]
 
     def neighbour_sums(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """For each vertex, the sum of its neighbours' values, modulo 2^64."""
         sums = np.zeros_like(values)
-        _add_rows(self.offsets, self.targets, values, sums)
+        _add_rows(self.csr.offsets, self.csr.targets, values, sums)
         return sums
 
     @cached_property
-    def profile(self) -> Profile:
+    def stats(self) -> GraphStats:
         values, counts = np.unique(self.degrees, return_counts=True)
-        higher = (self.offsets[1:] - self.split).astype(np.float64)
-        edges = max(len(self.targets) // 2, 1)
+        higher = (self.csr.offsets[1:] - self.csr.split).astype(np.float64)
+        edges = max(len(self.csr.targets) // 2, 1)
         shares = np.bincount(self.labels[self.labels >= 0]) / max(self.vertices, 1)
-        return Profile(
+        return GraphStats(
             self.vertices,
             int(values.max(initial=0)),
             int(higher.max(initial=0)),
@@ -116,12 +124,12 @@ class RankedGraph:
     @cached_property
     def common_neighbours(self) -> float:
         """The mean number of triangles on an edge, from evenly spaced edges."""
-        if not len(self.targets):
+        if not len(self.csr.targets):
             return 0.0
-        arcs = np.linspace(0, len(self.targets) - 1, _SAMPLED_EDGES).astype(np.int64)
-        sources = np.searchsorted(self.offsets, arcs, side="right") - 1
+        arcs = np.linspace(0, len(self.csr.targets) - 1, _SAMPLED_EDGES).astype(np.int64)
+        sources = np.searchsorted(self.csr.offsets, arcs, side="right") - 1
         found = 0
-        for ends in zip(sources.tolist(), self.targets[arcs].tolist(), strict=True):
+        for ends in zip(sources.tolist(), self.csr.targets[arcs].tolist(), strict=True):
             short, long = self.row(min(ends)), self.row(max(ends))
             found += int((long.take(np.searchsorted(long, short), mode="clip") == short).sum())
         return found / _SAMPLED_EDGES
@@ -148,22 +156,16 @@ def _renumber(
 
 
 @kernel
-def _orient(
-    offsets: NDArray[np.int64],
-    split: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    unseen: NDArray[np.uint32],
-    later: NDArray[np.uint32],
-    up_offsets: NDArray[np.int64],
-    up_targets: NDArray[np.uint32],
-) -> None:
+def _orient(csr: Adjacency, unseen: NDArray[np.uint32]) -> None:
+    """Fill `suffix_lengths` and `dag_targets`. `unseen` starts as the out-degrees in the DAG."""
+    offsets, split, targets, suffix_lengths, dag_offsets, dag_targets = csr
     for vertex in range(len(split)):
         for arc in range(np.uint64(offsets[vertex]), np.uint64(split[vertex])):
             unseen[targets[arc]] -= 1
-            later[arc] = unseen[targets[arc]]
-        shift = up_offsets[vertex + 1] - offsets[vertex + 1]
+            suffix_lengths[arc] = unseen[targets[arc]]
+        shift = dag_offsets[vertex + 1] - offsets[vertex + 1]
         for place in range(split[vertex], offsets[vertex + 1]):
-            up_targets[np.uint64(place + shift)] = targets[np.uint64(place)]
+            dag_targets[np.uint64(place + shift)] = targets[np.uint64(place)]
 
 
 @kernel

@@ -1,19 +1,19 @@
-"""The sums that kernels compute. Every answer is a linear combination of them.
+"""The sums that kernels compute. Every pattern count is a linear combination of them.
 
 A term is a sum over root vertices, so any split of the roots splits the work. A per-vertex term
-also credits vertices, and its value is the sum of all those credits. They go into an array of two
+also adds to each vertex's count, and its value is the sum of those counts. Their array has two
 halves: what each vertex gets, and then what each of its neighbours gets.
 """
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.plan import SearchPlan
 
 
 @dataclass(frozen=True)
 class Stars:
-    """Stars, from the degrees alone. Each credits 1 to its centre and to every leaf."""
+    """Stars, from the degrees alone. Each adds 1 to its centre and to every leaf."""
 
     leaves: int
     per_vertex: bool
@@ -21,14 +21,14 @@ class Stars:
 
 @dataclass(frozen=True)
 class Triangles:
-    """Triangles. Each credits 1 to its vertices."""
+    """Triangles. Each adds 1 to its vertices."""
 
     per_vertex: bool
 
 
 @dataclass(frozen=True)
 class Squares:
-    """4-cycles, as pairs of wedges. Each credits 2 to its vertices."""
+    """4-cycles, as pairs of wedges. Each adds 2 to its vertices."""
 
     per_vertex: bool
 
@@ -41,11 +41,11 @@ class Pentagons:
 
 
 @dataclass(frozen=True)
-class Pivots:
-    """Cliques, by pivoting. Each credits 1 to its vertices."""
+class PivotCliques:
+    """Cliques, by pivoting. Each adds 1 to its vertices."""
 
     size: int
     per_vertex: bool
 
 
-Term = Stars | Triangles | Squares | Pentagons | Pivots | Plan
+Term = Stars | Triangles | Squares | Pentagons | PivotCliques | SearchPlan

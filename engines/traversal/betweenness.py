@@ -11,55 +11,60 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.threads import on_threads
 from graphmill.engines.traversal import brandes
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import (
     check_distances,
     check_vertex,
     checked_weights,
     without_weights,
 )
-from graphmill.engines.traversal.dealing import useful_threads
-from graphmill.engines.traversal.product import Blocking
-from graphmill.engines.traversal.sweeps import Sweeps
+from graphmill.engines.traversal.level_sync import LevelSyncBrandes
+from graphmill.engines.traversal.scheduling import useful_threads
+from graphmill.engines.traversal.spmv import Blocking
 
-# A thread with a source of its own does the work of about this many that share one.
+# A thread with its own source is about as fast as this many threads on one shared source.
 SHARING_PENALTY = 2
-# The most that threads with a source each may take between them.
+# The limit on the total workspace of threads that have a source each.
 WORKSPACE_BYTES = 4 << 30
 
 
 class Dependencies:
-    """Sums over sources on one graph. `sources` is how many there will be in all."""
+    """Brandes' dependencies on one graph. `sources` is the number over all batches."""
 
     def __init__(
-        self, graph: Graph, sources: int, plan: Plan | None = None, *, weighted: bool = False
+        self,
+        graph: Graph,
+        sources: int,
+        plan: BlockingPlan | None = None,
+        *,
+        weighted: bool = False,
     ) -> None:
-        plan = plan or Plan()
+        plan = plan or BlockingPlan()
         if weighted:
             check_lengths(graph)
         self._graph = graph if weighted else without_weights(graph)
         fitting = WORKSPACE_BYTES // max(brandes.workspace_bytes(graph), 1)
         self._threads = max(1, min(plan.threads, sources, fitting))
-        self._sweeps: Sweeps | None = None
+        self._level_sync: LevelSyncBrandes | None = None
         if not weighted:
             self._graph.transpose()
             idle = useful_threads(plan.threads, graph.arcs // 16) > SHARING_PENALTY * self._threads
             if idle or plan.blocking not in ("auto", "none"):
-                self._sweeps = Sweeps(self._graph, sources, plan)
-        self.blocking: Blocking = self._sweeps.blocking if self._sweeps else "none"
+                self._level_sync = LevelSyncBrandes(self._graph, sources, plan)
+        self.blocking: Blocking = self._level_sync.blocking if self._level_sync else "none"
         # It takes this many sources to keep the threads busy.
-        self.batch = 1 if self._sweeps else self._threads
+        self.batch = 1 if self._level_sync else self._threads
 
     def of(self, sources: NDArray[np.int64]) -> NDArray[np.float64]:
         """For each vertex, the shares of shortest paths from these sources that pass through it."""
         graph = self._graph
         for source in (sources.min(), sources.max()) if len(sources) else ():
             check_vertex(graph, source)
-        if self._sweeps:
-            return self._sweeps.dependencies(sources)
+        if self._level_sync:
+            return self._level_sync.dependencies(sources)
         run = brandes.by_hops if graph.weights is None else brandes.by_weight
         threads = useful_threads(min(self._threads, len(sources)), len(sources) * graph.arcs)
-        # Dealt in a fixed way, so that the sums round the same on every run.
+        # Sources are assigned statically, so that the sums round the same on every run.
         total, *others = on_threads(lambda t: run(graph, sources[t::threads].copy()), threads)
         for other in others:
             total += other
@@ -88,16 +93,3 @@ def scale(total: NDArray[np.float64], sources: int, *, directed: bool) -> NDArra
         )
     # An undirected path is met from both of its ends.
     return total * (len(total) / max(sources, 1) / (1 if directed else 2))
-
-
-def betweenness(
-    graph: Graph,
-    plan: Plan | None = None,
-    *,
-    samples: int | None = None,
-    seed: int = 0,
-    weighted: bool = False,
-) -> NDArray[np.float64]:
-    sources = pick_sources(graph.vertices, samples, seed)
-    total = Dependencies(graph, len(sources), plan, weighted=weighted).of(sources)
-    return scale(total, len(sources), directed=graph.directed)

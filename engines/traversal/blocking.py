@@ -1,4 +1,4 @@
-"""From a request for blocking to a product that is ready to run."""
+"""Choose a cache-blocking scheme, and build the SpMV that uses it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,33 +9,33 @@ from numpy.typing import DTypeLike
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal import costs
 from graphmill.engines.traversal.bins import Bins
-from graphmill.engines.traversal.caches import Caches, machine_caches
-from graphmill.engines.traversal.dealing import useful_threads
+from graphmill.engines.traversal.caches import CacheSizes, machine_caches
 from graphmill.engines.traversal.layouts import RANGE_VERTICES, pull_layout, push_layout
 from graphmill.engines.traversal.plain import PlainPull
-from graphmill.engines.traversal.product import Blocking, Product
+from graphmill.engines.traversal.scheduling import useful_threads
+from graphmill.engines.traversal.spmv import Blocking, SpMV
 from graphmill.engines.traversal.tocab import TocabPull, TocabPush
 
 
 @dataclass(frozen=True)
-class Plan:
+class BlockingPlan:
     """How to run a traversal. Nothing here changes its result beyond rounding."""
 
     blocking: Blocking | Literal["auto"] = "auto"
     threads: int = 1
     # By default the size follows from the caches.
     block_vertices: int | None = None
-    caches: Caches = field(default_factory=machine_caches)
+    caches: CacheSizes = field(default_factory=machine_caches)
 
-    def resolve(self, graph: Graph, products: int, dtype: DTypeLike) -> Blocking:
-        """The blocking to use for about this many products."""
+    def resolve(self, graph: Graph, spmvs: int, dtype: DTypeLike) -> Blocking:
+        """The blocking to use for about this many SpMVs."""
         if self.blocking != "auto":
             return self.blocking
-        return costs.choose(graph, products, np.dtype(dtype).itemsize, self.threads, self.caches)
+        return costs.choose(graph, spmvs, np.dtype(dtype).itemsize, self.threads, self.caches)
 
-    def product(self, graph: Graph, products: int, dtype: DTypeLike) -> Product:
+    def build_spmv(self, graph: Graph, spmvs: int, dtype: DTypeLike) -> SpMV:
         """Build the layout, for values of `dtype`. The graph's weights count, if it has any."""
-        blocking, value_bytes = self.resolve(graph, products, dtype), np.dtype(dtype).itemsize
+        blocking, value_bytes = self.resolve(graph, spmvs, dtype), np.dtype(dtype).itemsize
         threads = useful_threads(self.threads, graph.arcs + graph.vertices)
         if blocking == "none":
             return PlainPull(graph, threads)
@@ -46,9 +46,8 @@ class Plan:
             return Bins(graph, size, dtype, threads)
         span = min(RANGE_VERTICES, max(size, graph.vertices >> 10))
         if blocking == "tocab-push":
-            return TocabPush(
-                push_layout(graph, size, range_vertices=span, threads=threads), threads
-            )
+            layout = push_layout(graph, size, range_vertices=span, threads=threads)
+            return TocabPush(layout, threads)
         # The rows and their partial sums may take as much again as the CSR, and no more.
         max_rows = None if self.block_vertices else csr_bytes(graph) // (2 + value_bytes)
         layout = pull_layout(graph, size, range_vertices=span, max_rows=max_rows, threads=threads)

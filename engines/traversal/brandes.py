@@ -1,7 +1,7 @@
-"""Brandes' algorithm with one source to a thread.
+"""Brandes' algorithm with one source per thread.
 
-A vertex's *credit* is (1 + dependency) / paths. Its dependency is then its paths times the sum of
-its successors' credits, so the backward pass only adds.
+A vertex's *coefficient* is (1 + dependency) / paths. Its dependency is then its paths times the
+sum of its successors' coefficients, so the backward pass only adds.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
 from graphmill.engines.traversal.bfs import prefetch_row
 from graphmill.engines.traversal.checks import bad_weight
-from graphmill.engines.traversal.dijkstra import Heap, settle
-from graphmill.engines.traversal.instructions import U
+from graphmill.engines.traversal.dijkstra import Heap, dijkstra
+from graphmill.engines.traversal.intrinsics import U
 
 # Only ratios of path counts matter. Counting in this unit doubles the exponent that they can reach,
 # which a grid needs: its counts pass 1e308 at about 500 by 500.
@@ -26,14 +26,14 @@ def workspace_bytes(graph: Graph) -> int:
 
 def by_hops(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.float64]:
     """Each vertex's dependencies, summed over the sources."""
-    vertices, inward = graph.vertices, graph.transpose()
-    rows = graph.offsets, graph.targets, inward.offsets, inward.targets
-    # Spare places take the writes that a branch-free loop then does not keep.
-    queue, links = np.empty(vertices + 1, np.uint32), np.empty((graph.edges + 1, 2), np.uint32)
+    vertices, transpose = graph.vertices, graph.transpose()
+    rows = graph.offsets, graph.targets, transpose.offsets, transpose.targets
+    # The branch-free loops write one place past the end, so the arrays have a spare one.
+    queue, dag_arcs = np.empty(vertices + 1, np.uint32), np.empty((graph.edges + 1, 2), np.uint32)
     levels = np.empty((vertices + 2, 2), np.int64)
     unseen, counts = np.ones(vertices, np.uint8), np.zeros((vertices, 2))
     scores = np.zeros(vertices)
-    _by_hops(sources, *rows, unseen, queue, links, levels, counts, scores)
+    _by_hops(sources, *rows, unseen, queue, dag_arcs, levels, counts, scores)
     return scores
 
 
@@ -42,17 +42,17 @@ def by_weight(graph: Graph, sources: NDArray[np.int64]) -> NDArray[np.float64]:
     assert graph.weights is not None
     vertices = graph.vertices
     distances, order = np.full(vertices, np.inf), np.empty(vertices, np.uint32)
-    paths, credits, scores = np.zeros(vertices), np.zeros(vertices), np.zeros(vertices)
+    paths, coefficients, scores = np.zeros(vertices), np.zeros(vertices), np.zeros(vertices)
     rows = graph.offsets, graph.targets, graph.weights
     heap = Heap.empty(vertices)
-    farthest = _by_weight(sources, *rows, heap, distances, order, paths, credits, scores)
+    farthest = _by_weight(sources, *rows, heap, distances, order, paths, coefficients, scores)
     # An edge that adds nothing to a distance is as good as one of length zero.
     if farthest + float(graph.weights.min(initial=np.inf)) == farthest:
-        need = (
+        reason = (
             f"it is lost in rounding beside a distance of {farthest:g}, so weighted betweenness "
             "cannot tell which paths are shortest; narrow the range of the weights"
         )
-        raise bad_weight(graph, int(graph.weights.argmin()), need)
+        raise bad_weight(graph, int(graph.weights.argmin()), reason)
     return scores
 
 
@@ -65,37 +65,37 @@ def _by_hops(
     in_sources: NDArray[np.uint32],
     unseen: NDArray[np.uint8],
     queue: NDArray[np.uint32],
-    links: NDArray[np.uint32],
+    dag_arcs: NDArray[np.uint32],
     levels: NDArray[np.int64],
     counts: NDArray[np.float64],
     scores: NDArray[np.float64],
 ) -> None:
-    """Each level first lists its *links*, the arcs to the next, from whichever end has fewer arcs.
+    """Each level first lists its arcs of the shortest-path DAG, by push or pull, as is cheaper.
 
-    That step reads only a byte an arc. Paths and credits then move along the links alone, in flat
-    loops whose cache misses overlap. `counts[v]` holds v's paths and its credit, in one cache line.
-    `levels[d]` holds where level d starts in the queue, and where the links out of it start.
+    That step reads only a byte per arc. Paths and coefficients then move along the DAG alone, in
+    flat loops whose cache misses overlap. `counts[v]` holds both for v, in one cache line.
+    `levels[d]` holds where level d starts in the queue, and where its arcs start in `dag_arcs`.
     """
-    vertices, ends, cells = len(unseen), links.reshape(-1), counts.reshape(-1)
+    vertices, ends, cells = len(unseen), dag_arcs.reshape(-1), counts.reshape(-1)
     for source in sources:
         queue[0], unseen[source], cells[2 * source] = source, 0, ONE_PATH
-        head, tail, depth, linked, left = 0, 1, 0, 0, len(targets)
+        head, tail, depth, dag_size, unexplored = 0, 1, 0, 0, len(targets)
         while head < tail:
-            levels[depth, 0], levels[depth, 1] = head, linked
+            levels[depth, 0], levels[depth, 1] = head, dag_size
             depth += 1
-            first, arcs = linked, 0
+            first, arcs = dag_size, 0
             for place in range(head, tail):
                 vertex = queue[U(place)]
                 arcs += offsets[vertex + 1] - offsets[vertex]
-                left -= in_offsets[vertex + 1] - in_offsets[vertex]
-            if arcs <= left + vertices:
+                unexplored -= in_offsets[vertex + 1] - in_offsets[vertex]
+            if arcs <= unexplored + vertices:
                 for place in range(head, tail):
                     prefetch_row(offsets, targets, queue, place, tail)
                     vertex = queue[U(place)]
                     for arc in range(offsets[vertex], offsets[vertex + 1]):
                         target = targets[U(arc)]
-                        ends[U(2 * linked)], ends[U(2 * linked + 1)] = vertex, target
-                        linked += unseen[target]
+                        ends[U(2 * dag_size)], ends[U(2 * dag_size + 1)] = vertex, target
+                        dag_size += unseen[target]
             else:
                 # The free end of the queue lists the candidates.
                 end = tail
@@ -107,24 +107,24 @@ def _by_hops(
                     target = queue[U(place)]
                     for arc in range(in_offsets[target], in_offsets[target + 1]):
                         vertex = in_sources[U(arc)]
-                        ends[U(2 * linked)], ends[U(2 * linked + 1)] = vertex, target
-                        linked += 1 - unseen[vertex]
+                        ends[U(2 * dag_size)], ends[U(2 * dag_size + 1)] = vertex, target
+                        dag_size += 1 - unseen[vertex]
             head = tail
-            for link in range(first, linked):
-                vertex, target = ends[U(2 * link)], ends[U(2 * link + 1)]
+            for dag_arc in range(first, dag_size):
+                vertex, target = ends[U(2 * dag_arc)], ends[U(2 * dag_arc + 1)]
                 cells[U(2 * target)] += cells[U(2 * vertex)]
                 queue[U(tail)] = target
                 tail += unseen[target]
                 unseen[target] = 0
-        levels[depth, 0], levels[depth, 1] = tail, linked
+        levels[depth, 0], levels[depth, 1] = tail, dag_size
         for level in range(depth - 1, 0, -1):
-            for link in range(levels[level, 1], levels[level + 1, 1]):
-                cells[U(2 * ends[U(2 * link)] + 1)] += cells[U(2 * ends[U(2 * link + 1)] + 1)]
+            for dag_arc in range(levels[level, 1], levels[level + 1, 1]):
+                cells[U(2 * ends[U(2 * dag_arc)] + 1)] += cells[U(2 * ends[U(2 * dag_arc + 1)] + 1)]
             for place in range(levels[level, 0], levels[level + 1, 0]):
                 vertex = queue[U(place)]
-                paths, below = cells[U(2 * vertex)], cells[U(2 * vertex + 1)]
-                scores[vertex] += paths * below
-                cells[U(2 * vertex + 1)] = below + 1 / paths
+                paths, successor_sum = cells[U(2 * vertex)], cells[U(2 * vertex + 1)]
+                scores[vertex] += paths * successor_sum
+                cells[U(2 * vertex + 1)] = successor_sum + 1 / paths
         if len(sources) > 1:
             for place in range(tail):
                 vertex = queue[place]
@@ -142,23 +142,24 @@ def _by_weight(
     distances: NDArray[np.float64],
     order: NDArray[np.uint32],
     paths: NDArray[np.float64],
-    credits: NDArray[np.float64],
+    coefficients: NDArray[np.float64],
     scores: NDArray[np.float64],
 ) -> float:
-    """Gives the longest distance that it met."""
+    """Returns the longest distance found."""
     farthest = 0.0
     for source in sources:
         paths[source] = ONE_PATH
-        reached = settle(offsets, targets, weights, source, heap, distances, order, paths)
+        reached = dijkstra(offsets, targets, weights, source, heap, distances, order, paths)
         farthest = max(farthest, distances[order[U(reached - 1)]])
         for place in range(reached - 1, 0, -1):
             vertex = order[U(place)]
-            distance, below = distances[vertex], 0.0
+            distance, successor_sum = distances[vertex], 0.0
             for arc in range(offsets[vertex], offsets[vertex + 1]):
                 target = targets[U(arc)]
-                below += credits[target] * (distance + weights[U(arc)] == distances[target])
-            scores[vertex] += paths[vertex] * below
-            credits[vertex] = below + 1 / paths[vertex]
+                is_successor = distance + weights[U(arc)] == distances[target]
+                successor_sum += coefficients[target] * is_successor
+            scores[vertex] += paths[vertex] * successor_sum
+            coefficients[vertex] = successor_sum + 1 / paths[vertex]
         for place in range(reached):
-            distances[order[place]], credits[order[place]] = np.inf, 0.0
+            distances[order[place]], coefficients[order[place]] = np.inf, 0.0
     return farthest

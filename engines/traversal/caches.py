@@ -10,7 +10,7 @@ _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
 
 @dataclass(frozen=True)
-class Caches:
+class CacheSizes:
     """Bytes in a core's second-level cache, and in the last level. The defaults are cautious."""
 
     private: int = 256 << 10
@@ -18,14 +18,14 @@ class Caches:
 
 
 @cache
-def machine_caches() -> Caches:
+def machine_caches() -> CacheSizes:
     if sys.platform == "darwin":
         return _from_levels(_sysctl_levels())
     else:  # noqa: RET505 (mypy skips the other platform's branch only in this form)
         return read_caches(Path("/sys/devices/system/cpu/cpu0/cache"))
 
 
-def read_caches(folder: Path) -> Caches:
+def read_caches(folder: Path) -> CacheSizes:
     """From one processor's `cache` folder in Linux's sysfs."""
     levels = {}
     for index in folder.glob("index*"):
@@ -48,6 +48,6 @@ def _sysctl_levels() -> dict[int, int]:
     return levels
 
 
-def _from_levels(levels: dict[int, int]) -> Caches:
+def _from_levels(levels: dict[int, int]) -> CacheSizes:
     sizes = [size for level, size in sorted(levels.items()) if level >= 2 and size]
-    return Caches(sizes[0], sizes[-1]) if sizes else Caches()
+    return CacheSizes(sizes[0], sizes[-1]) if sizes else CacheSizes()

@@ -1,4 +1,4 @@
-"""What a traversal asks of its weights and its source."""
+"""Validation of a traversal's weights and source."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,40 +10,40 @@ from graphmill.engines.graph import Graph
 class BadWeight(Refusal):
     """Carries the edge, so that a caller who knows the vertices' names can give them."""
 
-    def __init__(self, need: str, src: int, dst: int, weight: float) -> None:
-        super().__init__(need, src, dst, weight)
-        self.need, self.src, self.dst, self.weight = need, src, dst, weight
+    def __init__(self, reason: str, src: int, dst: int, weight: float) -> None:
+        super().__init__(reason, src, dst, weight)
+        self.reason, self.src, self.dst, self.weight = reason, src, dst, weight
 
-    def naming(self, src: object, dst: object) -> str:
+    def describe(self, src: object, dst: object) -> str:
         kind = "a negative" if self.weight < 0 else "a zero" if self.weight == 0 else "an unusable"
-        return f"the edge from {src} to {dst} has {kind} weight ({self.weight:g}): {self.need}"
+        return f"the edge from {src} to {dst} has {kind} weight ({self.weight:g}): {self.reason}"
 
     def __str__(self) -> str:
-        return self.naming(self.src, self.dst)
+        return self.describe(self.src, self.dst)
 
 
-def checked_weights(graph: Graph, user: str, *, positive: bool = False) -> NDArray[np.float64]:
+def checked_weights(graph: Graph, algorithm: str, *, positive: bool = False) -> NDArray[np.float64]:
     """The weights, which are finite and not negative, and with `positive` not zero either."""
     if graph.weights is None:
-        raise Refusal(f"{user} needs edge weights, and the graph has none: see --weight")
+        raise Refusal(f"{algorithm} needs edge weights, and the graph has none: see --weight")
     usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
     if not usable.all():
-        need = f"{user} needs finite weights {'above 0' if positive else 'of 0 or more'}"
-        raise bad_weight(graph, int(usable.argmin()), need)
+        reason = f"{algorithm} needs finite weights {'above 0' if positive else 'of 0 or more'}"
+        raise bad_weight(graph, int(usable.argmin()), reason)
     return graph.weights
 
 
-def bad_weight(graph: Graph, arc: int, need: str) -> BadWeight:
+def bad_weight(graph: Graph, arc: int, reason: str) -> BadWeight:
     assert graph.weights is not None
     src = int(np.searchsorted(graph.offsets, arc, "right")) - 1
-    return BadWeight(need, src, int(graph.targets[arc]), float(graph.weights[arc]))
+    return BadWeight(reason, src, int(graph.targets[arc]), float(graph.weights[arc]))
 
 
 def check_distances(graph: Graph, weights: NDArray[np.float64]) -> None:
-    """An overflowing distance would pass for no path at all."""
+    """An overflowing distance would look like an unreachable vertex."""
     if float(weights.max(initial=0.0)) * graph.vertices == np.inf:
-        need = "it could overflow a distance; scale the weights down"
-        raise bad_weight(graph, int(weights.argmax()), need)
+        reason = "it could overflow a distance; scale the weights down"
+        raise bad_weight(graph, int(weights.argmax()), reason)
 
 
 def check_vertex(graph: Graph, vertex: int) -> None:

@@ -7,17 +7,17 @@ import numpy as np
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.bins import MAX_BLOCK_VERTICES
-from graphmill.engines.traversal.caches import Caches
-from graphmill.engines.traversal.product import Blocking
+from graphmill.engines.traversal.caches import CacheSizes
+from graphmill.engines.traversal.spmv import Blocking
 
 # The share of a cache that a block's values take. The rest is for the arcs that stream past.
 PULL_CACHE_SHARE = 0.25
 PUSH_CACHE_SHARE = 0.25
 BINS_CACHE_SHARE = 0.5
-# Where a thread owns a block, this many blocks a thread let the work even out.
+# Where a thread owns a block, this many blocks per thread balance the load.
 BLOCKS_PER_THREAD = 4
 
-# Plain pull: every arc; one that misses the core's cache; one that misses the last level too.
+# Plain pull: the cost of an arc, and the extra for a private-cache miss and a last-level miss.
 PLAIN_ARC = 0.9
 PLAIN_NEAR_MISS = 1.2
 PLAIN_FAR_MISS = 4.0
@@ -42,7 +42,7 @@ _SAMPLES = 4
 
 
 def block_vertices(
-    blocking: Blocking, vertices: int, value_bytes: int, threads: int, caches: Caches
+    blocking: Blocking, vertices: int, value_bytes: int, threads: int, caches: CacheSizes
 ) -> int:
     """How many vertices a block should hold."""
     if blocking == "tocab-pull":
@@ -54,22 +54,24 @@ def block_vertices(
     return max(1, min(fitting, max(vertices // (BLOCKS_PER_THREAD * threads), 1 << 10)))
 
 
-def choose(graph: Graph, products: int, value_bytes: int, threads: int, caches: Caches) -> Blocking:
-    """The blocking that should finish this many products first, building included."""
+def choose(
+    graph: Graph, spmvs: int, value_bytes: int, threads: int, caches: CacheSizes
+) -> Blocking:
+    """The blocking that should finish this many SpMVs first, building included."""
     vertices, arcs = graph.vertices, graph.arcs
-    spread = vertices * value_bytes
-    if spread <= caches.private or products * arcs * PLAIN_ARC < WORTH_BLOCKING:
+    values_bytes = vertices * value_bytes
+    if values_bytes <= caches.private or spmvs * arcs * PLAIN_ARC < WORTH_BLOCKING:
         return "none"
     near = _miss_rate(graph, value_bytes, caches.private)
-    far = near * max(0.0, 1 - caches.shared * PLAIN_CACHE_SHARE / spread)
+    far = near * max(0.0, 1 - caches.shared * PLAIN_CACHE_SHARE / values_bytes)
     plain = arcs * (PLAIN_ARC + near * PLAIN_NEAR_MISS + far * PLAIN_FAR_MISS)
     tiles = (vertices / block_vertices("bins", vertices, value_bytes, threads, caches)) ** 2
     blocks = -(-vertices // block_vertices("tocab-pull", vertices, value_bytes, threads, caches))
     rows = min(arcs, vertices * blocks)
     costs: dict[Blocking, float] = {
-        "none": MARGIN * products * plain,
-        "bins": arcs * BINS_BUILD_ARC + products * (arcs * BINS_ARC + tiles * BINS_TILE),
-        "tocab-pull": arcs * PULL_BUILD_ARC + products * (arcs * PULL_ARC + rows * PULL_ROW),
+        "none": MARGIN * spmvs * plain,
+        "bins": arcs * BINS_BUILD_ARC + spmvs * (arcs * BINS_ARC + tiles * BINS_TILE),
+        "tocab-pull": arcs * PULL_BUILD_ARC + spmvs * (arcs * PULL_ARC + rows * PULL_ROW),
     }
     return min(costs, key=costs.__getitem__)
 

@@ -1,4 +1,4 @@
-"""Shortest paths by weight: Dijkstra's algorithm on a four-way heap."""
+"""Shortest paths by weight: Dijkstra's algorithm on a 4-ary heap."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel, prefetch
 from graphmill.engines.traversal.bfs import UNREACHED, bfs
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import check_distances, check_vertex, checked_weights
-from graphmill.engines.traversal.instructions import U
+from graphmill.engines.traversal.intrinsics import U
 
 _SETTLED = 0xFFFFFFFF
 
@@ -32,21 +32,21 @@ class Heap(NamedTuple):
 
 
 def sssp(graph: Graph, source: int, threads: int = 1) -> NDArray[np.float64]:
-    """Each vertex's distance from the source, or infinity. Without weights an arc is 1 long."""
+    """Each vertex's distance from the source, or infinity. Unweighted arcs have length 1."""
     if graph.weights is None:
-        depths = bfs(graph, source, Plan(threads=threads))
+        depths = bfs(graph, source, BlockingPlan(threads=threads))
         return np.where(depths == UNREACHED, np.inf, depths)
     weights = checked_weights(graph, "sssp")
     check_distances(graph, weights)
     check_vertex(graph, source)
     distances, order = np.full(graph.vertices, np.inf), np.empty(graph.vertices, np.uint32)
     heap = Heap.empty(graph.vertices)
-    settle(graph.offsets, graph.targets, weights, int(source), heap, distances, order, None)
+    dijkstra(graph.offsets, graph.targets, weights, int(source), heap, distances, order, None)
     return distances
 
 
 @kernel
-def settle(
+def dijkstra(
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
     weights: NDArray[np.float64],
@@ -56,7 +56,7 @@ def settle(
     order: NDArray[np.uint32],
     paths: NDArray[np.float64] | None,
 ) -> int:
-    """Fill `distances`, which start infinite, and `order`. Gives the number of vertices reached.
+    """Fill `distances`, which start infinite, and `order`. Returns the number of vertices reached.
 
     With `paths`, also count shortest paths, in units of `paths[source]`.
     """

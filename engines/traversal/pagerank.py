@@ -1,7 +1,7 @@
 """PageRank by power iteration.
 
-`Walk` states the problem, a `Stepper` runs one iteration on some device, and `converge` decides
-when to stop. `pagerank` joins the three on the CPU.
+`PageRankProblem` holds the input, a `Stepper` runs one iteration on some device, and `converge`
+decides when to stop. `pagerank` joins the three on the CPU.
 """
 
 import math
@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import (
     bad_weight,
     check_vertex,
     checked_weights,
     without_weights,
 )
-from graphmill.engines.traversal.product import Blocking, RankUpdate, Values
+from graphmill.engines.traversal.spmv import Blocking, RankUpdate, Values
 
 _FLOAT32_ROUNDING = 2.0**-24
 # Real graphs converge in about this share of the iterations that the damping alone guarantees.
@@ -29,16 +29,16 @@ _USUAL_SHARE_OF_ITERATIONS = 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
-    """A PageRank problem.
+class PageRankProblem:
+    """The input of a power iteration.
 
-    The state is each vertex's *share*: its rank over `abs(divisors)`, which is what it sends along
-    an arc of weight 1. A divisor is the vertex's total out-weight, or -1 if it dangles. One step is
+    The state is each vertex's *contribution*: its rank over `abs(out_weights)`, which is what it
+    sends along an arc of weight 1. A dangling vertex has the out-weight -1. One step is
 
-        rank[v] = damping * sum(shares[u] * weight(u, v)) + inflow * restart[v]
+        rank[v] = damping * sum(contribs[u] * weight(u, v)) + base_rank * restart[v]
 
-    where an empty `restart` stands for all ones. `graph` has weights only if they count. Shares and
-    divisors are float32 unless the tolerance or the weights need more.
+    where an empty `restart` stands for all ones. `graph` has weights only if they count. Arrays
+    are float32 unless the tolerance or the weights need more.
     """
 
     graph: Graph
@@ -47,9 +47,9 @@ class Walk:
     iterations: int | None
     max_iterations: int
     restart: NDArray[np.float64]
-    divisors: Values
-    first_shares: Values
-    first_dangling: float
+    out_weights: Values
+    initial_contribs: Values
+    initial_dangling: float
 
     @classmethod
     def on(
@@ -62,29 +62,29 @@ class Walk:
         max_iterations: int = 1000,
         weighted: bool = False,
         personalise: Sequence[int] = (),
-    ) -> "Walk":
+    ) -> "PageRankProblem":
         """Dangling rank goes where the walk restarts: evenly to `personalise`, or else to all."""
         if not 0 < damping < 1:
             raise Refusal(f"damping must lie strictly between 0 and 1, not {damping:g}")
         if not 0 < tolerance < 1:
             raise Refusal(f"tolerance must lie strictly between 0 and 1, not {tolerance:g}")
         if weighted:
-            graph, divisors = _scaled_weights(graph)
+            graph, out_weights = _scaled_weights(graph)
         else:
             # Half of the tolerance is for rounding, which builds up by 1 / (1 - damping).
-            narrow = _FLOAT32_ROUNDING / (1 - damping) <= tolerance / 2
+            fits_float32 = _FLOAT32_ROUNDING / (1 - damping) <= tolerance / 2
             graph = without_weights(graph)
-            divisors = np.empty(graph.vertices, np.float32 if narrow else np.float64)
-            np.subtract(graph.offsets[1:], graph.offsets[:-1], out=divisors, casting="unsafe")
-        dangles = divisors == 0
-        divisors -= dangles
+            out_weights = np.empty(graph.vertices, np.float32 if fits_float32 else np.float64)
+            np.subtract(graph.offsets[1:], graph.offsets[:-1], out=out_weights, casting="unsafe")
+        sinks = out_weights == 0
+        out_weights -= sinks
         restart = _restart(graph, personalise)
-        shares = np.abs(divisors)
-        evenly = 1 / max(graph.vertices, 1)
-        np.divide(restart if len(restart) else evenly, shares, out=shares, casting="unsafe")
-        dangling = restart[dangles].sum() if len(restart) else np.count_nonzero(dangles) * evenly
+        contribs = np.abs(out_weights)
+        uniform = 1 / max(graph.vertices, 1)
+        np.divide(restart if len(restart) else uniform, contribs, out=contribs, casting="unsafe")
+        dangling = restart[sinks].sum() if len(restart) else np.count_nonzero(sinks) * uniform
         limits = tolerance, iterations, max_iterations
-        return cls(graph, damping, *limits, restart, divisors, shares, float(dangling))
+        return cls(graph, damping, *limits, restart, out_weights, contribs, float(dangling))
 
     @property
     def expected_iterations(self) -> int:
@@ -95,18 +95,18 @@ class Walk:
 
 
 class Stepper(Protocol):
-    """Holds the shares of a `Walk`, starting from its `first_shares`."""
+    """Holds the contributions of a `PageRankProblem`, starting from its `initial_contribs`."""
 
     blocking: Blocking
 
-    def step(self, inflow: float) -> tuple[float, float]:
-        """Run one iteration. Gives the change of rank in L1, and the rank that now dangles."""
+    def step(self, base_rank: float) -> tuple[float, float]:
+        """Run one iteration. Returns the L1 change in rank, and the dangling vertices' rank."""
 
-    def shares(self) -> Values: ...
+    def contribs(self) -> Values: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Ranks:
+class PageRankResult:
     values: NDArray[np.float64]
     iterations: int
     # A bound on the distance to the exact ranks in L1, rounding aside.
@@ -117,51 +117,58 @@ class Ranks:
 
 
 class CpuStepper:
-    def __init__(self, walk: Walk, plan: Plan) -> None:
-        self.product = plan.product(walk.graph, walk.expected_iterations, walk.divisors.dtype)
-        self.blocking = self.product.blocking
-        self._walk = walk
-        self._shares, self._next = walk.first_shares.copy(), np.empty_like(walk.first_shares)
+    def __init__(self, problem: PageRankProblem, plan: BlockingPlan) -> None:
+        dtype = problem.out_weights.dtype
+        self.spmv = plan.build_spmv(problem.graph, problem.expected_iterations, dtype)
+        self.blocking = self.spmv.blocking
+        self._problem = problem
+        self._contribs = problem.initial_contribs.copy()
+        self._next = np.empty_like(self._contribs)
 
-    def step(self, inflow: float) -> tuple[float, float]:
-        walk, totals = self._walk, np.zeros((self.product.tasks, 2))
-        update = RankUpdate(self._shares, walk.divisors, walk.restart, walk.damping, inflow, totals)
-        self.product.multiply(self._shares, self._next, update)
-        self._shares, self._next = self._next, self._shares
+    def step(self, base_rank: float) -> tuple[float, float]:
+        problem, totals = self._problem, np.zeros((self.spmv.tasks, 2))
+        update = RankUpdate(
+            self._contribs, problem.out_weights, problem.restart, problem.damping, base_rank, totals
+        )
+        self.spmv.multiply(self._contribs, self._next, update)
+        self._contribs, self._next = self._next, self._contribs
         change, dangling = totals.sum(axis=0).tolist()
         return change, dangling
 
-    def shares(self) -> Values:
-        return self._shares
+    def contribs(self) -> Values:
+        return self._contribs
 
 
-def converge(walk: Walk, stepper: Stepper, advance: Callable[[float], None] | None = None) -> Ranks:
+def converge(
+    problem: PageRankProblem, stepper: Stepper, advance: Callable[[float], None] | None = None
+) -> PageRankResult:
     """Step until the ranks are within the tolerance of the exact ones, or as often as was asked.
 
     Each step shrinks the error by the damping at least, which bounds it twice: by the last change,
     and by the last bound. The second still falls when rounding keeps the change from doing so.
-    `advance` is told what share of the way each step went.
+    `advance` receives each step's progress, as a fraction of the whole.
     """
-    damping, exact = walk.damping, walk.iterations is not None
-    limit = walk.max_iterations if walk.iterations is None else walk.iterations
-    spread = 1 if len(walk.restart) else max(walk.graph.vertices, 1)
-    dangling, error, done, shown = walk.first_dangling, 2.0, 0, 0.0
-    while done < limit and (exact or error > walk.tolerance / 2):
-        change, dangling = stepper.step((1 - damping + damping * dangling) / spread)
+    damping, tolerance = problem.damping, problem.tolerance
+    fixed_count = problem.iterations is not None
+    limit = problem.max_iterations if problem.iterations is None else problem.iterations
+    restart_divisor = 1 if len(problem.restart) else max(problem.graph.vertices, 1)
+    dangling, error, done, reported = problem.initial_dangling, 2.0, 0, 0.0
+    while done < limit and (fixed_count or error > tolerance / 2):
+        change, dangling = stepper.step((1 - damping + damping * dangling) / restart_divisor)
         error = damping * min(error, change / (1 - damping))
         done += 1
         if advance:
-            digits = math.log(max(error, walk.tolerance / 2) / 2) / math.log(walk.tolerance / 4)
-            share = max(done / limit, 0.0 if exact else digits)
-            advance(share - shown)
-            shown = share
-    values = np.multiply(stepper.shares(), np.abs(walk.divisors), dtype=np.float64)
+            digits = math.log(max(error, tolerance / 2) / 2) / math.log(tolerance / 4)
+            share = max(done / limit, 0.0 if fixed_count else digits)
+            advance(share - reported)
+            reported = share
+    values = np.multiply(stepper.contribs(), np.abs(problem.out_weights), dtype=np.float64)
     values /= values.sum()
-    return Ranks(values, done, error, exact or error <= walk.tolerance, stepper.blocking)
+    return PageRankResult(values, done, error, fixed_count or error <= tolerance, stepper.blocking)
 
 
-def pagerank(walk: Walk, plan: Plan | None = None) -> Ranks:
-    return converge(walk, CpuStepper(walk, plan or Plan()))
+def pagerank(problem: PageRankProblem, plan: BlockingPlan | None = None) -> PageRankResult:
+    return converge(problem, CpuStepper(problem, plan or BlockingPlan()))
 
 
 def _restart(graph: Graph, personalise: Sequence[int]) -> NDArray[np.float64]:
@@ -181,13 +188,13 @@ def _scaled_weights(graph: Graph) -> tuple[Graph, Values]:
     totals = np.zeros(graph.vertices)
     filled = graph.degrees > 0
     totals[filled] = np.add.reduceat(weights, graph.offsets[:-1][filled])
-    # The given weights decide: a row that scaling took to zero would pass for a dangling one.
-    if (faint := filled & (totals < 1e-290)).any():
-        lost = np.repeat(faint, graph.degrees) & (given > 0)
+    # The given weights decide: a row that scaling took to zero would look like a dangling one.
+    if (underflows := filled & (totals < 1e-290)).any():
+        lost = np.repeat(underflows, graph.degrees) & (given > 0)
         if lost.any():
-            need = (
+            reason = (
                 f"another is {heaviest:g}, and weighted PageRank cannot use weights that differ "
                 "by a factor above 1e290"
             )
-            raise bad_weight(graph, int(lost.argmax()), need)
+            raise bad_weight(graph, int(lost.argmax()), reason)
     return Graph(graph.offsets, graph.targets, weights, graph.directed), totals

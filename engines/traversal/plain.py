@@ -1,37 +1,36 @@
-"""The product with no blocking: each vertex pulls along its in-arcs."""
+"""SpMV with no blocking: each vertex pulls along its in-arcs."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import fetch_add, kernel, prefetch
-from graphmill.engines.traversal.dealing import CHUNK_VERTICES, Tickets, chunks, deal
-from graphmill.engines.traversal.instructions import U, weigh
-from graphmill.engines.traversal.product import Blocking, RankUpdate, Values, deliver
+from graphmill.engines.traversal.intrinsics import U, times_weight
+from graphmill.engines.traversal.scheduling import CHUNK_VERTICES, TaskCounter, chunks, run_tasks
+from graphmill.engines.traversal.spmv import Blocking, RankUpdate, Values, apply_sums
 
 PREFETCH_ARCS = 64
 
 
 class PlainPull:
     blocking: Blocking = "none"
-    nbytes = 0
 
     def __init__(self, graph: Graph, threads: int) -> None:
-        self._inward = graph.transpose()
-        self._bounds = chunks(self._inward)
+        self._transpose = graph.transpose()
+        self._bounds = chunks(self._transpose)
         self._sums = np.empty((threads, CHUNK_VERTICES), np.float64)
         self.block_vertices = graph.vertices
         self.tasks = len(self._bounds) - 1
 
     def multiply(self, values: Values, out: Values, update: RankUpdate | None = None) -> None:
-        inward = self._inward
-        arrays = self._bounds, inward.offsets, inward.targets, inward.weights
-        deal(_pull, len(self._sums), *arrays, values, out, update, scratch=self._sums)
+        threads, graph = len(self._sums), self._transpose
+        csr = graph.offsets, graph.targets, graph.weights
+        run_tasks(_pull_rows, threads, self._bounds, *csr, values, out, update, scratch=self._sums)
 
 
 @kernel
-def _pull(
-    tickets: Tickets,
+def _pull_rows(
+    next_task: TaskCounter,
     bounds: NDArray[np.int64],
     offsets: NDArray[np.int64],
     sources: NDArray[np.uint32],
@@ -43,13 +42,13 @@ def _pull(
 ) -> None:
     """Arcs go four at a time, and a row's last three are masked instead of looped over.
 
-    The end of a row is a branch that the processor cannot guess. This way there is only one, and
+    The end of a row is a branch that the processor cannot predict. This way there is only one, and
     none at all among rows shorter than four.
     """
     # Beyond this arc, reading ahead would leave the array.
     safe = len(sources) - PREFETCH_ARCS - 4
     while True:
-        task = fetch_add(tickets, 0, 1)
+        task = fetch_add(next_task, 0, 1)
         if task >= len(bounds) - 1:
             break
         first, count = bounds[task], bounds[task + 1] - bounds[task]
@@ -58,21 +57,21 @@ def _pull(
             total = 0.0
             if end > safe:
                 for k in range(arc, end):
-                    total += weigh(values[sources[U(k)]], weights, k)
+                    total += times_weight(values[sources[U(k)]], weights, k)
             else:
                 while arc + 4 <= end:
                     four = -0.0
                     for k in range(4):
                         prefetch(values, sources[U(arc + k + PREFETCH_ARCS)])
-                        four += weigh(values[sources[U(arc + k)]], weights, arc + k)
+                        four += times_weight(values[sources[U(arc + k)]], weights, arc + k)
                     total += four
                     arc += 4
                 for k in range(3):
                     prefetch(values, sources[U(arc + k + PREFETCH_ARCS)])
-                    term = weigh(values[sources[U(arc + k)]], weights, arc + k)
+                    term = times_weight(values[sources[U(arc + k)]], weights, arc + k)
                     total += term * _TAIL[U(end - arc), k]
             sums[i] = total
-        deliver(sums, first, count, task, out, update)
+        apply_sums(sums, first, count, task, out, update)
 
 
 # Row r keeps the first r terms.

@@ -5,24 +5,22 @@ the rows that have an arc in it. Ids are local to the tile, and instead of row o
 of a column marks the first arc of a row, so a kernel walks a tile with no branch.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import fetch_add, kernel, prefetch
-from graphmill.engines.traversal.dealing import Tickets, deal, useful_threads
-from graphmill.engines.traversal.instructions import U
+from graphmill.engines.traversal.intrinsics import U
+from graphmill.engines.traversal.scheduling import TaskCounter, run_tasks, useful_threads
 
 # Small blocks are widened to keep to this many, since the tile tables grow with their number.
 MAX_BLOCKS = 1 << 10
 _WRITE_AHEAD = 16
 
 
-@dataclass(frozen=True, eq=False)
-class TileCounts:
+class TileCounts(NamedTuple):
     """The arcs and the non-empty rows of each tile, indexed [range, block]."""
 
     range_shift: int
@@ -31,13 +29,13 @@ class TileCounts:
     rows: NDArray[np.int64]
 
 
-def shift_for(size: int, vertices: int) -> int:
+def log2_block(size: int, vertices: int) -> int:
     """The exponent of a block of about `size` vertices: rounded down, but within MAX_BLOCKS."""
-    fewest = (max(vertices - 1, 0) // MAX_BLOCKS).bit_length()
-    return min(max(size.bit_length() - 1, fewest), 31)
+    min_shift = (max(vertices - 1, 0) // MAX_BLOCKS).bit_length()
+    return min(max(size.bit_length() - 1, min_shift), 31)
 
 
-def starts(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+def prefix_sums(counts: NDArray[np.int64]) -> NDArray[np.int64]:
     """Where each cell starts when they are stored row after row, and then where the last ends."""
     bounds = np.zeros(counts.size + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
@@ -51,10 +49,9 @@ def by_range(bounds: NDArray[np.int64], counts: TileCounts) -> NDArray[np.int64]
 
 def count_tiles(graph: Graph, range_shift: int, block_shift: int, threads: int) -> TileCounts:
     shape = (-(-graph.vertices >> range_shift), -(-graph.vertices >> block_shift))
-    arcs, rows = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-    threads = useful_threads(threads, graph.arcs)
-    deal(_count, threads, graph.offsets, graph.targets, range_shift, block_shift, arcs, rows)
-    return TileCounts(range_shift, block_shift, arcs, rows)
+    counts = TileCounts(range_shift, block_shift, *np.zeros((2, *shape), np.int64))
+    run_tasks(_count, useful_threads(threads, graph.arcs), graph.offsets, graph.targets, counts)
+    return counts
 
 
 def fill_tiles(
@@ -66,29 +63,26 @@ def fill_tiles(
     rows: NDArray[np.uint16],
     threads: int,
 ) -> NDArray[np.float64] | None:
-    """Write each tile at its starts, indexed [range, block]. Gives the weights in that order."""
+    """Write each tile at its starts, indexed [range, block]. Returns the reordered weights."""
     weights = None if graph.weights is None else np.empty_like(graph.weights)
-    deal(
-        _fill,
-        useful_threads(threads, graph.arcs),
-        *(graph.offsets, graph.targets, graph.weights, counts.range_shift, counts.block_shift),
-        *(arc_starts, row_starts, 8 * columns.itemsize - 1, columns, rows, weights),
+    threads, mark_bit = useful_threads(threads, graph.arcs), 8 * columns.itemsize - 1
+    csr = graph.offsets, graph.targets, graph.weights
+    run_tasks(
+        _fill, threads, *csr, counts, arc_starts, row_starts, mark_bit, columns, rows, weights
     )
     return weights
 
 
 @kernel
 def _count(
-    tickets: Tickets,
+    next_task: TaskCounter,
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
-    range_shift: int,
-    block_shift: int,
-    arcs: NDArray[np.int64],
-    rows: NDArray[np.int64],
+    counts: TileCounts,
 ) -> None:
+    range_shift, block_shift, arcs, rows = counts
     while True:
-        task = fetch_add(tickets, 0, 1)
+        task = fetch_add(next_task, 0, 1)
         if task >= len(arcs):
             break
         # Private, because neighbouring ranges' counters would share cache lines.
@@ -107,12 +101,11 @@ def _count(
 
 @kernel
 def _fill(
-    tickets: Tickets,
+    next_task: TaskCounter,
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
     weights: NDArray[np.float64] | None,
-    range_shift: int,
-    block_shift: int,
+    counts: TileCounts,
     arc_starts: NDArray[np.int64],
     row_starts: NDArray[np.int64],
     mark_bit: int,
@@ -120,9 +113,10 @@ def _fill(
     rows: NDArray[np.uint16],
     tile_weights: NDArray[np.float64] | None,
 ) -> None:
+    range_shift, block_shift = counts.range_shift, counts.block_shift
     local = (1 << block_shift) - 1
     while True:
-        task = fetch_add(tickets, 0, 1)
+        task = fetch_add(next_task, 0, 1)
         if task >= len(arc_starts):
             break
         cursors = np.empty((arc_starts.shape[1], 2), np.int64)
@@ -134,14 +128,14 @@ def _fill(
             for arc in range(offsets[U(row)], offsets[U(row + 1)]):
                 target = np.int64(targets[U(arc)])
                 block = target >> block_shift
-                opens = np.int64(block != previous)
+                starts_row = np.int64(block != previous)
                 previous = block
-                place, row_place = cursors[U(block), 0], cursors[U(block), 1] + opens
+                place, row_place = cursors[U(block), 0], cursors[U(block), 1] + starts_row
                 cursors[U(block), 0], cursors[U(block), 1] = place + 1, row_place
                 # There are too many streams for the processor's own prefetcher to follow.
                 prefetch(columns, place + _WRITE_AHEAD)
                 prefetch(rows, row_place + _WRITE_AHEAD)
-                columns[U(place)] = (target & local) | (opens << mark_bit)
+                columns[U(place)] = (target & local) | (starts_row << mark_bit)
                 rows[U(row_place)] = row - first
                 if weights is not None and tile_weights is not None:
                     tile_weights[U(place)] = weights[U(arc)]

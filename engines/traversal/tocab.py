@@ -1,13 +1,13 @@
-"""The product on the TOCAB layouts: random accesses stay in a block that fits the cache."""
+"""SpMV on GraphCage's TOCAB layouts: random accesses stay in a block that fits the cache."""
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from graphmill.engines.jit import fetch_add, kernel, prefetch
-from graphmill.engines.traversal.dealing import Tickets, deal
-from graphmill.engines.traversal.instructions import U, multiply_add, weigh
-from graphmill.engines.traversal.layouts import LOCAL_MASK, MARK_BIT, Tocab
-from graphmill.engines.traversal.product import Blocking, RankUpdate, Values, deliver
+from graphmill.engines.traversal.intrinsics import U, multiply_add, times_weight
+from graphmill.engines.traversal.layouts import LOCAL_MASK, MARK_BIT, TocabLayout
+from graphmill.engines.traversal.scheduling import TaskCounter, run_tasks
+from graphmill.engines.traversal.spmv import Blocking, RankUpdate, Values, apply_sums
 
 PREFETCH_ARCS = 32
 
@@ -20,20 +20,17 @@ class TocabPull:
 
     blocking: Blocking = "tocab-pull"
 
-    def __init__(self, layout: Tocab, dtype: DTypeLike, threads: int) -> None:
-        self._layout = layout
-        self._partials = np.empty(len(layout.rows), dtype)
+    def __init__(self, layout: TocabLayout, dtype: DTypeLike, threads: int) -> None:
+        self.layout = layout
+        self.partials = np.empty(len(layout.rows), dtype)
         self._sums = np.empty((threads, layout.range_vertices), np.float64)
         self.block_vertices = layout.block_vertices
         self.tasks = layout.ranges
-        self.nbytes = layout.nbytes + self._partials.nbytes
 
     def multiply(self, values: Values, out: Values, update: RankUpdate | None = None) -> None:
-        layout, threads = self._layout, len(self._sums)
-        tiles = layout.ranges, layout.tile_rows, self._partials
-        arcs = layout.block_vertices, layout.tile_arcs, layout.columns, layout.weights
-        deal(_sum_rows, threads, *tiles, *arcs, values)
-        deal(_merge, threads, *tiles, layout.rows, out, update, scratch=self._sums)
+        layout, threads = self.layout, len(self._sums)
+        run_tasks(_partial_sums, threads, layout, values, self.partials)
+        run_tasks(_merge_partials, threads, layout, self.partials, out, update, scratch=self._sums)
 
 
 class TocabPush:
@@ -41,18 +38,15 @@ class TocabPush:
 
     blocking: Blocking = "tocab-push"
 
-    def __init__(self, layout: Tocab, threads: int) -> None:
-        self._layout = layout
+    def __init__(self, layout: TocabLayout, threads: int) -> None:
+        self.layout = layout
         self._sums = np.empty((threads, min(layout.block_vertices, layout.vertices)), np.float64)
         self.block_vertices = layout.block_vertices
         self.tasks = layout.blocks
-        self.nbytes = layout.nbytes
 
     def multiply(self, values: Values, out: Values, update: RankUpdate | None = None) -> None:
-        layout = self._layout
-        sizes = layout.blocks, layout.ranges, layout.block_vertices, layout.range_vertices
-        arrays = layout.tile_rows, layout.tile_arcs, layout.rows, layout.columns, layout.weights
-        deal(_push, len(self._sums), *sizes, *arrays, values, out, update, scratch=self._sums)
+        threads = len(self._sums)
+        run_tasks(_push_blocks, threads, self.layout, values, out, update, scratch=self._sums)
 
 
 @kernel
@@ -68,62 +62,52 @@ def _add_arc(
     """Advance a row and its sum. The sum is stored after every arc, and the last store stays."""
     prefetch(window, columns[U(arc + ahead)] & LOCAL_MASK)
     column = columns[U(arc)]
-    opens = column >> MARK_BIT
-    term = weigh(window[U(column & LOCAL_MASK)], weights, arc)
-    row, total = state[0] + opens, multiply_add(state[1], _CARRY[U(opens)], term)
+    starts_row = column >> MARK_BIT
+    term = times_weight(window[U(column & LOCAL_MASK)], weights, arc)
+    row, total = state[0] + starts_row, multiply_add(state[1], _CARRY[U(starts_row)], term)
     partials[U(row)] = total
     return row, total
 
 
 @kernel
-def _sum_rows(
-    tickets: Tickets,
-    ranges: int,
-    tile_rows: NDArray[np.int64],
-    partials: Values,
-    block_vertices: int,
-    tile_arcs: NDArray[np.int64],
-    columns: NDArray[np.uint32],
-    weights: NDArray[np.float64] | None,
-    values: Values,
+def _partial_sums(
+    next_task: TaskCounter, layout: TocabLayout, values: Values, partials: Values
 ) -> None:
     """Each addition waits for the one before it, so two tiles are walked side by side."""
+    _, _, ranges, block_vertices, _, tile_rows, tile_arcs, _, columns, weights = layout
     tiles = len(tile_arcs) - 1
     while True:
-        one = fetch_add(tickets, 0, 2)
+        one = fetch_add(next_task, 0, 2)
         if one >= tiles:
             break
         two, after = one + 1, min(one + 2, tiles)
-        near, far = (
-            values[one // ranges * block_vertices :],
-            values[two // ranges * block_vertices :],
-        )
+        window_one = values[one // ranges * block_vertices :]
+        window_two = values[two // ranges * block_vertices :]
         start, middle, end = tile_arcs[one], tile_arcs[two], tile_arcs[after]
         ahead = min(PREFETCH_ARCS, len(columns) - end)
         both = min(middle - start, end - middle)
         first, second = (tile_rows[one] - 1, 0.0), (tile_rows[two] - 1, 0.0)
         for k in range(both):
-            first = _add_arc(first, start + k, ahead, near, columns, weights, partials)
-            second = _add_arc(second, middle + k, ahead, far, columns, weights, partials)
+            first = _add_arc(first, start + k, ahead, window_one, columns, weights, partials)
+            second = _add_arc(second, middle + k, ahead, window_two, columns, weights, partials)
         for arc in range(start + both, middle):
-            first = _add_arc(first, arc, ahead, near, columns, weights, partials)
+            first = _add_arc(first, arc, ahead, window_one, columns, weights, partials)
         for arc in range(middle + both, end):
-            second = _add_arc(second, arc, ahead, far, columns, weights, partials)
+            second = _add_arc(second, arc, ahead, window_two, columns, weights, partials)
 
 
 @kernel
-def _merge(
-    tickets: Tickets,
-    ranges: int,
-    tile_rows: NDArray[np.int64],
+def _merge_partials(
+    next_task: TaskCounter,
+    layout: TocabLayout,
     partials: Values,
-    rows: NDArray[np.uint16],
     out: Values,
     update: RankUpdate | None,
     sums: NDArray[np.float64],
 ) -> None:
+    ranges, tile_rows, rows = layout.ranges, layout.tile_rows, layout.rows
     while True:
-        task = fetch_add(tickets, 0, 1)
+        task = fetch_add(next_task, 0, 1)
         if task >= ranges:
             break
         for i in range(len(sums)):
@@ -132,28 +116,22 @@ def _merge(
             for row in range(tile_rows[tile], tile_rows[tile + 1]):
                 sums[rows[U(row)]] += partials[U(row)]
         first = task * len(sums)
-        deliver(sums, first, min(len(sums), len(out) - first), task, out, update)
+        apply_sums(sums, first, min(len(sums), len(out) - first), task, out, update)
 
 
 @kernel
-def _push(
-    tickets: Tickets,
-    blocks: int,
-    ranges: int,
-    block_vertices: int,
-    range_vertices: int,
-    tile_rows: NDArray[np.int64],
-    tile_arcs: NDArray[np.int64],
-    rows: NDArray[np.uint16],
-    columns: NDArray[np.uint32],
-    weights: NDArray[np.float64] | None,
+def _push_blocks(
+    next_task: TaskCounter,
+    layout: TocabLayout,
     values: Values,
     out: Values,
     update: RankUpdate | None,
     sums: NDArray[np.float64],
 ) -> None:
+    _, blocks, ranges, block_vertices, range_vertices = layout[:5]
+    tile_rows, tile_arcs, rows, columns, weights = layout[5:]
     while True:
-        block = fetch_add(tickets, 0, 1)
+        block = fetch_add(next_task, 0, 1)
         if block >= blocks:
             break
         for i in range(len(sums)):
@@ -166,6 +144,6 @@ def _push(
                 prefetch(sums, columns[U(arc + ahead)] & LOCAL_MASK)
                 column = columns[U(arc)]
                 row += column >> MARK_BIT
-                sums[U(column & LOCAL_MASK)] += weigh(window[rows[U(row)]], weights, arc)
+                sums[U(column & LOCAL_MASK)] += times_weight(window[rows[U(row)]], weights, arc)
         first = block * block_vertices
-        deliver(sums, first, min(len(sums), len(out) - first), block, out, update)
+        apply_sums(sums, first, min(len(sums), len(out) - first), block, out, update)

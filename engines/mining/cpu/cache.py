@@ -15,7 +15,7 @@ from typing import cast
 from graphmill.engines import jit
 from graphmill.engines.cache import cache_folder
 from graphmill.engines.mining import ranked
-from graphmill.engines.mining.cpu import machine, sets
+from graphmill.engines.mining.cpu import intrinsics, sets
 
 Kernel = Callable[..., tuple[int, int]]
 
@@ -24,9 +24,8 @@ _LOADING = threading.Lock()
 
 def load_kernel(source: str) -> Kernel:
     """The `search` of a generated module."""
-    name = (
-        f"graphmill_kernel_{hashlib.sha256(_building_blocks() + source.encode()).hexdigest()[:24]}"
-    )
+    digest = hashlib.sha256(_building_blocks() + source.encode()).hexdigest()
+    name = f"graphmill_kernel_{digest[:24]}"
     with _LOADING:
         if name not in sys.modules:
             try:
@@ -45,7 +44,7 @@ def load_kernel(source: str) -> Kernel:
 @cache
 def _building_blocks() -> bytes:
     """Numba does not notice a change in what a cached function inlines, so the name must."""
-    return b"".join(Path(str(m.__file__)).read_bytes() for m in (jit, ranked, machine, sets))
+    return b"".join(Path(str(m.__file__)).read_bytes() for m in (jit, ranked, intrinsics, sets))
 
 
 @cache
@@ -54,7 +53,7 @@ def _fallback() -> tempfile.TemporaryDirectory[str]:
 
 
 def _publish(path: Path, source: str) -> Path:
-    """Write the file once: rewriting it would void what another process has compiled."""
+    """Write the file once: rewriting it would invalidate what another process has compiled."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError), path.open("x") as file:
         file.write(source)

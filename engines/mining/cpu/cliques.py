@@ -12,7 +12,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import lowest_bit, popcount
-from graphmill.engines.mining.cpu.machine import (
+from graphmill.engines.mining.cpu.intrinsics import (
     Pointer,
     advance,
     bare_kernel,
@@ -23,7 +23,7 @@ from graphmill.engines.mining.cpu.machine import (
     without_lowest,
 )
 from graphmill.engines.mining.cpu.sets import fill_bitmap, fill_matrix, mirror_matrix
-from graphmill.engines.mining.ranked import BLOCK, RankedGraph
+from graphmill.engines.mining.ranked import BLOCK, Adjacency, RankedGraph
 from graphmill.engines.stopping import Flag, call_stoppable
 
 # What the search keeps for each depth.
@@ -35,7 +35,7 @@ class CliqueSearch:
     """One thread's workspace for cliques of one size."""
 
     def __init__(self, graph: RankedGraph, size: int) -> None:
-        width = graph.profile.max_higher + 1
+        width = graph.stats.max_out_degree + 1
         words = (width + 63) // 64
         self.size, self.work = size, 0
         self._leaves = np.zeros((size + 1, width), np.int64)
@@ -45,22 +45,18 @@ class CliqueSearch:
             np.cumsum(self._binomials[:-1, k], out=self._binomials[1:, k + 1])
         self._arguments = (
             size,
-            graph.offsets,
-            graph.split,
-            graph.targets,
-            graph.up_offsets,
-            graph.up_targets,
+            graph.csr,
             np.zeros(graph.vertices + 1, np.uint16),
             np.empty(width + 2 * BLOCK, np.uint16),
             np.empty(3 * (width + 1) * words, np.int64),
             np.empty((width + 1) * _FIELDS, np.int64),
         )
 
-    def count(self, roots: NDArray[np.uint32], at: NDArray[np.int64]) -> int:
-        """The cliques whose lowest vertex is a root. Credits to `at` wrap at 2^64."""
+    def count(self, roots: NDArray[np.uint32], counts: NDArray[np.int64]) -> int:
+        """The cliques whose lowest vertex is a root. Counts in `counts` wrap at 2^64."""
         leaves = self._leaves
         leaves.fill(0)
-        arguments = (*self._arguments, leaves, self._binomials, at.view(np.uint64))
+        arguments = (*self._arguments, leaves, self._binomials, counts.view(np.uint64))
         self.work += call_stoppable(_pivot, roots, *arguments)
         return sum(int(leaves[k, n]) * comb(n, k) for k, n in np.argwhere(leaves).tolist())
 
@@ -70,7 +66,7 @@ class CliqueSearch:
 
 @step
 def _take_lowest(bitmap: Pointer, words: int) -> int:
-    """Remove the lowest member and give it, or -1."""
+    """Remove and return the lowest member, or -1."""
     for word in range(words):
         if bitmap[word]:
             place: int = word * 64 + lowest_bit(bitmap[word])
@@ -80,7 +76,7 @@ def _take_lowest(bitmap: Pointer, words: int) -> int:
 
 
 @step
-def _shared(first: Pointer, second: Pointer, words: int) -> int:
+def _and_count(first: Pointer, second: Pointer, words: int) -> int:
     found = 0
     for word in range(words):
         found += popcount(first[word] & second[word])
@@ -88,7 +84,7 @@ def _shared(first: Pointer, second: Pointer, words: int) -> int:
 
 
 @step
-def _survey(candidates: Pointer, matrix: Pointer, words: int) -> tuple[int, int, int]:
+def _summarise(candidates: Pointer, matrix: Pointer, words: int) -> tuple[int, int, int]:
     """A set's size, its edges, and its member with the most neighbours in it."""
     size = ends = 0
     best = most = -1
@@ -97,7 +93,7 @@ def _survey(candidates: Pointer, matrix: Pointer, words: int) -> tuple[int, int,
         while bits:
             member = word * 64 + lowest_bit(bits)
             bits = without_lowest(bits)
-            degree = _shared(candidates, advance(matrix, member * words), words)
+            degree = _and_count(candidates, advance(matrix, member * words), words)
             size += 1
             ends += degree
             if degree > most:
@@ -123,34 +119,31 @@ def _completions(
 @bare_kernel
 def _pivot(
     roots: NDArray[np.uint32],
-    wanted: int,
-    offsets: NDArray[np.int64],
-    split: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    up_offsets: NDArray[np.int64],
-    up_targets: NDArray[np.uint32],
+    clique_size: int,
+    csr: Adjacency,
     slots: NDArray[np.uint16],
     hits: NDArray[np.uint16],
     bits: NDArray[np.int64],
     frames: NDArray[np.int64],
     leaves: NDArray[np.int64],
     binomials: NDArray[np.uint64],
-    at: NDArray[np.uint64],
+    counts: NDArray[np.uint64],
     stop: Flag,
 ) -> int:
-    """Add 1 to `leaves[k, n]` for each C(n, k) cliques found, and give the rows intersected."""
+    """Add 1 to `leaves[k, n]` for each C(n, k) cliques found, and return the rows intersected."""
+    offsets, split, targets, _, dag_offsets, dag_targets = csr
     matrix, stack, work = pointer(bits), pointer(frames), 0
     for root in roots:
         width = offsets[root + 1] - split[root]
-        if width < wanted - 1:
+        if width < clique_size - 1:
             continue
         members, words = advance(pointer(targets), split[root]), (width + 63) >> 6
-        up_starts, up = pointer(up_offsets), pointer(up_targets)
-        fill_matrix(members, width, up_starts, up, pointer(slots), pointer(hits), matrix)
+        dag_starts, up = pointer(dag_offsets), pointer(dag_targets)
+        fill_matrix(members, width, dag_starts, up, pointer(slots), pointer(hits), matrix)
         mirror_matrix(width, matrix)
         sets = advance(matrix, width * words)
         fill_bitmap(members, width, members, -1, sets)
-        stack[_NEEDED], stack[_PIVOTS] = wanted - 1, 0
+        stack[_NEEDED], stack[_PIVOTS] = clique_size - 1, 0
         depth, entering = 0, True
         while depth >= 0:
             if is_set(stop):
@@ -159,7 +152,7 @@ def _pivot(
             branches = advance(candidates, words)
             needed, pivots = frame[_NEEDED], frame[_PIVOTS]
             if entering:
-                size, edges, pivot = _survey(candidates, matrix, words)
+                size, edges, pivot = _summarise(candidates, matrix, words)
                 work += size + 1
                 complete = 2 * edges == size * (size - 1)
                 if complete or needed <= _CLOSED_FORM:
@@ -168,21 +161,21 @@ def _pivot(
                     leaves[needed, pivots] += 1
                     leaves[needed - 1, pivots] += size
                     leaves[max(needed - 2, 0), pivots] += edges * (needed > 1)
-                    if len(at):
+                    if len(counts):
                         held = _completions(binomials, needed, pivots, size, edges)
                         optional = _completions(binomials, needed - 1, pivots - 1, size, edges)
-                        at[root] += held
+                        counts[root] += held
                         for above in range(depth):
                             taken = stack[above * _FIELDS + _TAKEN]
                             is_pivot = taken == stack[above * _FIELDS + _PIVOT]
-                            at[members[taken]] += optional if is_pivot else held
+                            counts[members[taken]] += optional if is_pivot else held
                         for word in range(words):
                             branches[word] = candidates[word]
-                        for _ in range(_shared(branches, branches, words)):
+                        for _ in range(_and_count(branches, branches, words)):
                             member = _take_lowest(branches, words)
-                            degree = _shared(candidates, advance(matrix, member * words), words)
+                            degree = _and_count(candidates, advance(matrix, member * words), words)
                             inside = _completions(binomials, needed - 1, pivots, degree, 0)
-                            at[members[member]] += optional if complete else inside
+                            counts[members[member]] += optional if complete else inside
                     depth, entering = depth - 1, False
                     continue
                 frame[_PIVOT] = pivot
@@ -194,10 +187,8 @@ def _pivot(
                 continue
             is_pivot = taken == frame[_PIVOT]
             frame[_TAKEN] = taken
-            frame[_FIELDS + _NEEDED], frame[_FIELDS + _PIVOTS] = (
-                needed - 1 + is_pivot,
-                pivots + is_pivot,
-            )
+            frame[_FIELDS + _NEEDED] = needed - 1 + is_pivot
+            frame[_FIELDS + _PIVOTS] = pivots + is_pivot
             candidates[taken >> 6] &= ~(1 << (taken & 63))
             left = 0
             for word in range(words):
@@ -211,12 +202,8 @@ def _pivot(
 @bare_kernel
 def _list(
     roots: NDArray[np.uint32],
-    wanted: int,
-    offsets: NDArray[np.int64],
-    split: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-    up_offsets: NDArray[np.int64],
-    up_targets: NDArray[np.uint32],
+    clique_size: int,
+    csr: Adjacency,
     slots: NDArray[np.uint16],
     hits: NDArray[np.uint16],
     bits: NDArray[np.int64],
@@ -226,14 +213,15 @@ def _list(
     stop: Flag,
 ) -> None:
     """Write cliques to `out`, calling `flush` whenever it fills, until that returns true."""
+    offsets, split, targets, _, dag_offsets, dag_targets = csr
     matrix, filled = pointer(bits), 0
     for root in roots:
         width = offsets[root + 1] - split[root]
-        if width < wanted - 1:
+        if width < clique_size - 1:
             continue
         members, words = advance(pointer(targets), split[root]), (width + 63) >> 6
-        up_starts, up = pointer(up_offsets), pointer(up_targets)
-        fill_matrix(members, width, up_starts, up, pointer(slots), pointer(hits), matrix)
+        dag_starts, up = pointer(dag_offsets), pointer(dag_targets)
+        fill_matrix(members, width, dag_starts, up, pointer(slots), pointer(hits), matrix)
         sets = advance(matrix, width * words)
         fill_bitmap(members, width, members, -1, sets)
         path[0], depth = root, 1
@@ -241,19 +229,19 @@ def _list(
             if is_set(stop):
                 return
             candidates = advance(sets, (depth - 1) * words)
-            if _shared(candidates, candidates, words) < wanted - depth:
+            if _and_count(candidates, candidates, words) < clique_size - depth:
                 depth -= 1
                 continue
             taken = _take_lowest(candidates, words)
             path[depth] = members[taken]
-            if depth + 1 < wanted:
+            if depth + 1 < clique_size:
                 for word in range(words):
                     candidates[words + word] = candidates[word] & matrix[taken * words + word]
                 depth += 1
                 continue
-            for i in range(wanted):
+            for i in range(clique_size):
                 out[filled + i] = path[i]
-            filled += wanted
+            filled += clique_size
             if filled == len(out):
                 if call_back(flush, filled):
                     return

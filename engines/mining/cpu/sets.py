@@ -5,13 +5,13 @@ adjacent to the vertex at level i, so one load tests it against every earlier le
 """
 
 from graphmill.engines.jit import lowest_bit, prefetch
-from graphmill.engines.mining.cpu.machine import Pointer, advance, step, without_lowest
+from graphmill.engines.mining.cpu.intrinsics import Pointer, advance, step, without_lowest
 from graphmill.engines.mining.ranked import BLOCK
 
 
 @step
-def seek(items: Pointer, start: int, end: int, value: int) -> int:
-    """The first place in a list whose item is at least `value`."""
+def lower_bound(items: Pointer, start: int, end: int, value: int) -> int:
+    """The first position in a list whose item is at least `value`."""
     length = end - start
     while length > 1:
         half = length >> 1
@@ -23,7 +23,7 @@ def seek(items: Pointer, start: int, end: int, value: int) -> int:
 
 
 @step
-def flip_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int) -> None:
+def toggle_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int) -> None:
     for i in range(start, end):
         marks[items[i]] ^= bit
 
@@ -43,7 +43,7 @@ def count_marked(items: Pointer, start: int, end: int, marks: Pointer, mask: int
 
 
 @step
-def keep_marked(
+def filter_marked(
     items: Pointer,
     start: int,
     end: int,
@@ -64,7 +64,7 @@ def keep_marked(
 
 
 @step
-def pay_marked(
+def add_to_marked(
     items: Pointer,
     start: int,
     end: int,
@@ -73,15 +73,14 @@ def pay_marked(
     want: int,
     labels: Pointer,
     label: int,
-    credit: Pointer,
+    counts: Pointer,
     amount: int,
 ) -> None:
-    """Credit the items that `keep_marked` would keep."""
+    """Add `amount` to the items that `filter_marked` would keep."""
     for i in range(start, end if amount else start):
         item = items[i]
-        credit[item] += amount * (
-            (marks[item] & mask == want) & (label < 0 or labels[item] == label)
-        )
+        matches = (marks[item] & mask == want) & (label < 0 or labels[item] == label)
+        counts[item] += amount * matches
 
 
 @step
@@ -107,21 +106,21 @@ def fill_table(
 
 
 @step
-def pay_table(
+def flush_table(
     items: Pointer,
     start: int,
     end: int,
     offsets: Pointer,
     targets: Pointer,
-    debts: Pointer,
-    credit: Pointer,
+    pending_counts: Pointer,
+    counts: Pointer,
 ) -> None:
-    """The reverse of `fill_table`: each item collects what its neighbours' entries owe."""
+    """The reverse of `fill_table`: each item collects its neighbours' pending counts."""
     for i in range(start, end):
         amount = 0
         for arc in range(offsets[items[i]], offsets[items[i] + 1]):
-            amount += debts[targets[arc]]
-        credit[items[i]] += amount
+            amount += pending_counts[targets[arc]]
+        counts[items[i]] += amount
 
 
 @step
@@ -131,7 +130,7 @@ def clear_table(table: Pointer, entries: Pointer, used: int) -> None:
 
 
 @step
-def flip_masks(
+def toggle_masks(
     items: Pointer, start: int, end: int, offsets: Pointer, targets: Pointer, masks: Pointer
 ) -> None:
     """Give every vertex a bitmap of its neighbours in a list. Doing so again clears them."""
@@ -181,8 +180,8 @@ def fill_bitmap(members: Pointer, size: int, labels: Pointer, label: int, bitmap
 def fill_matrix(
     members: Pointer,
     size: int,
-    up_offsets: Pointer,
-    up_targets: Pointer,
+    dag_offsets: Pointer,
+    dag_targets: Pointer,
     slots: Pointer,
     hits: Pointer,
     matrix: Pointer,
@@ -191,25 +190,25 @@ def fill_matrix(
     words = (size + 63) >> 6
     for i in range(size):
         slots[members[i]] = i + 1
-        prefetch(up_targets, up_offsets[members[i]])
+        prefetch(dag_targets, dag_offsets[members[i]])
     for i in range(size):
-        coming = up_offsets[members[min(i + 3, size - 1)]]
+        next_row = dag_offsets[members[min(i + 3, size - 1)]]
         for line in range(1, 4):
-            prefetch(up_targets, coming + 16 * line)
-        start, end = up_offsets[members[i]], up_offsets[members[i] + 1]
+            prefetch(dag_targets, next_row + 16 * line)
+        start, end = dag_offsets[members[i]], dag_offsets[members[i] + 1]
         if size < 64:
             # Outsiders have slot 0, and their bit is shifted away.
             bits = 0
             while start < end:
                 for j in range(BLOCK):
-                    bits |= 1 << slots[up_targets[start + j]]
+                    bits |= 1 << slots[dag_targets[start + j]]
                 start += BLOCK
             matrix[i] = bits >> 1 & ~bits_from(63)
             continue
         found = 0
         while start < end:
             for j in range(BLOCK):
-                slot = slots[up_targets[start + j]]
+                slot = slots[dag_targets[start + j]]
                 hits[found] = slot
                 found += slot != 0
             start += BLOCK

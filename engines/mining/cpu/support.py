@@ -1,15 +1,15 @@
 """Minimum-image support on the CPU.
 
-A graph vertex has a bit for each role (pattern vertex) that it may yet play, and one for each that
-it is known to play. Cheap local checks strike most roles out, and a depth-first search for one
-embedding settles each that is left.
+A role is a pattern vertex, and its domain is the graph vertices that may match it. A graph vertex
+has a bit for each domain that it is still in, and one for each role that it is proven to match.
+Cheap neighbourhood filters prune the domains, and a search for one embedding decides the rest.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import popcount
-from graphmill.engines.mining.cpu.machine import (
+from graphmill.engines.mining.cpu.intrinsics import (
     Pointer,
     advance,
     bare_kernel,
@@ -17,13 +17,13 @@ from graphmill.engines.mining.cpu.machine import (
     pointer,
     step,
 )
-from graphmill.engines.mining.cpu.sets import seek
-from graphmill.engines.mining.frequent import Blueprint
+from graphmill.engines.mining.cpu.sets import lower_bound
+from graphmill.engines.mining.frequent import PatternArrays
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
-from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.ranked import Adjacency, RankedGraph
 from graphmill.engines.stopping import Flag, call_stoppable
 
-_NARROWING_PASSES = 4  # further ones strike out too little to pay
+_FILTER_PASSES = 4  # further ones prune too little
 
 
 class SupportCounter:
@@ -36,25 +36,21 @@ class SupportCounter:
         self._roles = np.zeros((2, graph.vertices), np.uint8)
         self._frames = np.empty((5, MAX_VERTICES), np.int64)
 
-    def support(self, pattern: Pattern, least: int) -> int:
-        """The pattern's support, or 0 if it is under `least`."""
-        graph, blueprint = self._graph, Blueprint.of(pattern)
-        codes = np.unique(blueprint.labels)
+    def support(self, pattern: Pattern, min_support: int) -> int:
+        """The pattern's support, or 0 if it is under `min_support`."""
+        graph, arrays = self._graph, PatternArrays.of(pattern)
+        codes = np.unique(arrays.labels)
         ranges = zip(*np.searchsorted(self._sorted_labels, [codes, codes + 1]), strict=True)
         vertices = np.concatenate([self._by_label[start:end] for start, end in ranges])
-        arrays = (blueprint.labels, blueprint.neighbours, blueprint.orbits, blueprint.orders)
-        rows = (graph.offsets, graph.targets, graph.labels)
-        possible, proven = self._roles
+        arguments = vertices, graph.csr, graph.labels, arrays, min_support
         try:
-            return call_stoppable(
-                _support, vertices, *rows, *arrays, least, possible, proven, self._frames
-            )
+            return call_stoppable(_support, *arguments, *self._roles, self._frames)
         finally:
             self._roles[:, vertices] = 0
 
 
 @step
-def _witness(
+def _find_embedding(
     root: int,
     order: Pointer,
     neighbours: NDArray[np.int32],
@@ -90,7 +86,7 @@ def _witness(
                     break
                 if image[i] != anchors[level] and neighbours[role] >> order[i] & 1:
                     end = offsets[vertex + 1]
-                    place = seek(targets, offsets[vertex], end, image[i])
+                    place = lower_bound(targets, offsets[vertex], end, image[i])
                     entering = place < end and targets[place] == image[i]
         level += 1 if entering else -1
     return level > 0
@@ -99,65 +95,63 @@ def _witness(
 @bare_kernel
 def _support(
     vertices: NDArray[np.uint32],
-    offsets: NDArray[np.int64],
-    targets: NDArray[np.uint32],
+    csr: Adjacency,
     labels: NDArray[np.int32],
-    wanted: NDArray[np.int32],
-    neighbours: NDArray[np.int32],
-    orbits: NDArray[np.int32],
-    orders: NDArray[np.int32],
-    least: int,
+    pattern: PatternArrays,
+    min_support: int,
     possible: NDArray[np.uint8],
     proven: NDArray[np.uint8],
     frames: NDArray[np.int64],
     stop: Flag,
 ) -> int:
-    size, starts, row, roles = len(wanted), pointer(offsets), pointer(targets), pointer(possible)
-    open_count, proven_count = frames[3], frames[4]
+    pattern_labels, neighbours, orbits, orders = pattern
+    starts, row = pointer(csr.offsets), pointer(csr.targets)
+    size, roles = len(pattern_labels), pointer(possible)
+    domain_size, proven_count = frames[3], frames[4]
     for role in range(size):
-        open_count[role] = proven_count[role] = 0
+        domain_size[role] = proven_count[role] = 0
         for vertex in vertices:
             degree = starts[vertex + 1] - starts[vertex]
-            if labels[vertex] == wanted[role] and degree >= popcount(neighbours[role]):
+            if labels[vertex] == pattern_labels[role] and degree >= popcount(neighbours[role]):
                 roles[vertex] |= 1 << role
-                open_count[role] += 1
+                domain_size[role] += 1
 
-    for _ in range(_NARROWING_PASSES):
-        struck = 0
+    for _ in range(_FILTER_PASSES):
+        pruned = 0
         for role in range(size):
             needs = neighbours[role]
             for vertex in vertices:
                 if roles[vertex] >> role & 1:
-                    offered, helpers = 0, -popcount(needs)
+                    offered, surplus = 0, -popcount(needs)
                     for arc in range(starts[vertex], starts[vertex + 1]):
                         offered |= roles[row[arc]] & needs
-                        helpers += roles[row[arc]] & needs != 0
-                        if offered == needs and helpers >= 0:
+                        surplus += roles[row[arc]] & needs != 0
+                        if offered == needs and surplus >= 0:
                             break
                     else:
                         roles[vertex] ^= 1 << role
-                        open_count[role] -= 1
-                        struck += 1
-            if open_count[role] < least:
+                        domain_size[role] -= 1
+                        pruned += 1
+            if domain_size[role] < min_support:
                 return 0
-        if not struck:
+        if not pruned:
             break
 
-    # The scarcest role goes first: the others then stop as soon as they match its count.
-    support, settled = len(vertices), 0
-    while settled != (1 << size) - 1:
+    # The smallest domain goes first: the others then stop as soon as they match its count.
+    support, decided = len(vertices), 0
+    while decided != (1 << size) - 1:
         role = -1
         for other in range(size):
-            if not settled >> other & 1 and (role < 0 or open_count[other] < open_count[role]):
+            if not decided >> other & 1 and (role < 0 or domain_size[other] < domain_size[role]):
                 role = other
-        settled |= orbits[role]
+        decided |= orbits[role]
         order = advance(pointer(orders), role * size)
         for vertex in vertices:
             if proven_count[role] >= support:
                 break
             if not (roles[vertex] & ~proven[vertex]) >> role & 1:
                 continue
-            if _witness(vertex, order, neighbours, starts, row, roles, frames, stop):
+            if _find_embedding(vertex, order, neighbours, starts, row, roles, frames, stop):
                 for level in range(size):
                     fresh = orbits[order[level]] & ~proven[frames[0, level]]
                     proven[frames[0, level]] |= fresh
@@ -165,8 +159,8 @@ def _support(
                         proven_count[other] += fresh >> other & 1
             else:
                 roles[vertex] &= ~orbits[role]
-                open_count[role] -= 1
-                if open_count[role] < least:
+                domain_size[role] -= 1
+                if domain_size[role] < min_support:
                     return 0
         support = min(support, proven_count[role])
-    return support if support >= least else 0
+    return support if support >= min_support else 0

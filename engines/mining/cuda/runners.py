@@ -8,26 +8,26 @@ from numpy.typing import NDArray
 
 from graphmill.engines.cuda import Device, DeviceArray, Module
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.cpu.machine import whole
+from graphmill.engines.mining.cpu.intrinsics import join_words
 from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
 from graphmill.engines.mining.cuda.source import BLOCK_THREADS, cuda_source, fixed_source
-from graphmill.engines.mining.frequent import Blueprint
+from graphmill.engines.mining.frequent import PatternArrays
 from graphmill.engines.mining.pattern import Pattern
-from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import Squares, Term
 
 _WARPS = BLOCK_THREADS // 32
-_BLOCKS_A_MULTIPROCESSOR = 16
+_BLOCKS_PER_MULTIPROCESSOR = 16
 _MEMORY_SHARE = 0.5
-_NARROWING_PASSES = 3
+_FILTER_PASSES = 3
 
 
 class DeviceGraph:
     def __init__(self, device: Device, graph: RankedGraph) -> None:
-        self.device, self.graph = device, graph
+        self.device, self.graph, csr = device, graph, graph.csr
         try:
-            self._rows = [device.upload(a) for a in (graph.offsets, graph.split, graph.targets)]
+            self._rows = [device.upload(a) for a in (csr.offsets, csr.split, csr.targets)]
             self._labels = device.upload(graph.labels)
         except MemoryError:
             raise Refusal(f"the graph does not fit on {device.name}; use --device cpu") from None
@@ -35,70 +35,72 @@ class DeviceGraph:
 
     def runner(self, term: Term) -> Runner:
         """Stars need only degrees, and pivoting is too irregular for a warp: the host does both."""
-        if not isinstance(term, Plan | Squares):
+        if not isinstance(term, SearchPlan | Squares):
             return cpu_runner(term, self.graph)
 
-        def run(roots: Roots, at: NDArray[np.int64]) -> int:
-            credits = self.device.zeros(len(at), np.uint64) if len(at) else None
+        def run(roots: Roots, counts: NDArray[np.int64]) -> int:
+            on_device = self.device.zeros(len(counts), np.uint64) if len(counts) else None
             if isinstance(term, Squares):
-                value = self._squares(roots, credits) * (8 if term.per_vertex else 1)
+                value = self._squares(roots, on_device) * (8 if term.per_vertex else 1)
             else:
-                value = _Search(self, term, roots).count(credits) * (sum(term.pattern.weights) or 1)
-            if credits is not None:
-                at += self.device.download(credits).view(np.int64)
+                weight = sum(term.pattern.weights) or 1
+                value = weight * _Search(self, term, roots).count(on_device)
+            if on_device is not None:
+                counts += self.device.download(on_device).view(np.int64)
             return value
 
         return run
 
     def list(
-        self, plan: Plan, roots: Roots, rows: int, sink: Callable[[NDArray[np.uint32]], bool]
+        self, plan: SearchPlan, roots: Roots, rows: int, sink: Callable[[NDArray[np.uint32]], bool]
     ) -> None:
         """Take as many edges at once as fill the buffer; an edge with too many goes in windows."""
         search, out = _Search(self, plan, roots), self.device.empty(rows * plan.depth, np.uint32)
         first, step, skipped = 0, search.tasks, 0
         while first < search.tasks:
             step = min(step, search.tasks - first)
-            met = search.write(first, first + step, out, skipped) - skipped
-            if met > rows and step > 1:
+            found = search.write(first, first + step, out, skipped) - skipped
+            if found > rows and step > 1:
                 step = max(step // 4, 1)
                 continue
-            block = self.device.download(out[: min(met, rows) * plan.depth]).reshape(-1, plan.depth)
+            written = out[: min(found, rows) * plan.depth]
+            block = self.device.download(written).reshape(-1, plan.depth)
             # Warps finish in any order, and a limit must cut at the same place every time.
             if sink(block[np.lexsort(block.T[::-1])]):
                 return
-            if met > rows:
+            if found > rows:
                 skipped += rows
             else:
-                first, skipped, step = first + step, 0, step * (2 if 2 * met <= rows else 1)
+                first, skipped, step = first + step, 0, step * (2 if 2 * found <= rows else 1)
 
-    def support(self, pattern: Pattern, least: int) -> int:
-        """The pattern's minimum-image support, or 0 if it is under `least`."""
-        device, blueprint, size = self.device, Blueprint.of(pattern), pattern.size
+    def support(self, pattern: Pattern, min_support: int) -> int:
+        """The pattern's minimum-image support, or 0 if it is under `min_support`."""
+        device, arrays, size = self.device, PatternArrays.of(pattern), pattern.size
         module, vertices = self.module(fixed_source("support.cu")), self.graph.vertices
         (offsets, _, targets), (possible, proven) = self._rows, self._roles
         wanted, neighbours, orbits = map(
-            device.upload, (blueprint.labels, blueprint.neighbours, blueprint.orbits)
+            device.upload, (arrays.labels, arrays.neighbours, arrays.orbits)
         )
 
         def launch(name: str, *arguments: DeviceArray | int) -> None:
             module.launch(name, -(-vertices // BLOCK_THREADS), BLOCK_THREADS, vertices, *arguments)
 
-        def open_counts() -> NDArray[np.uint32]:
+        def domain_sizes() -> NDArray[np.uint32]:
             counts = device.zeros(size, np.uint32)
-            launch("count_roles", size, possible, counts)
+            launch("count_domains", size, possible, counts)
             return device.download(counts)
 
-        launch("open_roles", offsets, self._labels, size, wanted, neighbours, possible, proven)
-        for _ in range(_NARROWING_PASSES):
-            launch("narrow_roles", offsets, targets, size, neighbours, possible)
-        counts, settled = open_counts(), 0
+        launch("init_domains", offsets, self._labels, size, wanted, neighbours, possible, proven)
+        for _ in range(_FILTER_PASSES):
+            launch("filter_domains", offsets, targets, size, neighbours, possible)
+        counts, settled = domain_sizes(), 0
         for role in np.argsort(counts, kind="stable").tolist():
-            if counts.min() >= least and not settled >> role & 1:
-                settled |= int(blueprint.orbits[role])
-                shape = (size, neighbours, orbits, device.upload(blueprint.orders[role]))
+            if counts.min() >= min_support and not settled >> role & 1:
+                settled |= int(arrays.orbits[role])
+                shape = (size, neighbours, orbits, device.upload(arrays.orders[role]))
                 launch("find_witnesses", offsets, targets, *shape, possible, proven)
-                counts = open_counts()
-        return int(counts.min()) if counts.min() >= least else 0
+                counts = domain_sizes()
+        return int(counts.min()) if counts.min() >= min_support else 0
 
     @cached_property
     def _roles(self) -> tuple[DeviceArray, ...]:
@@ -121,9 +123,9 @@ class DeviceGraph:
                 f"{self.device.name} has no room for {bytes_each:,} bytes of search buffers "
                 "beside the graph; use --device cpu"
             )
-        return min(wanted, fitting, self.device.multiprocessors * _BLOCKS_A_MULTIPROCESSOR)
+        return min(wanted, fitting, self.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
 
-    def _squares(self, roots: Roots, credits: DeviceArray | None) -> int:
+    def _squares(self, roots: Roots, counts: DeviceArray | None) -> int:
         device, vertices = self.device, self.graph.vertices
         blocks, total = self.blocks(len(roots), 4 * vertices), device.zeros(1, np.uint64)
         self.module(fixed_source("squares.cu")).launch(
@@ -136,7 +138,7 @@ class DeviceGraph:
             vertices,
             device.zeros(blocks * vertices, np.uint32),
             total,
-            credits,
+            counts,
         )
         return int(device.download(total)[0])
 
@@ -144,40 +146,41 @@ class DeviceGraph:
 class _Search:
     """A plan's kernel and buffers, and the edges that leave some roots, numbered as tasks."""
 
-    def __init__(self, resident: DeviceGraph, plan: Plan, roots: Roots) -> None:
-        device, graph, second = resident.device, resident.graph, plan.loops[1]
+    def __init__(self, device_graph: DeviceGraph, plan: SearchPlan, roots: Roots) -> None:
+        device, graph, second = device_graph.device, device_graph.graph, plan.loops[1]
         # Hubs first, so that the launch does not end on its longest tasks.
         roots = roots[::-1].copy()
-        starts = (graph.split if 0 in second.above else graph.offsets)[roots]
-        ends = np.cumsum((graph.split if 0 in second.below else graph.offsets[1:])[roots] - starts)
+        csr = graph.csr
+        starts = (csr.split if 0 in second.above else csr.offsets)[roots]
+        ends = np.cumsum((csr.split if 0 in second.below else csr.offsets[1:])[roots] - starts)
         self.tasks = int(ends[-1]) if len(ends) else 0
         # In a clique, every kept list lies within the first vertex's higher neighbours.
-        oriented = plan.upward and plan.pattern.is_clique
-        room = graph.profile.max_higher if oriented else graph.profile.max_degree
-        items = _WARPS * len(plan.chained) * room
-        self._blocks = resident.blocks(-(-self.tasks // _WARPS), 4 * items + 16 * _WARPS)
+        oriented = plan.root_is_lowest and plan.pattern.is_clique
+        buffer_size = graph.stats.max_out_degree if oriented else graph.stats.max_degree
+        items = _WARPS * len(plan.gpu_buffers) * buffer_size
+        self._blocks = device_graph.blocks(-(-self.tasks // _WARPS), 4 * items + 16 * _WARPS)
         self._device, self._depth = device, plan.depth
-        self._module = resident.module(cuda_source(plan))
+        self._module = device_graph.module(cuda_source(plan))
         self._roots = (device.upload(roots), device.upload(ends), len(roots))
         self._counters = device.empty(2, np.uint64)
         self._totals = device.zeros(2 * _WARPS * self._blocks, np.uint64)
         self._shared: tuple[DeviceArray | int, ...] = (
-            *resident.arrays,
+            *device_graph.arrays,
             device.upload(np.array(plan.pattern.labels, np.int32)),
             device.empty(self._blocks * items, np.uint32),
-            room,
+            buffer_size,
             self._counters,
             self._totals,
             graph.vertices,
         )
 
-    def count(self, credits: DeviceArray | None) -> int:
-        self._launch(0, self.tasks, credits, None, 0, 0)
+    def count(self, counts: DeviceArray | None) -> int:
+        self._launch(0, self.tasks, counts, None, 0, 0)
         totals = self._device.download(self._totals).reshape(-1, 2)
-        return sum(whole(low, high) for low, high in totals.tolist())
+        return sum(join_words(low, high) for low, high in totals.tolist())
 
     def write(self, first: int, last: int, out: DeviceArray, skipped: int) -> int:
-        """List these tasks' matches. The number met is exact unless they overflow `out`."""
+        """List these tasks' matches. The number found is exact unless they overflow `out`."""
         self._launch(first, last, None, out, skipped, len(out) // self._depth)
         return int(self._device.download(self._counters)[1])
 

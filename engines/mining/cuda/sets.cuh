@@ -12,15 +12,15 @@ struct List {
 };
 
 // A sum modulo 2^128.
-struct Wide {
+struct Int128 {
     u64 low, high;
 
-    __device__ void add(Wide other) {
+    __device__ void add(Int128 other) {
         low += other.low;
         high += other.high + (low < other.low);
     }
 
-    __device__ Wide times(i64 factor) const {
+    __device__ Int128 times(i64 factor) const {
         const u64 word = factor;
         return {low * word, __umul64hi(low, word) + high * word - (factor < 0 ? low : 0)};
     }
@@ -34,9 +34,9 @@ __device__ inline List span(const unsigned* targets, i64 start, i64 end) {
     return {targets + start, (int)(end - start)};
 }
 
-// The first place whose item is at least `value`.
+// The first position whose item is at least `value`.
 template <class T>
-__device__ inline int seek(const T* items, int size, T value) {
+__device__ inline int lower_bound(const T* items, int size, T value) {
     int start = 0;
     while (size > 0) {
         const int half = size >> 1;
@@ -48,17 +48,17 @@ __device__ inline int seek(const T* items, int size, T value) {
 }
 
 __device__ inline bool has(List list, unsigned value) {
-    const int place = seek(list.items, list.size, value);
+    const int place = lower_bound(list.items, list.size, value);
     return place < list.size && list.items[place] == value;
 }
 
 __device__ inline List above(List list, unsigned bound) {
-    const int place = seek(list.items, list.size, bound + 1);
+    const int place = lower_bound(list.items, list.size, bound + 1);
     return {list.items + place, list.size - place};
 }
 
 __device__ inline List below(List list, unsigned bound) {
-    return {list.items, seek(list.items, list.size, bound)};
+    return {list.items, lower_bound(list.items, list.size, bound)};
 }
 
 // How many lanes before this one voted.
@@ -83,24 +83,24 @@ __device__ inline int select(List list, Test passes, unsigned* kept) {
 
 // The same for an intersection: lanes take items of the shorter list and search the longer.
 template <class Test>
-__device__ inline int meet(List a, List b, Test passes, unsigned* kept) {
+__device__ inline int intersect(List a, List b, Test passes, unsigned* kept) {
     const List shorter = a.size < b.size ? a : b, longer = a.size < b.size ? b : a;
     return select(shorter, [&](unsigned item) { return has(longer, item) && passes(item); }, kept);
 }
 
-// Reserve `count` numbers from a counter, and give the first.
+// Reserve `count` numbers from a counter, and return the first.
 __device__ inline u64 reserve(u64* counter, unsigned count) {
     u64 first = 0;
     if (lane() == 0) first = atomicAdd(counter, (u64)count);
     return __shfl_sync(ALL, first, 0);
 }
 
-// Add to a vertex's count. It gives true, so that it can end a chain of tests.
-__device__ inline bool pay(u64* credit, u64 amount) {
-    atomicAdd(credit, amount);
+// Add to a vertex's count. It returns true, so that it can end a chain of tests.
+__device__ inline bool add_count(u64* count, u64 amount) {
+    atomicAdd(count, amount);
     return true;
 }
 
-__device__ inline void pay_once(u64* credit, u64 amount) {
-    if (lane() == 0 && amount) pay(credit, amount);
+__device__ inline void add_count_once(u64* count, u64 amount) {
+    if (lane() == 0 && amount) add_count(count, amount);
 }

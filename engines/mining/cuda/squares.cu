@@ -1,4 +1,4 @@
-// 4-cycles as pairs of wedges from their highest vertex: a block a root, a warp an edge.
+// 4-cycles as pairs of wedges from their highest vertex: a block per root, a warp per edge.
 
 template <class Visit>
 __device__ inline void each_wedge(unsigned root, const i64* offsets, const i64* split,
@@ -11,11 +11,11 @@ __device__ inline void each_wedge(unsigned root, const i64* offsets, const i64* 
     __syncthreads();
 }
 
-// `tables` holds a zeroed counter a vertex for each block, and is left so. Each cycle credits 2
+// `tables` holds a counter per vertex and block, zero before and after. Each cycle adds 2
 // to its vertices. The total of all 4-cycles is under edges^2, so one word holds it.
 extern "C" __global__ void squares(const unsigned* roots, int root_count, const i64* offsets,
                                    const i64* split, const unsigned* targets, i64 vertices,
-                                   unsigned* tables, u64* total, u64* credits) {
+                                   unsigned* tables, u64* total, u64* vertex_counts) {
     unsigned* wedges = tables + blockIdx.x * vertices;
     for (int i = blockIdx.x; i < root_count; i += gridDim.x) {
         const unsigned root = roots[i];
@@ -25,13 +25,13 @@ extern "C" __global__ void squares(const unsigned* roots, int root_count, const 
         for (int step = 16; step; step >>= 1) cycles += __shfl_down_sync(ALL, cycles, step);
         if (lane() == 0 && cycles) {
             atomicAdd(total, cycles);
-            if (credits) atomicAdd(credits + root, 2 * cycles);
+            if (vertex_counts) atomicAdd(vertex_counts + root, 2 * cycles);
         }
-        if (credits) {
+        if (vertex_counts) {
             each_wedge(root, offsets, split, targets, [&](unsigned middle, unsigned end) {
                 if (const u64 others = wedges[end] - 1) {
-                    atomicAdd(credits + middle, 2 * others);
-                    atomicAdd(credits + end, others);
+                    atomicAdd(vertex_counts + middle, 2 * others);
+                    atomicAdd(vertex_counts + end, others);
                 }
             });
         }

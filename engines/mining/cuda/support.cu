@@ -1,11 +1,11 @@
-// Minimum-image support, a thread a vertex. `possible` and `proven` hold a bit for each role
+// Minimum-image support, a thread per vertex. `possible` and `proven` hold a bit for each role
 // (pattern vertex) that a graph vertex may play and is known to play.
 
 constexpr int MAX_VERTICES = 7;
 
 __device__ inline i64 thread() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void open_roles(i64 vertices, const i64* offsets, const int* labels, int size,
+extern "C" __global__ void init_domains(i64 vertices, const i64* offsets, const int* labels, int size,
                                       const int* wanted, const int* neighbours, unsigned* possible,
                                       unsigned* proven) {
     const i64 vertex = thread();
@@ -18,9 +18,9 @@ extern "C" __global__ void open_roles(i64 vertices, const i64* offsets, const in
     proven[vertex] = 0;
 }
 
-// Strike out the roles whose neighbours a vertex cannot supply. Bits only ever clear, so reading a
+// Prune the roles whose neighbours a vertex cannot supply. Bits only ever clear, so reading a
 // neighbour's before or after its own update is equally sound.
-extern "C" __global__ void narrow_roles(i64 vertices, const i64* offsets, const unsigned* targets,
+extern "C" __global__ void filter_domains(i64 vertices, const i64* offsets, const unsigned* targets,
                                         int size, const int* neighbours, volatile unsigned* possible) {
     const i64 vertex = thread();
     if (vertex >= vertices || !possible[vertex]) return;
@@ -67,7 +67,7 @@ extern "C" __global__ void find_witnesses(i64 vertices, const i64* offsets, cons
     for (int i = 0; i < level; ++i) atomicOr(proven + image[i], (unsigned)orbits[order[i]]);
 }
 
-extern "C" __global__ void count_roles(i64 vertices, int size, const unsigned* possible,
+extern "C" __global__ void count_domains(i64 vertices, int size, const unsigned* possible,
                                        unsigned* counts) {
     const unsigned roles = thread() < vertices ? possible[thread()] : 0;
     for (int role = 0; role < size; ++role) {

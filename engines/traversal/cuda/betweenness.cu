@@ -1,11 +1,11 @@
-// Brandes' algorithm, with paths and credits as in brandes.py and sweeps.py.
+// Brandes' algorithm, with paths and coefficients as in brandes.py and level_sync.py.
 
 // For the whole grid on one source: a level's sums, and then one of the two kernels that use them.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-sum_level(const u32* level, i64 count, int each, const i64* offsets, const u32* columns,
+sum_level(const u32* level, i64 count, int rows_per_block, const i64* offsets, const u32* columns,
           const double* values, double* sums) {
-  const i64 vertex = listed_vertex(level, count, each);
-  const double sum = share_rows(row_of(offsets, vertex, vertex >= 0), [=](Row part, int step) {
+  const i64 vertex = listed_vertex(level, count, rows_per_block);
+  const double sum = balance_rows(row_of(offsets, vertex, vertex >= 0), [=](Row part, int step) {
     double total = 0;
     for (i64 arc = part.begin; arc < part.end; arc += step) total += __ldg(values + columns[arc]);
     return total;
@@ -20,19 +20,19 @@ set_paths(const u32* level, i64 count, const double* sums, double* paths) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-set_credits(const u32* level, i64 count, const double* sums, const double* paths, double* credits,
+set_coefficients(const u32* level, i64 count, const double* sums, const double* paths, double* coefficients,
             double* scores) {
   const i64 vertex = listed_vertex(level, count, BLOCK);
   if (vertex < 0) return;
-  credits[vertex] = 1 / paths[vertex] + sums[vertex];
+  coefficients[vertex] = 1 / paths[vertex] + sums[vertex];
   scores[vertex] += paths[vertex] * sums[vertex];
 }
 
-// A thread block to a source, so that a level costs a barrier and not a launch. Each block has a row
+// A thread block per source, so that a level costs a barrier and not a launch. Each block has a row
 // of the four work arrays, and leaves `depths` at -1 and `counts` at 0, as it found them. A vertex's
-// count is its paths until the way back reaches it, and then its credit.
+// count is its paths until the backward pass reaches it, and then its coefficient.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-whole_sources(const i64* sources, i64 source_count, const i64* offsets, const u32* targets,
+block_per_source(const i64* sources, i64 source_count, const i64* offsets, const u32* targets,
               i64 vertices, double one_path, int* depths, u32* queue, u32* level_starts,
               double* counts, double* scores) {
   __shared__ u32 queued;
@@ -60,10 +60,10 @@ whole_sources(const i64* sources, i64 source_count, const i64* offsets, const u3
         const u32 vertex = present ? queue[first + threadIdx.x] : 0;
         Row row = row_of(offsets, vertex, present);
         if (present) row.value = counts[vertex];
-        share_rows(row, [=](Row part, int step) {
+        balance_rows(row, [=](Row part, int step) {
           for (i64 arc = part.begin; arc < part.end; arc += step) {
             const u32 target = targets[arc];
-            const int seen = reach(depths + target, depth);
+            const int seen = try_set_depth(depths + target, depth);
             if (seen < 0) queue[atomicAdd(&queued, 1u)] = target;
             if (seen < 0 || seen == depth) atomicAdd(counts + target, part.value);
           }
@@ -82,15 +82,15 @@ whole_sources(const i64* sources, i64 source_count, const i64* offsets, const u3
       for (u32 first = head; first < tail; first += BLOCK) {
         const bool present = first + threadIdx.x < tail;
         const u32 vertex = present ? queue[first + threadIdx.x] : 0;
-        const double below = share_rows(row_of(offsets, vertex, present), [=](Row part, int step) {
+        const double successor_sum = balance_rows(row_of(offsets, vertex, present), [=](Row part, int step) {
           double total = 0;
           for (i64 arc = part.begin; arc < part.end; arc += step)
             if (depths[targets[arc]] == depth) total += counts[targets[arc]];
           return total;
         });
         if (present) {
-          const double paths = counts[vertex], dependency = paths * below;
-          counts[vertex] = 1 / paths + below;
+          const double paths = counts[vertex], dependency = paths * successor_sum;
+          counts[vertex] = 1 / paths + successor_sum;
           if (dependency != 0) atomicAdd(scores + vertex, dependency);
         }
       }

@@ -1,4 +1,4 @@
-"""Direction-optimising breadth-first search on the device. Two counts come back from a level."""
+"""Direction-optimising breadth-first search on the device. A level returns only two counts."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from graphmill.engines.cuda import Device, DeviceArray
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.bfs import ALPHA, BETA, UNREACHED, Levels
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.bfs import ALPHA, BETA, UNREACHED, BfsResult
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import check_vertex, without_weights
-from graphmill.engines.traversal.cuda.product import blocked_in_arcs
-from graphmill.engines.traversal.cuda.rows import Rows, rows_per_block
+from graphmill.engines.traversal.cuda.csr import DeviceCsr, rows_per_block
 from graphmill.engines.traversal.cuda.source import BLOCK, blocks_for, source
-from graphmill.engines.traversal.product import Blocking
+from graphmill.engines.traversal.cuda.spmv import blocked_in_arcs
+from graphmill.engines.traversal.spmv import Blocking
 
 
 class Level(NamedTuple):
@@ -22,45 +22,46 @@ class Level(NamedTuple):
     arcs: int
     pulled: bool
 
-    def listed(self) -> tuple[int, tuple[DeviceArray, int, int]]:
+    def launch_arguments(self) -> tuple[int, tuple[DeviceArray, int, int]]:
         """The grid and the first arguments of a kernel that walks these vertices' rows."""
         count = len(self.vertices)
-        each = rows_per_block(count, self.arcs)
-        return blocks_for(count, each), (self.vertices, count, each)
+        per_block = rows_per_block(count, self.arcs)
+        return blocks_for(count, per_block), (self.vertices, count, per_block)
 
 
-class CudaSearch:
-    """Like `Search`. Any blocking asked for becomes TOCAB pull.
+class CudaBfs:
+    """Like `Bfs`. Any blocking asked for becomes TOCAB pull.
 
-    `auto` takes none: a pull level reads a bit a vertex, and that fits a GPU's cache.
+    `auto` takes none: a pull level reads one bit per vertex, and that fits a GPU's cache.
     """
 
-    def __init__(self, graph: Graph, plan: Plan, device: Device) -> None:
+    def __init__(self, graph: Graph, plan: BlockingPlan, device: Device) -> None:
         self._graph = graph = without_weights(graph)
         self._device, self._module = device, device.compile(source("bfs"))
         self.blocking: Blocking = "none" if plan.blocking in ("auto", "none") else "tocab-pull"
-        self.outward = self.inward = Rows.plain(graph, device)
+        self.outward = self.inward = DeviceCsr.plain(graph, device)
         self._row_vertices: DeviceArray | None = None
         if self.blocking != "none":
             layout = blocked_in_arcs(graph, 1, plan, device)
-            self.inward = Rows.blocked(layout, device)
+            self.inward = DeviceCsr.blocked(layout, device)
             self._row_vertices = device.upload(layout.row_vertices())
         elif graph.directed:
-            self.inward = Rows.plain(graph.transpose(), device)
+            self.inward = DeviceCsr.plain(graph.transpose(), device)
         self._depths = device.empty(graph.vertices, np.int32)
         self._queue = device.empty(graph.vertices, np.uint32)
         self._bits = device.empty(blocks_for(graph.vertices) * BLOCK // 32, np.uint32)
         self._counts = device.empty(2, np.uint64)
         self._state = self.outward.offsets, self._depths, self._queue, self._counts
 
-    def run(self, source: int) -> Levels:
+    def run(self, source: int) -> BfsResult:
         levels = self.levels(source)
         order = self._queue[: sum(len(level.vertices) for level in levels)]
         depths = self._device.download(self._depths)
-        return Levels(depths, self._device.download(order), sum(level.pulled for level in levels))
+        pulled = sum(level.pulled for level in levels)
+        return BfsResult(depths, self._device.download(order), pulled)
 
     def levels(self, source: int) -> list[Level]:
-        """They stay on the device, and hold until the next search."""
+        """The levels stay on the device, and are valid until the next search."""
         graph = self._graph
         check_vertex(graph, source)
         self._depths.fill(UNREACHED)
@@ -83,7 +84,7 @@ class CudaSearch:
             head, done = tail, seen
 
     def _push(self, frontier: Level, depth: int) -> None:
-        grid, listed = frontier.listed()
+        grid, listed = frontier.launch_arguments()
         targets = self.outward.columns
         self._module.launch("push_level", grid, BLOCK, *listed, targets, depth, *self._state)
 

@@ -1,4 +1,4 @@
-// Shares the rows of a sparse matrix among threads, by their length.
+// Load balancing: a row of a sparse matrix takes a thread, a warp or a thread block, by its length.
 // BLOCK, WARP_ROW, BLOCK_ROW, RANGE and the type Value come from source.py.
 
 using u32 = unsigned int;
@@ -37,23 +37,23 @@ struct Row {
 
 // Every thread of the block brings a row, which may be empty. A short one stays with its thread, a
 // longer one takes its warp, and the longest take the block. Each thread that helps calls
-// `walk(part, step)` for the arcs part.begin, part.begin + step, …, and the row's own thread gets the
+// `visit(part, step)` for the arcs part.begin, part.begin + step, …, and the row's own thread gets the
 // sum of the results. The order of that sum depends on the row alone.
-template <class Walk>
-__device__ double share_rows(Row row, Walk walk) {
+template <class Visit>
+__device__ double balance_rows(Row row, Visit visit) {
   __shared__ u32 long_rows[BLOCK / WARP];
   __shared__ Row current;
   const int lane = threadIdx.x % WARP;
   const bool for_block = row.end - row.begin >= BLOCK_ROW;
   const bool for_warp = !for_block && row.end - row.begin >= WARP_ROW;
-  double total = for_block || for_warp ? 0.0 : walk(row, 1);
+  double total = for_block || for_warp ? 0.0 : visit(row, 1);
 
   for (u32 rest = __ballot_sync(ALL_LANES, for_warp); rest; rest &= rest - 1) {
     const int owner = __ffs(rest) - 1;
     const Row part = {__shfl_sync(ALL_LANES, row.begin, owner) + lane,
                       __shfl_sync(ALL_LANES, row.end, owner),
                       __shfl_sync(ALL_LANES, row.value, owner)};
-    const double sum = warp_sum(walk(part, WARP));
+    const double sum = warp_sum(visit(part, WARP));
     if (lane == owner) total = sum;
   }
 
@@ -67,7 +67,7 @@ __device__ double share_rows(Row row, Walk walk) {
       if (mine) current = row;
       __syncthreads();
       const Row part = {current.begin + threadIdx.x, current.end, current.value};
-      const double sum = block_sum(walk(part, BLOCK));
+      const double sum = block_sum(visit(part, BLOCK));
       if (mine) total = sum;
     }
   }
@@ -78,15 +78,15 @@ __device__ inline Row row_of(const i64* offsets, i64 index, bool present) {
   return present ? Row{offsets[index], offsets[index + 1], 0.0} : Row{};
 }
 
-// A block's share of a list of vertices, `each` of them, gives this thread one, or -1.
-__device__ inline i64 listed_vertex(const u32* list, i64 count, int each) {
-  const i64 place = i64(blockIdx.x) * each + threadIdx.x;
-  return threadIdx.x < each && place < count ? i64(list[place]) : -1;
+// This thread's vertex, or -1, when each block takes `rows_per_block` vertices of a list.
+__device__ inline i64 listed_vertex(const u32* list, i64 count, int rows_per_block) {
+  const i64 place = i64(blockIdx.x) * rows_per_block + threadIdx.x;
+  return threadIdx.x < rows_per_block && place < count ? i64(list[place]) : -1;
 }
 
-// Sets a depth that was -1, and gives what it held. Other threads may be doing the same: the first
+// Sets a depth that was -1, and returns the old one. Other threads may be doing the same: the first
 // read only spares most of them the atomic.
-__device__ inline int reach(int* place, int depth) {
+__device__ inline int try_set_depth(int* place, int depth) {
   const int seen = *static_cast<volatile int*>(place);
   return seen < 0 ? atomicCAS(place, -1, depth) : seen;
 }

@@ -13,18 +13,16 @@ BLOCK_ROW = 1024
 # The vertices that one block merges in shared memory.
 RANGE = 1024
 
-Unit = Literal["product", "bfs", "betweenness"]
+Unit = Literal["spmv", "bfs", "betweenness"]
 
 
 def source(unit: Unit, dtype: DTypeLike = np.float64) -> str:
     value = {"float32": "float", "float64": "double"}[np.dtype(dtype).name]
     sizes = f"{BLOCK=}, {WARP_ROW=}, {BLOCK_ROW=}, {RANGE=}"
-    texts = (
-        files(__package__).joinpath(name).read_text("utf-8")
-        for name in ("common.cuh", f"{unit}.cu")
-    )
+    folder = files(__package__)
+    texts = (folder.joinpath(name).read_text("utf-8") for name in ("common.cuh", f"{unit}.cu"))
     return "\n".join([f"using Value = {value};", f"constexpr int {sizes};", *texts])
 
 
-def blocks_for(items: int, each: int = BLOCK) -> int:
-    return -(-items // each)
+def blocks_for(items: int, per_block: int = BLOCK) -> int:
+    return -(-items // per_block)

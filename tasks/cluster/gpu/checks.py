@@ -5,6 +5,7 @@ As a program it checks the paths that are named, and stops at the first to fail.
 
 import json
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -15,17 +16,22 @@ from numpy.typing import ArrayLike
 from graphmill.engines.cuda import open_device
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal import betweenness, bfs, components, cores, dijkstra, pagerank
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import without_weights
 from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
-from graphmill.engines.traversal.cuda.bfs import CudaSearch
+from graphmill.engines.traversal.cuda.bfs import CudaBfs
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import cugraph_calls, memory
+from graphmill.tasks.cluster.gpu.check_runner import RESULT_PREFIX
 
 # A row of 1,024 arcs or more is summed by other code than a short one.
-_WITH_A_LONG_ROW = 1100
-_PLANS = (Plan("none"), Plan("tocab-pull", 1, 256), Plan("tocab-push", 1, 256))
+_VERTICES = 1100
+_PLANS = (
+    BlockingPlan("none"),
+    BlockingPlan("tocab-pull", 1, 256),
+    BlockingPlan("tocab-push", 1, 256),
+)
 _SOURCE = 1
 
 
@@ -33,17 +39,17 @@ class Mismatch(Exception):
     """The GPU gave another answer than the CPU."""
 
 
-def _same(what: str, gpu: ArrayLike, cpu: ArrayLike, tolerance: float = 0.0) -> None:
-    found, wanted = np.asarray(gpu), np.asarray(cpu)
-    if found.shape != wanted.shape:
-        raise Mismatch(f"{what}: the shape is {found.shape}, and {wanted.shape} on the CPU")
-    alike = np.isclose(found, wanted, tolerance, tolerance * 1e-3) if tolerance else found == wanted
-    if not alike.all():
-        raise Mismatch(f"{what}: {np.sum(~alike)} of {alike.size} values differ from the CPU's")
+def _compare(what: str, gpu: ArrayLike, cpu: ArrayLike, rtol: float = 0.0) -> None:
+    actual, expected = np.asarray(gpu), np.asarray(cpu)
+    if actual.shape != expected.shape:
+        raise Mismatch(f"{what}: the shape is {actual.shape}, and {expected.shape} on the CPU")
+    close = np.isclose(actual, expected, rtol, rtol * 1e-3) if rtol else actual == expected
+    if not close.all():
+        raise Mismatch(f"{what}: {np.sum(~close)} of {close.size} values differ from the CPU's")
 
 
 @cache
-def _graph(directed: bool, vertices: int = _WITH_A_LONG_ROW) -> Graph:
+def _graph(directed: bool, vertices: int = _VERTICES) -> Graph:
     """Weighted, with a hub, rows of every length, an island and isolated vertices."""
     rng, main = np.random.default_rng(0), np.arange(1, vertices - 5)
     skewed = 1 + (len(main) * rng.random((2, 4 * vertices)) ** 3).astype(np.int64)
@@ -56,38 +62,38 @@ def _graphs() -> list[Graph]:
     return [_graph(False), _graph(True)]
 
 
-def _walks(graph: Graph) -> list[pagerank.Walk]:
-    on = partial(pagerank.Walk.on, graph)
+def _walks(graph: Graph) -> list[pagerank.PageRankProblem]:
+    on = partial(pagerank.PageRankProblem.on, graph)
     return [on(), on(weighted=True, personalise=[0, _SOURCE])]
 
 
 def _pagerank() -> None:
     for walk in _walks(_graph(True)):
         for plan in _PLANS:
-            found = pagerank.converge(walk, CudaStepper(walk, plan, open_device()))
-            _same(f"ranks, {plan.blocking}", found.values, pagerank.pagerank(walk).values, 1e-3)
+            actual = pagerank.converge(walk, CudaStepper(walk, plan, open_device()))
+            _compare(f"ranks, {plan.blocking}", actual.values, pagerank.pagerank(walk).values, 1e-3)
 
 
 def _bfs() -> None:
     for graph in map(without_weights, _graphs()):
         for plan in _PLANS[:2]:
-            found = CudaSearch(graph, plan, open_device()).run(_SOURCE).depths
-            _same(f"depths, {plan.blocking}", found, bfs.bfs(graph, _SOURCE))
+            actual = CudaBfs(graph, plan, open_device()).run(_SOURCE).depths
+            _compare(f"depths, {plan.blocking}", actual, bfs.bfs(graph, _SOURCE))
 
 
 def _betweenness() -> None:
     device = open_device()
     for graph in map(without_weights, _graphs()):
         sources = betweenness.pick_sources(graph.vertices, 3)
-        wanted = betweenness.Dependencies(graph, len(sources)).of(sources)
-        # The number of sources in all decides between a thread block and the grid to each.
-        for plan, in_all in [(Plan(), 10**6), *((plan, 1) for plan in _PLANS)]:
-            found = CudaDependencies(graph, in_all, plan, device).of(sources)
-            _same(f"dependencies, {plan.blocking}", found, wanted, 1e-6)
+        expected = betweenness.Dependencies(graph, len(sources)).of(sources)
+        # The number of sources decides whether each gets a thread block or the whole grid.
+        for plan, total_sources in [(BlockingPlan(), 10**6), *((plan, 1) for plan in _PLANS)]:
+            actual = CudaDependencies(graph, total_sources, plan, device).of(sources)
+            _compare(f"dependencies, {plan.blocking}", actual, expected, 1e-6)
 
 
 def _mine() -> None:
-    from graphmill.engines.mining.counter import Counter
+    from graphmill.engines.mining.counter import PatternCounter
     from graphmill.engines.mining.cpu.support import SupportCounter
     from graphmill.engines.mining.cuda.runners import DeviceGraph
     from graphmill.engines.mining.job import plan_job
@@ -101,52 +107,59 @@ def _mine() -> None:
     resident = DeviceGraph(device, ranked)
 
     def answers(gpu: bool) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        actual: dict[str, Any] = {}
         for per_vertex in (False, True):
             job = plan_job(ranked, patterns, per_vertex=per_vertex, gpu=gpu, chunks=2)
-            tally = Counter(job, ranked, device=resident if gpu else None).run(range(job.chunks))
-            found |= job.totals(tally) if not per_vertex else {}
+            tally = PatternCounter(job, ranked, device=resident if gpu else None).run(
+                range(job.chunks)
+            )
+            if not per_vertex:
+                actual |= job.totals(tally)
         for name, counts in job.vertex_counts(tally, ranked).items():
-            found[f"{name} by vertex"] = counts
+            actual[f"{name} by vertex"] = counts
         blocks: list[Any] = []
         listing = plan_listing(ranked, patterns["triangle"], gpu=gpu)
         roots = np.arange(graph.vertices, dtype=np.uint32)
         list_matches(listing, ranked, roots, blocks.append, device=resident if gpu else None)
-        found["listed triangles"] = sorted(np.sort(np.concatenate(blocks)).tolist())
+        actual["listed triangles"] = sorted(np.sort(np.concatenate(blocks)).tolist())
         labelled = parse_pattern("triangle:a,a,b", ("a", "b"))
-        found["support"] = (resident if gpu else SupportCounter(ranked)).support(labelled, 1)
-        return found
+        actual["support"] = (resident if gpu else SupportCounter(ranked)).support(labelled, 1)
+        return actual
 
     on_cpu = answers(False)
     for name, value in answers(True).items():
-        _same(name, value, on_cpu[name])
+        _compare(name, value, on_cpu[name])
 
 
 def _train() -> None:
     import torch
 
-    from graphmill.engines.gnn import training
-    from graphmill.engines.gnn.approximations import Recipe, build_parts
-    from graphmill.engines.gnn.labels import Labels, stratified_roles
-    from graphmill.engines.gnn.network import Architecture
+    from graphmill.engines.distributed.communicator import Communicator
+    from graphmill.engines.gnn.aggregation import adjacency_rows, normalise
+    from graphmill.engines.gnn.architecture import Architecture
+    from graphmill.engines.gnn.labels import Labels, stratified_splits
     from graphmill.engines.gnn.ops import CpuOps, Ops
-    from graphmill.engines.gnn.wire import Wire
+    from graphmill.engines.gnn.parts import Part
+    from graphmill.engines.gnn.training import Trainer, TrainingPlan
 
     graph = without_weights(_graph(False, 80))
-    classes = np.arange(graph.vertices, dtype=np.int32) % 3
+    vertices = np.arange(graph.vertices, dtype=np.int32)
+    classes = vertices % 3
     features = np.random.default_rng(0).standard_normal((graph.vertices, 8), np.float32)
-    parts = build_parts(graph, np.zeros_like(classes), 1, features, Recipe())
-    labels = {0: Labels(classes, stratified_roles(classes, 0))}
+    adjacency = adjacency_rows(graph, vertices, vertices, graph.vertices, loops=True)
+    operator = normalise(adjacency, "gcn", graph.degrees, graph.degrees)
+    parts = [Part(0, vertices, operator @ features, operator)]
+    labels = {0: Labels(classes, stratified_splits(classes, 0))}
     # Devices draw dropout's random numbers differently.
-    plan = training.Plan(Architecture("gcn", 8, 3, 16), epochs=4, dropout=0)
+    plan = TrainingPlan(Architecture("gcn", 8, 3, 16), epochs=4, dropout=0)
 
     def losses(ops: Ops) -> list[float]:
-        trainer = training.Trainer(plan, parts, labels, Wire(), ops)
+        trainer = Trainer(plan, parts, labels, Communicator(), ops)
         trainer.fit()
         return [epoch.loss for epoch in trainer.progress.history]
 
     device = torch.device("cpu" if devices.emulated() else "cuda:0")
-    _same("losses", losses(Ops(device)), losses(CpuOps()), 1e-3)
+    _compare("losses", losses(Ops(device)), losses(CpuOps()), 1e-3)
 
 
 def _load() -> None:
@@ -159,22 +172,20 @@ def _load() -> None:
     ends = rng.integers(40, size=(2, 3000))
     for columns in (ends * 2**40 - 2**44, [[f"{'éZa🙂'[i % 4]}{i}" for i in end] for end in ends]):
         arrays = [pa.array(column) for column in columns]
-        (ids, ranks), (wanted_ids, wanted_ranks) = gpu.number(arrays), cpu.number(arrays)
-        _same("ids", ids.to_pylist(), wanted_ids.to_pylist())
-        _same("indices", ranks, wanted_ranks)
-        _same("ranks", gpu.rank(ids, ids[::-3]), cpu.rank(ids, ids[::-3]))
+        (ids, ranks), (expected_ids, expected_ranks) = gpu.number(arrays), cpu.number(arrays)
+        _compare("ids", ids.to_pylist(), expected_ids.to_pylist())
+        _compare("indices", ranks, expected_ranks)
+        _compare("ranks", gpu.rank(ids, ids[::-3]), cpu.rank(ids, ids[::-3]))
     keys = pack(*ends)
     for weights in (None, rng.integers(9, size=len(keys)).astype(np.float64)):
         for rule in ("first", "sum", "min", "count"):
-            found, wanted = (each.simplify(keys.copy(), weights, rule) for each in (gpu, cpu))
-            for field, value in vars(found).items():
-                _same(f"{field} by the rule {rule}", value, getattr(wanted, field))
+            actual, expected = (each.simplify(keys.copy(), weights, rule) for each in (gpu, cpu))
+            for field, value in vars(actual).items():
+                _compare(f"{field} by the rule {rule}", value, getattr(expected, field))
     _parquet(ends, rng.uniform(size=len(keys)))
 
 
 def _parquet(ends: Any, weights: Any) -> None:
-    import tempfile
-
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -192,14 +203,15 @@ def _parquet(ends: Any, weights: Any) -> None:
         pq.write_table(table, file.url, row_group_size=1000)
         settings = LoadSettings(time="time", since="1970-01-20")
         (piece,) = read_parquet(InputFile.at(file.url, file), settings).pieces
-        (found,), (wanted,) = on_frames(piece, "cudf")(1), piece(1)
+        (actual,), (expected,) = on_frames(piece, "cudf")(1), piece(1)
     for column in ("src", "dst", "weight"):
-        _same(column, getattr(found, column).tolist(), getattr(wanted, column).tolist())
+        _compare(column, getattr(actual, column).tolist(), getattr(expected, column).tolist())
 
 
 def _cugraph(name: str, on_cpu: Callable[..., Any], *arguments: int) -> None:
+    on_gpu = getattr(cugraph_calls, name)
     for graph in _graphs():
-        _same(name, getattr(cugraph_calls, name)(graph, *arguments), on_cpu(graph, *arguments))
+        _compare(name, on_gpu(graph, *arguments), on_cpu(graph, *arguments))
 
 
 def _triangles_by_product(graph: Graph) -> Any:
@@ -211,16 +223,16 @@ def _triangles_by_product(graph: Graph) -> Any:
 
 def _cugraph_pagerank() -> None:
     for walk in (walk for graph in _graphs() for walk in _walks(graph)):
-        _same("ranks", cugraph_calls.pagerank(walk)[0], pagerank.pagerank(walk).values, 1e-3)
+        _compare("ranks", cugraph_calls.pagerank(walk)[0], pagerank.pagerank(walk).values, 1e-3)
 
 
 def _cugraph_betweenness() -> None:
     for graph in (without_weights(_graph(directed, 80)) for directed in (False, True)):
         for samples in (1, 20, None):
             sources = betweenness.pick_sources(graph.vertices, samples)
-            wanted = betweenness.Dependencies(graph, len(sources)).of(sources)
-            _same(
-                "dependencies", cugraph_calls.CugraphDependencies(graph).of(sources), wanted, 1e-3
+            expected = betweenness.Dependencies(graph, len(sources)).of(sources)
+            _compare(
+                "dependencies", cugraph_calls.CugraphDependencies(graph).of(sources), expected, 1e-3
             )
 
 
@@ -242,8 +254,6 @@ CHECKS: dict[str, Callable[[], None]] = {
 
 
 def _main(paths: list[str]) -> None:
-    from graphmill.tasks.cluster.gpu.verdicts import MARK
-
     for path in paths:
         problem = None
         try:
@@ -253,7 +263,7 @@ def _main(paths: list[str]) -> None:
         except Exception as error:
             kind = "" if isinstance(error, Mismatch) else f"{type(error).__name__}: "
             problem = kind + " ".join(str(error).split())[:300]
-        print(MARK + json.dumps([path, problem]), flush=True)
+        print(RESULT_PREFIX + json.dumps([path, problem]), flush=True)
         if problem:
             return
 

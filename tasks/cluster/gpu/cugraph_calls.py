@@ -1,8 +1,8 @@
-"""cuGraph's algorithms on our graphs, under our conventions: an array with a value a vertex.
+"""cuGraph's algorithms on our graphs, under our conventions: an array with one value per vertex.
 
-With a Dask client the graph is spread over its workers by `cugraph.dask`, and otherwise it is on
-this process's GPU. The spread graph cannot be told of isolated vertices, so neither kind is, and
-their values are worked out here.
+With a Dask client, `cugraph.dask` distributes the graph over its workers. Otherwise it is on this
+process's GPU. A distributed graph cannot have isolated vertices, so they are always left out, and
+their values are computed here.
 """
 
 from importlib import import_module
@@ -15,19 +15,19 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.bfs import bfs as cpu_bfs
 from graphmill.engines.traversal.checks import check_distances, checked_weights
-from graphmill.engines.traversal.pagerank import Walk
-from graphmill.engines.traversal.product import Blocking
+from graphmill.engines.traversal.pagerank import PageRankProblem
+from graphmill.engines.traversal.spmv import Blocking
 from graphmill.tasks.cluster.gpu.memory import OutOfMemoryError
 
 # cuGraph counts arcs in the type of the vertex ids, and a cuDF column is no longer than this.
-MOST_ARCS = 2_147_483_100
+MAX_ARCS = 2_147_483_100
 _PIECE_EDGES = 1 << 26
 _SUM_TOLERANCE = 1e-3
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-class _Loaded:
+class _DeviceGraph:
     """A graph in cuGraph, with `weights` for its arcs if they count."""
 
     def __init__(
@@ -35,10 +35,10 @@ class _Loaded:
     ) -> None:
         import cugraph
 
-        if graph.arcs > MOST_ARCS and client is None:
+        if graph.arcs > MAX_ARCS and client is None:
             raise OutOfMemoryError(f"{graph.arcs:,} arcs are more than cuGraph holds on one GPU")
-        self.id_type = np.int64 if graph.arcs > MOST_ARCS else np.int32
-        self._vertices, self._spread = graph.vertices, client is not None
+        self.id_type = np.int64 if graph.arcs > MAX_ARCS else np.int32
+        self._vertices, self._distributed = graph.vertices, client is not None
         sources = graph.sources()
         # cuGraph adds the reverse of an undirected edge itself.
         kept = slice(None) if graph.directed else sources < graph.targets
@@ -51,18 +51,18 @@ class _Loaded:
         if client is None:
             self._graph.from_cudf_edgelist(_frame(edges), **options)
         else:
-            self._graph.from_dask_cudf_edgelist(_spread_frame(edges, client), **options)
+            self._graph.from_dask_cudf_edgelist(_distributed_frame(edges, client), **options)
 
     def call(self, algorithm: str, *arguments: Any, **options: Any) -> Any:
-        module = import_module("cugraph.dask" if self._spread else "cugraph")
+        module = import_module("cugraph.dask" if self._distributed else "cugraph")
         return getattr(module, algorithm)(self._graph, *arguments, **options)
 
-    def values(self, result: Any, column: str, absent: Any) -> NDArray[Any]:
+    def values(self, result: Any, column: str, default: Any) -> NDArray[Any]:
         """Rows come in any order, and none comes for an isolated vertex."""
-        rows = result.compute() if self._spread else result
+        rows = result.compute() if self._distributed else result
         found = rows[column].to_numpy()
         values = np.full(
-            self._vertices, absent, np.float64 if found.dtype.kind == "f" else np.int64
+            self._vertices, default, np.float64 if found.dtype.kind == "f" else np.int64
         )
         values[rows["vertex"].to_numpy()] = found
         return values
@@ -74,7 +74,7 @@ def _frame(columns: dict[str, NDArray[Any]]) -> Any:
     return cudf.DataFrame(columns)
 
 
-def _spread_frame(edges: dict[str, NDArray[Any]], client: Any) -> Any:
+def _distributed_frame(edges: dict[str, NDArray[Any]], client: Any) -> Any:
     """Pieces go from the host to the workers' GPUs, so no one GPU ever holds them all."""
     import dask_cudf
 
@@ -88,21 +88,21 @@ def _spread_frame(edges: dict[str, NDArray[Any]], client: Any) -> Any:
     return dask_cudf.from_delayed(frames)
 
 
-def _linked(graph: Graph) -> NDArray[np.bool_]:
-    """The vertices that cuGraph will know."""
-    linked = graph.degrees > 0
+def _non_isolated(graph: Graph) -> NDArray[np.bool_]:
+    """The vertices that have an edge, which are the only ones in cuGraph's results."""
+    non_isolated = graph.degrees > 0
     if graph.directed:
-        linked[graph.targets] = True
-    return linked
+        non_isolated[graph.targets] = True
+    return non_isolated
 
 
 def bfs(graph: Graph, source: int, client: Any = None) -> Integers:
     """Hops from the source, or -1."""
     if not graph.degrees[source]:
         return np.where(np.arange(graph.vertices) == source, 0, -1)
-    loaded = _Loaded(graph, client)
-    depths = loaded.values(loaded.call("bfs", source), "distance", -1)
-    return np.where(depths == np.iinfo(loaded.id_type).max, -1, depths)
+    device_graph = _DeviceGraph(graph, client)
+    depths = device_graph.values(device_graph.call("bfs", source), "distance", -1)
+    return np.where(depths == np.iinfo(device_graph.id_type).max, -1, depths)
 
 
 def sssp(graph: Graph, source: int, client: Any = None) -> Floats:
@@ -111,8 +111,8 @@ def sssp(graph: Graph, source: int, client: Any = None) -> Floats:
         depths = bfs(graph, source, client)
         return np.where(depths < 0, np.inf, depths)
     check_distances(graph, checked_weights(graph, "sssp"))
-    loaded = _Loaded(graph, client, graph.weights)
-    distances = loaded.values(loaded.call("sssp", source), "distance", np.inf)
+    device_graph = _DeviceGraph(graph, client, graph.weights)
+    distances = device_graph.values(device_graph.call("sssp", source), "distance", np.inf)
     return np.where(distances == np.finfo(np.float64).max, np.inf, distances)
 
 
@@ -132,38 +132,41 @@ def triangles(graph: Graph, client: Any = None) -> Integers:
     return _undirected(graph, client, "triangle_count", "counts", 0)
 
 
-def _undirected(graph: Graph, client: Any, algorithm: str, column: str, absent: int) -> Integers:
-    """These refuse a directed graph."""
+def _undirected(graph: Graph, client: Any, algorithm: str, column: str, default: int) -> Integers:
+    """For the algorithms that refuse a directed graph."""
     if not graph.arcs:
-        return np.full(graph.vertices, absent, np.int64)
-    loaded = _Loaded(graph.undirected(), client)
-    return loaded.values(loaded.call(algorithm), column, absent)
+        return np.full(graph.vertices, default, np.int64)
+    device_graph = _DeviceGraph(graph.undirected(), client)
+    return device_graph.values(device_graph.call(algorithm), column, default)
 
 
-def pagerank(walk: Walk, client: Any = None) -> tuple[Floats, bool]:
+def pagerank(walk: PageRankProblem, client: Any = None) -> tuple[Floats, bool]:
     """The ranks, and whether they converged. cuGraph cannot run a set number of iterations."""
     graph, damping = walk.graph, walk.damping
-    linked = _linked(graph)
+    non_isolated = _non_isolated(graph)
     restarts = walk.restart > 0 if len(walk.restart) else np.ones(graph.vertices, np.bool_)
-    known = np.flatnonzero(restarts & linked)
+    known = np.flatnonzero(restarts & non_isolated)
     if not len(known):
         return restarts / float(np.count_nonzero(restarts) or 1), True
     # Without weights it computes in float32, whose rounding is larger than a usual tolerance.
     weights = np.ones(graph.arcs) if graph.weights is None else graph.weights
-    loaded, lone = _Loaded(graph, client, weights, transposed=True), restarts & ~linked
-    personal = {"vertex": known.astype(loaded.id_type), "values": np.ones(len(known))}
-    result, converged = loaded.call(
+    device_graph, isolated = (
+        _DeviceGraph(graph, client, weights, transposed=True),
+        restarts & ~non_isolated,
+    )
+    personalization = {"vertex": known.astype(device_graph.id_type), "values": np.ones(len(known))}
+    result, converged = device_graph.call(
         "pagerank",
         alpha=damping,
-        personalization=_frame(personal) if len(walk.restart) else None,
+        personalization=_frame(personalization) if len(walk.restart) else None,
         max_iter=walk.max_iterations,
-        # Its tolerance bounds the last change, and ours the error, which the lone vertices share.
-        tol=walk.tolerance / 4 * (1 - damping) ** (2 if lone.any() else 1),
+        # Its tolerance bounds the last change, and ours the error, which isolated vertices add to.
+        tol=walk.tolerance / 4 * (1 - damping) ** (2 if isolated.any() else 1),
         fail_on_nonconvergence=False,
     )
-    ranks = loaded.values(result, "pagerank", 0.0)
-    # An isolated vertex holds just what restarts at each vertex, and the others keep their ratios.
-    ranks[lone] = (1 - damping + damping * ranks[walk.divisors < 0].sum()) / len(known)
+    ranks = device_graph.values(result, "pagerank", 0.0)
+    # An isolated vertex gets only its share of the teleport mass. The others keep their ratios.
+    ranks[isolated] = (1 - damping + damping * ranks[walk.out_weights < 0].sum()) / len(known)
     return ranks / ranks.sum(), bool(converged)
 
 
@@ -175,14 +178,14 @@ class CugraphDependencies:
     batch = 1024
 
     def __init__(self, graph: Graph, client: Any = None) -> None:
-        self._linked, self._directed = _linked(graph), graph.directed
-        self._known = int(np.count_nonzero(self._linked))
-        # Among two vertices, none lies between others.
-        self._loaded = _Loaded(graph, client) if self._known > 2 else None
+        self._non_isolated, self._directed = _non_isolated(graph), graph.directed
+        self._known = int(np.count_nonzero(self._non_isolated))
+        # With two vertices or fewer, every betweenness is zero.
+        self._device_graph = _DeviceGraph(graph, client) if self._known > 2 else None
 
     @classmethod
     def checked(cls, graph: Graph, client: Any = None) -> "CugraphDependencies":
-        """cuGraph counts shortest paths in 32 bits, which an 18 × 18 grid overflows in silence.
+        """cuGraph counts shortest paths in 32 bits, which an 18 × 18 grid silently overflows.
 
         A source's dependencies sum to the inner vertices of one shortest path to each vertex. That
         is tested from a hub and from the vertex farthest from it, whose paths tend to be the most.
@@ -203,16 +206,18 @@ class CugraphDependencies:
         return dependencies
 
     def of(self, sources: Integers) -> Floats:
-        """cuGraph scales a sample's sums as NetworkX does, the sources' apart. That is undone."""
-        sources = sources[self._linked[sources]]
+        """Undoes cuGraph's scaling of a sample, which as in NetworkX differs at the sources."""
+        sources = sources[self._non_isolated[sources]]
         count, others = len(sources), self._known - 1
-        if self._loaded is None or not count:
-            return np.zeros(len(self._linked))
+        if self._device_graph is None or not count:
+            return np.zeros(len(self._non_isolated))
         if count == others:
-            # It would take a sample of this size for all the vertices, and scale it otherwise.
+            # cuGraph would mistake a sample of this size for all vertices, and misscale it.
             return self.of(sources[:1]) + self.of(sources[1:])
-        result = self._loaded.call("betweenness_centrality", k=sources.tolist(), normalized=False)
-        scaled = self._loaded.values(result, "betweenness_centrality", 0.0)
+        result = self._device_graph.call(
+            "betweenness_centrality", k=sources.tolist(), normalized=False
+        )
+        scaled = self._device_graph.values(result, "betweenness_centrality", 0.0)
         sums: Floats = scaled * count
         # A single source's own value comes as 0 / 0.
         sums[sources] = scaled[sources] * (count - 1) if count > 1 else 0.0

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from graphmill.engines.collectives.calibration import Measurements, read_measurements
+from graphmill.engines.collectives.simulate.calibration import Measurements, read_measurements
 from graphmill.engines.errors import Refusal
 
 HEAD = """\

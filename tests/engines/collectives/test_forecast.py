@@ -1,13 +1,15 @@
 import pytest
 
-from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.forecast import Call, Step, forecast
+from graphmill.engines.collectives.direct_connect.network import DirectConnect
+from graphmill.engines.collectives.forecast import CollectiveCall, TrainingStep, forecast
 
 B, L = 1e9, 1e-6
 
 
 def test_steps_by_hand():
-    step = Step(2, 0.8, [Call("allreduce", 1e6, 2), Call("all-to-all", 4e6, 3)])
+    step = TrainingStep(
+        2, 0.8, [CollectiveCall("allreduce", 1e6, 2), CollectiveCall("all-to-all", 4e6, 3)]
+    )
     rows = {(row.algorithm, row.ranks): row for row in forecast(step, DirectConnect(2, 2, 8, B, L))}
     assert {ranks for _, ranks in rows} == {2**power for power in range(1, 11)}
     ring, tree = rows["ring", 8], rows["aggregation-tree", 8]
@@ -24,5 +26,7 @@ def test_steps_by_hand():
 
 
 def test_one_port_has_no_ring():
-    rows = forecast(Step(1, 1, [Call("allreduce", 1e6, 1)]), DirectConnect(2, 1, 8, B, L))
+    rows = forecast(
+        TrainingStep(1, 1, [CollectiveCall("allreduce", 1e6, 1)]), DirectConnect(2, 1, 8, B, L)
+    )
     assert [row.ranks for row in rows if row.algorithm == "ring"] == [2]

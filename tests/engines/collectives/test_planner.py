@@ -4,14 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphmill.engines.collectives import plans
-from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.executor import execute
-from graphmill.engines.collectives.planner import Planner
-from graphmill.engines.collectives.routing import Router
-from graphmill.engines.collectives.simulator import Simulation
-from graphmill.engines.collectives.verify import Unsound
+from graphmill.engines.collectives.direct_connect import export
+from graphmill.engines.collectives.direct_connect.network import DirectConnect
+from graphmill.engines.collectives.direct_connect.planner import Planner
+from graphmill.engines.collectives.direct_connect.verify import InvalidPlan
+from graphmill.engines.collectives.simulate.routing import Router
+from graphmill.engines.collectives.simulate.simulator import Simulation
 from graphmill.engines.errors import Refusal
+from tests.engines.collectives.executor import as_schedule, execute
 
 SLACK = 1 + 1e-8
 SIZES = [1 << power for power in range(10, 31, 4)]
@@ -19,7 +19,7 @@ SIZES = [1 << power for power in range(10, 31, 4)]
 
 def checked(planner, devices):
     plan = planner.plan(devices)
-    plans.check(planner.network, devices, planner.size, plan)
+    export.check(planner.network, devices, planner.size, plan)
     return plan
 
 
@@ -55,7 +55,7 @@ def test_a_plan_does_not_depend_on_what_was_asked_before(latency):
     swept = []
     for m in range(9):
         swept.append(sweep.plan(m).seconds)
-        sweep.retimed(m, [1 << 12])
+        sweep.plans_for_sizes(m, [1 << 12])
     assert swept == sorted(swept, reverse=True)
     assert [Planner(network, [1 << 20]).plan(m).seconds for m in (8, 4, 7)] == [
         swept[m] for m in (8, 4, 7)
@@ -65,9 +65,9 @@ def test_a_plan_does_not_depend_on_what_was_asked_before(latency):
 @pytest.mark.parametrize("m", [0, 5, 10, 21, 28])
 def test_with_latency_one_wiring_loses_at_no_size(m):
     network = DirectConnect(16, 4, 4, 12.5e9, 1e-6)
-    timed = Planner(network, SIZES).retimed(m, SIZES)
+    timed = Planner(network, SIZES).plans_for_sizes(m, SIZES)
     for size, plan in zip(SIZES, timed, strict=True):
-        plans.check(network, m, size, plan)
+        export.check(network, m, size, plan)
         assert plan.wiring is timed[0].wiring
         assert plan.seconds <= min(network.ring(size), network.conventional(size, m)) * SLACK
     assert timed[0].packing.hops <= min(8, timed[-1].packing.hops)
@@ -87,8 +87,8 @@ def test_odd_shapes(n, d):
     for m in filter(network.connects, {0, 1, network.conventional_devices - 1}):
         plan = checked(planner, m)
         assert plan.seconds <= network.conventional(1, m) * SLACK
-        assert plan.packing.rate <= network.most_rate(m) * SLACK
-        assert plan.packing.hops >= network.fewest_hops(m)
+        assert plan.packing.rate <= network.max_rate(m) * SLACK
+        assert plan.packing.hops >= network.min_hops(m)
 
 
 @pytest.mark.parametrize(("n", "d"), [(4, 3), (10, 3), (12, 5), (9, 4)])
@@ -108,9 +108,9 @@ def test_a_plan_sums_real_arrays_in_the_time_that_it_claims():
     network, size, chunks = DirectConnect(8, 3, 4, 1e9, 1e-6), 1 << 20, 64
     plan = Planner(network, [size]).plan(2)
     inputs = np.random.default_rng(0).integers(1 << 40, size=(8, 2000))
-    assert (execute(plans.as_schedule(plan, 2), inputs) == inputs.sum(axis=0)).all()
-    router = Router(plans.as_topology(network, plan.wiring))
-    simulated = Simulation(plans.as_schedule(plan, chunks), router).seconds(size)
+    assert (execute(as_schedule(plan, 2), inputs) == inputs.sum(axis=0)).all()
+    router = Router(export.as_topology(network, plan.wiring))
+    simulated = Simulation(as_schedule(plan, chunks), router).seconds(size)
     assert (
         network.lower_bound(size, 2) < simulated < plan.seconds * (1 + plan.packing.hops / chunks)
     )
@@ -119,15 +119,15 @@ def test_a_plan_sums_real_arrays_in_the_time_that_it_claims():
 def test_an_overstated_time_is_caught():
     network = DirectConnect(8, 2, 4, 1)
     plan = Planner(network, [1]).plan(0)
-    with pytest.raises(Unsound, match="claims"):
-        plans.check(network, 0, 1, replace(plan, seconds=plan.seconds * 0.99))
+    with pytest.raises(InvalidPlan, match="claims"):
+        export.check(network, 0, 1, replace(plan, seconds=plan.seconds * 0.99))
 
 
 def test_fewest_devices_for_a_target():
     planner = Planner(DirectConnect(16, 4, 4, 1), [1])
-    fewest = planner.fewest_devices(0.4, range(29))
+    fewest = planner.min_devices(0.4, range(29))
     assert planner.plan(fewest).seconds <= 0.4 < planner.plan(fewest - 1).seconds
-    assert planner.fewest_devices(0.24, range(29)) is None
+    assert planner.min_devices(0.24, range(29)) is None
 
 
 def test_one_port_needs_a_full_tree():

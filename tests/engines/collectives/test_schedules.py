@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphmill.engines.collectives import algorithms
-from graphmill.engines.collectives.executor import execute
-from graphmill.engines.collectives.fixed import FixedNetwork
-from graphmill.engines.collectives.schedule import Order
-from graphmill.engines.collectives.topology import Link, Topology, named
+from graphmill.engines.collectives.simulate import algorithms
+from graphmill.engines.collectives.simulate.fixed import FixedNetwork
+from graphmill.engines.collectives.simulate.schedule import Dependencies
+from graphmill.engines.collectives.simulate.topology import Link, Topology, named
+from tests.engines.collectives.executor import execute
 
 
 def numbers(ranks, length):
@@ -70,5 +70,5 @@ def test_all_to_all_transposes(ranks, pairwise):
 
 def test_executor_exposes_a_missing_wait():
     schedule = algorithms.halving_doubling(8)
-    hasty = replace(schedule, needs=Order.of([], len(schedule.transfers)))
+    hasty = replace(schedule, needs=Dependencies.of([], len(schedule.transfers)))
     assert not sums_everywhere(hasty, 8)

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from graphmill.engines.collectives import algorithms, forecast
-from graphmill.engines.collectives.direct import DirectConnect
-from graphmill.engines.collectives.executor import execute
-from graphmill.engines.collectives.fixed import FixedNetwork, chunks_for
-from graphmill.engines.collectives.routing import Router
-from graphmill.engines.collectives.schedule import Builder
-from graphmill.engines.collectives.simulator import Simulation
-from graphmill.engines.collectives.topology import Link, Topology, named
+from graphmill.engines.collectives import forecast
+from graphmill.engines.collectives.direct_connect.network import DirectConnect
+from graphmill.engines.collectives.simulate import algorithms
+from graphmill.engines.collectives.simulate.fixed import FixedNetwork, chunks_for
+from graphmill.engines.collectives.simulate.routing import Router
+from graphmill.engines.collectives.simulate.schedule import ScheduleBuilder
+from graphmill.engines.collectives.simulate.simulator import Simulation
+from graphmill.engines.collectives.simulate.topology import Link, Topology, named
+from tests.engines.collectives.executor import execute
 
 B, L, S = 12.5e9, 2e-6, 3 << 20
 
@@ -66,14 +67,14 @@ def test_chunks_pipeline_along_a_chain(chunks):
 def test_links_are_shared_max_min_fairly():
     # Flows 0→2 and 1→2 share a link of 1; so 0→1 gets the other 2.5 of its link of 3.
     router = Router(Topology("line", 3, "abc", [Link(0, 1, 3, 0), Link(1, 2, 1, 0)]))
-    builder = Builder()
+    builder = ScheduleBuilder()
     builder.send([0, 1, 0], [2, 2, 1], 0, [1, 2, 8], add=False)
-    finishes = Simulation(builder.schedule(np.arange(9.0)), router).finishes(1)
+    finishes = Simulation(builder.schedule(np.arange(9.0)), router).finish_times(1)
     assert finishes == pytest.approx([2, 3, 3])
 
 
 def test_a_circular_wait_is_reported():
-    builder = Builder()
+    builder = ScheduleBuilder()
     both = builder.send([0, 1], [1, 0], 0, 1, add=True)
     builder.needs(both, both[::-1])
     schedule = builder.schedule(np.arange(2.0))

@@ -2,8 +2,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphmill.engines.collectives.routing import Router
-from graphmill.engines.collectives.topology import Link, Topology, mesh, named
+from graphmill.engines.collectives.simulate.routing import Router
+from graphmill.engines.collectives.simulate.topology import Link, Topology, mesh, named
 from graphmill.engines.errors import Refusal
 
 
@@ -57,7 +57,7 @@ def test_routes_are_shortest_and_add_up_to_the_exchange(seed):
     hops = nx.floyd_warshall_numpy(graph).ravel()
     assert shares.sum(axis=1) == pytest.approx(hops)
     assert latency == pytest.approx(hops)
-    exchange = router.exchange(np.arange(14), np.arange(14))
+    exchange = router.all_to_all(np.arange(14), np.arange(14))
     assert exchange.busy == pytest.approx(shares.sum(axis=0) / 14)
     assert exchange.latency == nx.diameter(graph)
 

@@ -1,6 +1,11 @@
 import pytest
 
-from graphmill.engines.collectives.verify import Limits, Unsound, Verdict, verify
+from graphmill.engines.collectives.direct_connect.verify import (
+    InvalidPlan,
+    Limits,
+    PlanCost,
+    verify,
+)
 
 LIMITS = Limits(workers=3, ports=2, devices=1, device_ports=3)
 CABLES = [(0, "w0", "a0"), (1, "w1", "a0"), (2, "w2", "a0"), (3, "w0", "w1")]
@@ -13,7 +18,7 @@ def whole(*cables):
 
 
 def test_a_sound_plan_gives_its_load_and_depth():
-    assert verify(LIMITS, CABLES, STAR + CHAIN) == Verdict(load=1.0, hops=4)
+    assert verify(LIMITS, CABLES, STAR + CHAIN) == PlanCost(load=1.0, hops=4)
 
 
 @pytest.mark.parametrize(
@@ -28,11 +33,11 @@ def test_a_sound_plan_gives_its_load_and_depth():
         ([], whole(0, 1, 2, 2), "has a cycle"),
         ([], whole(0, 1), "misses w2"),
         ([], whole(3, 2), "misses w2"),
-        ([], whole(0, 1, 9), "not laid"),
+        ([], whole(0, 1, 9), "not in the wiring"),
         ([], STAR, "sum to 0.75"),
         ([], [*STAR[:2], (0, 1.0, 2)], "one positive share"),
     ],
 )
 def test_faults_are_rejected(extra, trees, words):
-    with pytest.raises(Unsound, match=words):
+    with pytest.raises(InvalidPlan, match=words):
         verify(LIMITS, CABLES + extra, trees)

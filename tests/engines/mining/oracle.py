@@ -1,6 +1,6 @@
 """Brute force over NetworkX's matcher, and small graphs and patterns to try it on."""
 
-from collections import Counter as Multiset
+from collections import Counter
 from itertools import combinations
 
 import networkx as nx
@@ -8,7 +8,7 @@ import numpy as np
 from networkx.algorithms.isomorphism import GraphMatcher
 
 from graphmill.engines.graph import Graph
-from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.pattern import Pattern
@@ -44,7 +44,7 @@ def matches(graph, pattern, induced=False):
 
 def holding(graph, found):
     """How many of these matches hold each vertex."""
-    counts = Multiset(vertex for match in found for vertex in frozenset().union(*match))
+    counts = Counter(vertex for match in found for vertex in frozenset().union(*match))
     return [counts[vertex] for vertex in range(len(graph))]
 
 
@@ -74,7 +74,7 @@ def graph_with(random, pattern, vertices, density=0.4):
 def run(job, graph, device=None, **options):
     """A job's totals, and its counts per vertex if it has any."""
     resident = device and DeviceGraph(device, graph)
-    tally = Counter(job, graph, device=resident, **options).run(range(job.chunks))
+    tally = PatternCounter(job, graph, device=resident, **options).run(range(job.chunks))
     columns = job.vertex_counts(tally, graph) if job.per_vertex else {}
     return job.totals(tally), {name: column.tolist() for name, column in columns.items()}
 

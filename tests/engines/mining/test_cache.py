@@ -5,7 +5,7 @@ import sys
 from graphmill.engines.mining.cpu.cache import load_kernel
 
 SOURCE = """
-from graphmill.engines.mining.cpu.machine import bare_kernel
+from graphmill.engines.mining.cpu.intrinsics import bare_kernel
 @bare_kernel
 def search(n):
     return n + 1

@@ -3,7 +3,7 @@
 import gzip
 import json
 import random
-from collections import Counter as Multiset
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 from math import comb, perm
@@ -16,13 +16,13 @@ import pytest
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.mining.counter import Counter
+from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.short_cycles import count_squares
-from graphmill.engines.mining.job import MOTIF, Tally, contiguous_roots, dealt_roots, plan_job
+from graphmill.engines.mining.job import MOTIF, PartialCounts, plan_job, round_robin_roots
 from graphmill.engines.mining.pattern import clique, motifs, parse_pattern
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Pivots
+from graphmill.engines.mining.terms import PivotCliques
 from tests.engines.mining import oracle
 
 
@@ -75,7 +75,7 @@ def test_a_census_per_vertex_agrees_with_brute_force(size):
 
 def test_cliques_agree_with_matrix_powers_in_neighbourhoods_of_several_words():
     graph = nx.gnp_random_graph(330, 0.45, seed=4)
-    assert oracle.ranked(graph).profile.max_higher > 128
+    assert oracle.ranked(graph).stats.max_out_degree > 128
     adjacency = nx.to_numpy_array(graph)
     expected = sum(
         np.trace(np.linalg.matrix_power(adjacency[np.ix_(row, row)], 3)) for row in adjacency > 0
@@ -91,7 +91,7 @@ def test_pivoting_agrees_with_igraph_for_each_vertex(size):
     ranked, credits = oracle.ranked(graph), np.zeros(30, np.int64)
     cliques = igraph.Graph(list(graph.edges)).cliques(size, size)
     assert CliqueSearch(ranked, size).count(np.arange(30, dtype=np.uint32), credits) == len(cliques)
-    holding = Multiset(vertex for members in cliques for vertex in members)
+    holding = Counter(vertex for members in cliques for vertex in members)
     assert credits.tolist() == [holding[vertex] for vertex in ranked.order.tolist()]
     assert cliques
 
@@ -100,8 +100,8 @@ def test_pivoting_is_chosen_where_cliques_are_large():
     def terms(graph):
         return plan_job(oracle.ranked(graph), {"p": clique(7)}).terms
 
-    assert terms(nx.complete_graph(70)) == (Pivots(7, False),)
-    assert terms(nx.gnp_random_graph(200, 0.3, seed=6))[0].local
+    assert terms(nx.complete_graph(70)) == (PivotCliques(7, False),)
+    assert terms(nx.gnp_random_graph(200, 0.3, seed=6))[0].local_graph
 
 
 def test_counts_past_64_bits_are_exact():
@@ -122,32 +122,29 @@ def test_counts_per_vertex_that_could_wrap_are_refused():
 def test_wedge_counters_survive_their_base_running_out():
     graph = oracle.ranked(nx.complete_graph(12))
     wedges = np.full(13, 2**32 - 20, np.uint32)
-    rows = (graph.offsets, graph.split, graph.targets, graph.later)
-    found = count_squares(np.arange(12, dtype=np.uint32), *rows, wedges, np.empty(0, np.int64))
+    found = count_squares(
+        np.arange(12, dtype=np.uint32), *graph.csr[:4], wedges, np.empty(0, np.int64)
+    )
     assert found == (3 * comb(12, 4), 0)
 
 
 @pytest.mark.parametrize(("vertices", "chunks"), [(5, 8), (1000, 3), (9001, 8)])
 def test_chunks_hold_every_root_once(vertices, chunks):
-    dealt = np.concatenate([dealt_roots(vertices, chunk, chunks) for chunk in range(chunks)])
+    dealt = np.concatenate([round_robin_roots(vertices, chunk, chunks) for chunk in range(chunks)])
     assert sorted(dealt.tolist()) == list(range(vertices))
-    graph = oracle.ranked(nx.path_graph(vertices))
-    ranges = np.concatenate([contiguous_roots(graph, chunk, chunks) for chunk in range(chunks)])
-    assert ranges.tolist() == list(range(vertices))
 
 
 def test_answers_do_not_depend_on_chunks_threads_or_order():
     graph = oracle.ranked(nx.powerlaw_cluster_graph(400, 5, 0.5, seed=7))
     job = plan_job(graph, {t: parse_pattern(t) for t in ["triangle", "4-cycle"]}, per_vertex=True)
     expected = oracle.run(replace(job, chunks=1), graph)
-    counter, tally = Counter(job, graph, threads=3), Tally()
+    counter, tally = PatternCounter(job, graph, threads=3), PartialCounts()
     for chunk in random.Random(0).sample(range(job.chunks), job.chunks):
         with pytest.raises(ValueError, match="chunks are counted"):
             job.totals(tally)
         tally.add(counter.run([chunk]))
     columns = {name: column.tolist() for name, column in job.vertex_counts(tally, graph).items()}
     assert (job.totals(tally), columns) == expected
-    assert job.totals(counter.run(range(job.chunks), contiguous=True)) == expected[0]
 
 
 def test_labels_tell_symmetric_vertices_apart():

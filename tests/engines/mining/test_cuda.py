@@ -7,7 +7,7 @@ from graphmill.engines.mining.cuda.source import cuda_source, fixed_source
 from graphmill.engines.mining.job import plan_job
 from graphmill.engines.mining.listing import plan_listing
 from graphmill.engines.mining.pattern import parse_pattern
-from graphmill.engines.mining.plan import Plan
+from graphmill.engines.mining.plan import SearchPlan
 from tests.engines.cuda.support import assert_compiles_without_spills, each_device, open_target
 from tests.engines.mining import oracle
 from tests.engines.mining.test_listing import listed
@@ -49,7 +49,7 @@ def test_no_kernel_races_or_strays(target):
 def test_the_grid_shrinks_to_fit_free_memory_and_then_is_refused():
     graph = oracle.ranked(nx.complete_graph(40))
     job = plan_job(graph, {"p": parse_pattern("4-clique")}, gpu=True, chunks=1)
-    held = graph.offsets.nbytes + graph.split.nbytes + graph.targets.nbytes
+    held = graph.csr.offsets.nbytes + graph.csr.split.nbytes + graph.csr.targets.nbytes
     totals, _ = oracle.run(job, graph, device=open_target("forward", memory=held + 2500))
     assert totals == {"p": 91_390}
     with pytest.raises(Refusal, match="no room for"):
@@ -65,7 +65,7 @@ def test_kernels_compile_for_real_gpus():
         plan_job(graph, {"p": parse_pattern("house")}, gpu=True, per_vertex=True),
         plan_job(graph, {"p": parse_pattern("6-cycle:a,a,b,a,a,b", "ab")}, gpu=True, induced=True),
     ]
-    plans = [term for job in jobs for term in job.terms if isinstance(term, Plan)]
+    plans = [term for job in jobs for term in job.terms if isinstance(term, SearchPlan)]
     plans.append(plan_listing(graph, parse_pattern("diamond"), gpu=True).plan)
     for source in [*map(cuda_source, plans), *map(fixed_source, ["squares.cu", "support.cu"])]:
         assert_compiles_without_spills(source)

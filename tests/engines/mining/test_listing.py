@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graphmill.engines.mining.cuda.runners import DeviceGraph
-from graphmill.engines.mining.job import dealt_roots
+from graphmill.engines.mining.job import round_robin_roots
 from graphmill.engines.mining.listing import list_matches, plan_listing
 from graphmill.engines.mining.pattern import parse_pattern
 from tests.engines.cuda.support import each_device, open_target
@@ -18,7 +18,9 @@ def listed(graph, pattern, *, induced=False, target=None, block_items=40, limit=
     listing = plan_listing(ranked, pattern, induced=induced, gpu=bool(target))
     device = target and DeviceGraph(open_target(target), ranked)
     options = {"device": device, "block_items": block_items, "limit": limit}
-    count = list_matches(listing, ranked, dealt_roots(len(graph), 0, 1), blocks.append, **options)
+    count = list_matches(
+        listing, ranked, round_robin_roots(len(graph), 0, 1), blocks.append, **options
+    )
     rows = [tuple(row) for block in blocks for row in block.tolist()]
     assert count == len(rows)
     assert all(block.size <= block_items for block in blocks)

@@ -32,7 +32,7 @@ def test_names_and_edge_lists_give_their_shapes(text, shape):
     ("text", "cause"),
     [
         ("0-1,2-3", "disconnected"),
-        ("8-cycle", "8 vertices, and the most is 7"),
+        ("8-cycle", "8 vertices, and the limit is 7"),
         ("0-1,1-2,2-3,3-4,4-5,5-6,6-7", "8 vertices"),
         ("triangel", "did you mean 'triangle'"),
         ("5-clqiue", "did you mean '5-clique'"),

@@ -9,7 +9,7 @@ import pytest
 
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.cuda.source import cuda_source
-from graphmill.engines.mining.formulas import Compiler
+from graphmill.engines.mining.formulas import PatternCompiler
 from graphmill.engines.mining.job import assemble
 from graphmill.engines.mining.pattern import automorphisms, canonical, motifs, parse_pattern
 from tests.engines.cuda.support import open_target
@@ -18,25 +18,29 @@ from tests.engines.mining import oracle
 PRISM = "0-1,1-2,2-0,3-4,4-5,5-3,0-3,1-4,2-5"
 KINDS = {
     "any": lambda _: True,
-    "bitmaps": lambda plan: plan.local,
-    "bounded bitmaps": lambda plan: plan.local and any(size.bounded for size in plan.sizes),
-    "table": lambda plan: bool(plan.tabled) and not plan.reached,
+    "bitmaps": lambda plan: plan.local_graph,
+    "bounded bitmaps": lambda plan: (
+        plan.local_graph and any(size.bounded for size in plan.counted_sets)
+    ),
+    "table": lambda plan: bool(plan.tabled) and not plan.table_loops,
     "masks": lambda plan: bool(plan.masked),
-    "loop over a table": lambda plan: bool(plan.reached),
+    "loop over a table": lambda plan: bool(plan.table_loops),
     "inclusion-exclusion": lambda plan: any(p.coefficient < 0 for p in plan.products),
 }
 
 
 def check_plan(rng, graph, pattern, *, kind="any", induced=False, per_vertex=False, target=None):
     ranked, pattern = oracle.ranked(graph), canonical(pattern)
-    compiler = Compiler(ranked, gpu=target is not None)
+    compiler = PatternCompiler(ranked, gpu=target is not None)
     formulas = [
         formula
-        for formula in compiler.choices(pattern.weighted() if per_vertex else pattern, induced)
+        for formula in compiler.candidate_formulas(
+            pattern.weighted() if per_vertex else pattern, induced
+        )
         if KINDS[kind](next(iter(formula)))
     ]
     (plan, scale), *overlaps = rng.choice(formulas).items()
-    plan = replace(plan, wide=rng.random() < 0.3)
+    plan = replace(plan, int128=rng.random() < 0.3)
     symmetries = Fraction(len(automorphisms(pattern)))
     formula = {term: weight / symmetries for term, weight in [(plan, scale), *overlaps]}
     job = assemble(compiler, [("p", pattern, induced, formula)], per_vertex, chunks=2)
@@ -100,10 +104,10 @@ def test_each_technique_agrees_with_brute_force(text, kind, per_vertex):
 
 @pytest.mark.parametrize("gpu", [False, True])
 def test_every_plan_of_every_motif_becomes_source(gpu):
-    compiler = Compiler(oracle.ranked(nx.complete_graph(40)), gpu=gpu)
+    compiler = PatternCompiler(oracle.ranked(nx.complete_graph(40)), gpu=gpu)
     for number, pattern in enumerate(motifs(5).values()):
         pattern = canonical(pattern.weighted() if number % 2 else pattern)
-        for plan in {next(iter(formula)) for formula in compiler.choices(pattern)}:
+        for plan in {next(iter(formula)) for formula in compiler.candidate_formulas(pattern)}:
             if gpu:
                 assert "total.add(" in cuda_source(plan)
             else:
@@ -146,8 +150,10 @@ HUB_PATTERNS = ["0-1,0-2,0-3,0-4,1-2,2-3,3-4", "diamond:a,b,a,a", "0-1,0-2,0-3,0
 def check_wide_rows(seed, text, kind, *, induced=False, per_vertex=False):
     rng, pattern = random.Random(seed), canonical(parse_pattern(text, "ab"))
     ranked = oracle.ranked(hub_graph(rng, pattern.labels))
-    compiler = Compiler(ranked)
-    formulas = list(compiler.choices(pattern.weighted() if per_vertex else pattern, induced))
+    compiler = PatternCompiler(ranked)
+    formulas = list(
+        compiler.candidate_formulas(pattern.weighted() if per_vertex else pattern, induced)
+    )
     bits = rng.choice([f for f in formulas if KINDS[kind](next(iter(f)))])
     # The matcher is too slow on hubs, so the judge is a plain search, which it checks above.
     requests = [("bits", pattern, induced, bits), ("lists", pattern, induced, formulas[0])]

@@ -7,10 +7,16 @@ import pytest
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.betweenness import Dependencies, betweenness, pick_sources, scale
-from graphmill.engines.traversal.blocking import Plan
-from graphmill.engines.traversal.sweeps import Sweeps
+from graphmill.engines.traversal.betweenness import Dependencies, pick_sources, scale
+from graphmill.engines.traversal.blocking import BlockingPlan
+from graphmill.engines.traversal.level_sync import LevelSyncBrandes
 from tests.engines.traversal.graphs import BLOCKINGS, as_array, random_graph, to_networkx
+
+
+def betweenness(graph, plan=None, *, samples=None, seed=0, weighted=False):
+    sources = pick_sources(graph.vertices, samples, seed)
+    total = Dependencies(graph, len(sources), plan, weighted=weighted).of(sources)
+    return scale(total, len(sources), directed=graph.directed)
 
 
 def expected(graph, weight=None):
@@ -29,7 +35,7 @@ def diamonds(count):
 def test_exact_scores_match_networkx(blocking):
     for seed in range(30 if blocking == "none" else 6):
         graph = random_graph(seed, weights=[1.0, 5.0])
-        assert betweenness(graph, Plan(blocking, block_vertices=8)) == expected(graph)
+        assert betweenness(graph, BlockingPlan(blocking, block_vertices=8)) == expected(graph)
 
 
 @pytest.mark.parametrize("weights", [[1.0, 2.0, 3.0], np.geomspace(0.01, 10, 99)])
@@ -47,8 +53,12 @@ def test_threads_may_take_a_source_each_or_share_one(directed):
     twin = igraph.Graph(graph.vertices, edges, directed=True)
     scores = np.array(twin.betweenness(sources=sources.tolist()))
     assert scores.any()
-    assert np.allclose(Dependencies(graph, 3, Plan(threads=3)).of(sources), scores, 1e-10, 0)
-    assert np.allclose(Sweeps(graph, 3, Plan("none", 3)).dependencies(sources), scores, 1e-10, 0)
+    assert np.allclose(
+        Dependencies(graph, 3, BlockingPlan(threads=3)).of(sources), scores, 1e-10, 0
+    )
+    assert np.allclose(
+        LevelSyncBrandes(graph, 3, BlockingPlan("none", 3)).dependencies(sources), scores, 1e-10, 0
+    )
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -70,11 +80,11 @@ def test_the_seed_decides_the_sample():
 @pytest.mark.parametrize("blocking", ["none", "bins"])
 def test_path_counts_may_pass_the_largest_float(blocking):
     graph = diamonds(1500)
-    through = Dependencies(graph, 1, Plan(blocking)).of(np.array([0]))
+    through = Dependencies(graph, 1, BlockingPlan(blocking)).of(np.array([0]))
     assert through[3::3] == pytest.approx(graph.vertices - 1 - np.arange(3, graph.vertices, 3))
     graph = diamonds(2100)
     with pytest.raises(Refusal, match="overflowed"):
-        scale(Dependencies(graph, 1, Plan(blocking)).of(np.array([0])), 1, directed=False)
+        scale(Dependencies(graph, 1, BlockingPlan(blocking)).of(np.array([0])), 1, directed=False)
 
 
 @pytest.mark.parametrize(("weight", "cause"), [(0, "a zero weight"), (-1, "a negative weight")])

@@ -5,8 +5,8 @@ import pytest
 from graphmill.engines import generators
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.blocking import Plan
-from graphmill.engines.traversal.pagerank import Walk, pagerank
+from graphmill.engines.traversal.blocking import BlockingPlan
+from graphmill.engines.traversal.pagerank import PageRankProblem, pagerank
 from tests.engines.traversal.graphs import BLOCKINGS, as_array, random_graph, to_networkx
 
 
@@ -19,7 +19,7 @@ def distance(ranks, graph, **options):
 def test_ranks_are_within_the_tolerance_of_networkx(blocking):
     for seed in range(16):
         graph = random_graph(seed, weights=[1.0, 9.0])
-        ranks = pagerank(Walk.on(graph), Plan(blocking, block_vertices=8))
+        ranks = pagerank(PageRankProblem.on(graph), BlockingPlan(blocking, block_vertices=8))
         assert ranks.converged
         assert ranks.blocking == blocking
         assert ranks.values.sum() == pytest.approx(1, abs=1e-12)
@@ -31,8 +31,10 @@ def test_weighted_and_personalised_ranks_match_networkx(blocking):
     for seed in range(10):
         graph = random_graph(seed, weights=[0.0, 0.25, 1.0, 700.0])
         chosen = [0, graph.vertices - 1, 0][: seed % 4]
-        walk = Walk.on(graph, damping=0.9, tolerance=1e-10, weighted=True, personalise=chosen)
-        ranks = pagerank(walk, Plan(blocking, block_vertices=8))
+        walk = PageRankProblem.on(
+            graph, damping=0.9, tolerance=1e-10, weighted=True, personalise=chosen
+        )
+        ranks = pagerank(walk, BlockingPlan(blocking, block_vertices=8))
         restart = dict.fromkeys(chosen, 1) or None
         assert distance(ranks, graph, alpha=0.9, personalization=restart) < 1e-10
 
@@ -42,7 +44,7 @@ def test_a_hub_that_adds_many_equal_terms_stays_accurate(blocking):
     """A star also oscillates, so rounding keeps its change from ever reaching zero."""
     n, damping = 300_001, 0.85
     star = Graph.from_edges(n, np.zeros(n - 1, int), np.arange(1, n))
-    ranks = pagerank(Walk.on(star), Plan(blocking, threads=2))
+    ranks = pagerank(PageRankProblem.on(star), BlockingPlan(blocking, threads=2))
     hub = (damping + (1 - damping) / n) / (1 + damping)
     assert ranks.converged
     assert np.abs(ranks.values - np.r_[hub, np.full(n - 1, (1 - hub) / (n - 1))]).sum() < 1e-6
@@ -50,14 +52,16 @@ def test_a_hub_that_adds_many_equal_terms_stays_accurate(blocking):
 
 @pytest.mark.parametrize("blocking", BLOCKINGS)
 def test_threads_do_not_change_a_single_bit(blocking):
-    walk = Walk.on(generators.kronecker(14), iterations=5)
-    one, three = (pagerank(walk, Plan(blocking, threads, 1024)).values for threads in (1, 3))
+    walk = PageRankProblem.on(generators.kronecker(14), iterations=5)
+    one, three = (
+        pagerank(walk, BlockingPlan(blocking, threads, 1024)).values for threads in (1, 3)
+    )
     assert np.array_equal(one, three)
 
 
 def test_a_damping_near_one_gets_the_precision_that_it_needs():
     graph = random_graph(2)
-    ranks = pagerank(Walk.on(graph, damping=0.99, max_iterations=5000))
+    ranks = pagerank(PageRankProblem.on(graph, damping=0.99, max_iterations=5000))
     assert distance(ranks, graph, alpha=0.99) < 1e-6
 
 
@@ -65,26 +69,28 @@ def test_a_damping_near_one_gets_the_precision_that_it_needs():
 def test_exactly_n_iterations(iterations):
     graph = random_graph(3)
     step, expected = nx.google_matrix(to_networkx(graph)), np.ones(graph.vertices) / graph.vertices
-    ranks = pagerank(Walk.on(graph, iterations=iterations, max_iterations=2))
+    ranks = pagerank(PageRankProblem.on(graph, iterations=iterations, max_iterations=2))
     assert (ranks.iterations, ranks.converged) == (iterations, True)
     assert ranks.values == pytest.approx(expected @ np.linalg.matrix_power(step, iterations), 1e-6)
 
 
 def test_the_iteration_limit_still_gives_ranks_and_a_true_bound():
     graph = random_graph(4)
-    ranks = pagerank(Walk.on(graph, max_iterations=3))
+    ranks = pagerank(PageRankProblem.on(graph, max_iterations=3))
     assert (ranks.iterations, ranks.converged) == (3, False)
     assert 1e-6 < distance(ranks, graph) <= ranks.error
 
 
 def test_graphs_without_edges():
-    assert pagerank(Walk.on(Graph.from_edges(4, [], []))).values == pytest.approx([0.25] * 4)
-    assert len(pagerank(Walk.on(Graph.from_edges(0, [], []))).values) == 0
+    assert pagerank(PageRankProblem.on(Graph.from_edges(4, [], []))).values == pytest.approx(
+        [0.25] * 4
+    )
+    assert len(pagerank(PageRankProblem.on(Graph.from_edges(0, [], []))).values) == 0
 
 
 def test_huge_weights_do_not_overflow():
     graph = Graph.from_edges(3, [0, 0, 1], [1, 2, 2], [1.5e308] * 3)
-    assert pagerank(Walk.on(graph, weighted=True)).values == pytest.approx([1 / 3] * 3)
+    assert pagerank(PageRankProblem.on(graph, weighted=True)).values == pytest.approx([1 / 3] * 3)
 
 
 @pytest.mark.parametrize(
@@ -100,4 +106,4 @@ def test_huge_weights_do_not_overflow():
 )
 def test_refusals(weights, options, cause):
     with pytest.raises(Refusal, match=cause):
-        Walk.on(Graph.from_edges(3, [0, 1], [1, 2], weights), **options)
+        PageRankProblem.on(Graph.from_edges(3, [0, 1], [1, 2], weights), **options)

@@ -7,8 +7,8 @@ from scipy.sparse import csgraph
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.bfs import UNREACHED, Search, bfs
-from graphmill.engines.traversal.blocking import Plan
+from graphmill.engines.traversal.bfs import UNREACHED, Bfs, bfs
+from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.components import components
 from graphmill.engines.traversal.cores import cores
 from graphmill.engines.traversal.dijkstra import sssp
@@ -27,7 +27,7 @@ def test_depths_match_networkx(blocking):
     pulled = 0
     for seed in range(30):
         graph = random_graph(seed, vertices=5 + 9 * seed)
-        search = Search(graph, Plan(blocking, block_vertices=8))
+        search = Bfs(graph, BlockingPlan(blocking, block_vertices=8))
         for source in (0, int(graph.degrees.argmax())):
             levels = search.run(source)
             expected = nx.single_source_shortest_path_length(to_networkx(graph), source)
@@ -43,7 +43,7 @@ def test_threads_share_large_pushed_and_pulled_levels(directed, monkeypatch):
     monkeypatch.setattr("graphmill.engines.traversal.bfs.ALPHA", 2)
     graph = random_graph(5, vertices=150_000, edges=900_000, directed=directed)
     source = int(graph.degrees.argmax())
-    levels = Search(graph, Plan(threads=3)).run(source)
+    levels = Bfs(graph, BlockingPlan(threads=3)).run(source)
     expected = csgraph.dijkstra(to_scipy(graph), indices=source, unweighted=True)
     assert np.array_equal(levels.depths, np.where(np.isinf(expected), UNREACHED, expected))
     assert len(levels.order) == np.isfinite(expected).sum()
@@ -51,7 +51,7 @@ def test_threads_share_large_pushed_and_pulled_levels(directed, monkeypatch):
 
 
 def test_a_long_thin_graph_is_never_pulled():
-    levels = Search(grid(3000, 3), Plan(threads=2)).run(0)
+    levels = Bfs(grid(3000, 3), BlockingPlan(threads=2)).run(0)
     assert np.array_equal(levels.depths, np.add.outer(range(3), range(3000)).ravel())
     assert levels.pulled == 0
 

@@ -10,14 +10,14 @@ from graphmill.engines.cuda import Emulator
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.bfs import bfs
-from graphmill.engines.traversal.blocking import Plan
-from graphmill.engines.traversal.cuda import rows
+from graphmill.engines.traversal.blocking import BlockingPlan
+from graphmill.engines.traversal.cuda import csr
 from graphmill.engines.traversal.cuda.betweenness import CudaDependencies
-from graphmill.engines.traversal.cuda.bfs import CudaSearch
+from graphmill.engines.traversal.cuda.bfs import CudaBfs
 from graphmill.engines.traversal.cuda.pagerank import CudaStepper
-from graphmill.engines.traversal.cuda.product import PRODUCTS_TO_REPAY
 from graphmill.engines.traversal.cuda.source import BLOCK_ROW, WARP_ROW, source
-from graphmill.engines.traversal.pagerank import Walk, converge, pagerank
+from graphmill.engines.traversal.cuda.spmv import MIN_SPMVS_TO_BLOCK
+from graphmill.engines.traversal.pagerank import PageRankProblem, converge, pagerank
 from tests.engines.cuda.support import assert_compiles_without_spills, each_device, open_target
 from tests.support.platforms import needs_emulator
 
@@ -50,21 +50,21 @@ def as_igraph(graph):
 
 
 def small_blocks(blocking, block_vertices=256):
-    return Plan(blocking, block_vertices=block_vertices)
+    return BlockingPlan(blocking, block_vertices=block_vertices)
 
 
 def check_pagerank(device, graph, plan, **options):
-    walk = Walk.on(graph, iterations=3, **options)
+    walk = PageRankProblem.on(graph, iterations=3, **options)
     ours = converge(walk, CudaStepper(walk, plan, device))
-    expected = pagerank(walk, Plan("none"))
-    tolerance = 20 * np.finfo(walk.divisors.dtype).eps
+    expected = pagerank(walk, BlockingPlan("none"))
+    tolerance = 20 * np.finfo(walk.out_weights.dtype).eps
     np.testing.assert_allclose(ours.values, expected.values, rtol=max(tolerance, 1e-12))
     assert ours.error == pytest.approx(expected.error, rel=1e-4)
     assert ours.blocking == plan.blocking
 
 
 def check_search(device, graph, plan, sources=SOURCES):
-    search, pulled = CudaSearch(graph, plan, device), 0
+    search, pulled = CudaBfs(graph, plan, device), 0
     for vertex in sources.tolist():
         levels, expected = search.run(vertex), bfs(graph, vertex)
         np.testing.assert_array_equal(levels.depths, expected)
@@ -101,7 +101,7 @@ def test_pagerank(target, directed, blocking):
 @needs_emulator
 def test_pagerank_converges_to_igraphs():
     graph = mixed_graph(True)
-    walk = Walk.on(graph, weighted=True, tolerance=1e-8)
+    walk = PageRankProblem.on(graph, weighted=True, tolerance=1e-8)
     ranks = converge(walk, CudaStepper(walk, small_blocks("tocab-pull"), Emulator()))
     expected = as_igraph(graph).pagerank(weights=graph.weights.tolist())
     assert ranks.converged
@@ -124,7 +124,7 @@ def test_a_pull_finds_the_last_arc_of_a_long_row(target, arcs):
     src = np.r_[np.arange(1, arcs + 1), np.full(last - arcs, last), np.arange(arcs + 1, last)]
     dst = np.r_[np.zeros(arcs, int), np.arange(arcs, last), np.full(last - arcs - 1, last)]
     graph = Graph.from_edges(last + 1, src, dst, directed=True)
-    levels = CudaSearch(graph, Plan(), open_target(target)).levels(last)
+    levels = CudaBfs(graph, BlockingPlan(), open_target(target)).levels(last)
     assert [(len(level.vertices), level.pulled) for level in levels[1:2]] == [(2 * arcs, True)]
     assert len(levels[2].vertices) == 1
 
@@ -143,7 +143,7 @@ def test_betweenness_with_the_grid_on_each_source(target, directed, blocking):
 @each_direction
 def test_betweenness_with_a_block_to_each_source(target, directed):
     graph, device = mixed_graph(directed), open_target(target)
-    dependencies = CudaDependencies(graph, device.multiprocessors, Plan(), device)
+    dependencies = CudaDependencies(graph, device.multiprocessors, BlockingPlan(), device)
     assert dependencies.batch > 1
     check_dependencies(dependencies, graph)
 
@@ -155,7 +155,7 @@ def test_path_counts_may_pass_the_largest_float(sources):
     layers = np.arange(8 * 352).reshape(-1, 8)
     src, dst = np.repeat(layers[:-1], 8, axis=1), np.tile(layers[1:], 8)
     graph = Graph.from_edges(layers.size, src.ravel(), dst.ravel(), directed=True)
-    total = CudaDependencies(graph, sources, Plan(), Emulator()).of(np.array([0]))
+    total = CudaDependencies(graph, sources, BlockingPlan(), Emulator()).of(np.array([0]))
     beyond = np.r_[0, np.arange(350, -1, -1)]
     np.testing.assert_allclose(total, np.repeat(beyond, 8))
 
@@ -164,8 +164,8 @@ def test_path_counts_may_pass_the_largest_float(sources):
 def test_little_memory_leaves_the_grid_on_each_source():
     graph = mixed_graph(False)
     roomy, tight = Emulator(), Emulator(memory=4 * graph.arcs + 80 * VERTICES)
-    assert CudaDependencies(graph, VERTICES, Plan(), roomy).batch > 1
-    dependencies = CudaDependencies(graph, VERTICES, Plan(), tight)
+    assert CudaDependencies(graph, VERTICES, BlockingPlan(), roomy).batch > 1
+    dependencies = CudaDependencies(graph, VERTICES, BlockingPlan(), tight)
     assert dependencies.batch == 1
     check_dependencies(dependencies, graph, SOURCES[:2])
 
@@ -173,16 +173,18 @@ def test_little_memory_leaves_the_grid_on_each_source():
 @pytest.mark.parametrize(
     ("asked", "cache_bytes", "iterations", "used"),
     [
-        ("auto", 4096, PRODUCTS_TO_REPAY, "tocab-pull"),
+        ("auto", 4096, MIN_SPMVS_TO_BLOCK, "tocab-pull"),
         ("auto", 4096, 20, "none"),
-        ("auto", 1 << 20, PRODUCTS_TO_REPAY, "none"),
+        ("auto", 1 << 20, MIN_SPMVS_TO_BLOCK, "none"),
         ("bins", 1 << 20, 20, "tocab-pull"),
     ],
 )
 @needs_emulator
 def test_the_blocking_used_is_reported(asked, cache_bytes, iterations, used):
-    walk = Walk.on(mixed_graph(False), iterations=iterations)
-    assert CudaStepper(walk, Plan(asked), Emulator(cache_bytes=cache_bytes)).blocking == used
+    walk = PageRankProblem.on(mixed_graph(False), iterations=iterations)
+    assert (
+        CudaStepper(walk, BlockingPlan(asked), Emulator(cache_bytes=cache_bytes)).blocking == used
+    )
 
 
 @each_blocking
@@ -190,35 +192,39 @@ def test_the_blocking_used_is_reported(asked, cache_bytes, iterations, used):
 @needs_emulator
 def test_a_graph_without_edges(blocking, vertices):
     graph, device = Graph.from_edges(vertices, [], []), Emulator()
-    check_pagerank(device, graph, Plan(blocking))
-    check_search(device, graph, Plan(blocking), np.array([0]))
-    assert not CudaDependencies(graph, vertices, Plan(blocking), device).of(np.array([0])).any()
+    check_pagerank(device, graph, BlockingPlan(blocking))
+    check_search(device, graph, BlockingPlan(blocking), np.array([0]))
+    assert (
+        not CudaDependencies(graph, vertices, BlockingPlan(blocking), device)
+        .of(np.array([0]))
+        .any()
+    )
 
 
 @needs_emulator
 def test_an_unknown_source_is_refused():
     graph = mixed_graph(False)
     with pytest.raises(Refusal, match="source 2500"):
-        CudaSearch(graph, Plan(), Emulator()).run(VERTICES)
+        CudaBfs(graph, BlockingPlan(), Emulator()).run(VERTICES)
     with pytest.raises(Refusal, match="source -1"):
-        CudaDependencies(graph, 9, Plan(), Emulator()).of(np.array([0, -1]))
+        CudaDependencies(graph, 9, BlockingPlan(), Emulator()).of(np.array([0, -1]))
 
 
 @pytest.mark.parametrize("target", ["sanitized", "races"])
 def test_every_kernel_passes_the_checks(target, monkeypatch):
-    monkeypatch.setattr(rows, "CHUNK_ARCS", 2048)
+    monkeypatch.setattr(csr, "CHUNK_ARCS", 2048)
     device, graph = open_target(target), mixed_graph(True)
     for blocking in ("none", "tocab-pull", "tocab-push"):
         check_pagerank(device, graph, small_blocks(blocking), weighted=True, personalise=[5])
     for blocking in ("none", "tocab-pull"):
         assert check_search(device, graph, small_blocks(blocking), SOURCES[1:2]) > 0
-    check_dependencies(CudaDependencies(graph, 2, Plan(), device), graph)
-    check_dependencies(CudaDependencies(graph, 1, Plan(), device), graph, SOURCES[2:4])
+    check_dependencies(CudaDependencies(graph, 2, BlockingPlan(), device), graph)
+    check_dependencies(CudaDependencies(graph, 1, BlockingPlan(), device), graph, SOURCES[2:4])
 
 
 @pytest.mark.parametrize(
     ("unit", "dtype"),
-    [("product", "f4"), ("product", "f8"), ("bfs", "f8"), ("betweenness", "f8")],
+    [("spmv", "f4"), ("spmv", "f8"), ("bfs", "f8"), ("betweenness", "f8")],
 )
 def test_nvrtc_compiles_without_spills(unit, dtype):
     assert_compiles_without_spills(source(unit, dtype))

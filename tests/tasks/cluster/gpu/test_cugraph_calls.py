@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from graphmill.engines.graph import Graph
-from graphmill.engines.traversal.pagerank import Walk
+from graphmill.engines.traversal.pagerank import PageRankProblem
 from graphmill.tasks.cluster.gpu import checks, cugraph_calls, paths
 from tests.engines.traversal.graphs import as_array, random_graph, to_networkx
 
@@ -50,7 +50,9 @@ def test_pagerank_is_within_the_tolerance(pair, restart):
     graph, twin = pair
     lone, hub = next(nx.isolates(twin)), max(twin, key=twin.degree)
     chosen = {"all": [], "an isolated one": [lone], "both kinds": [lone, hub]}[restart]
-    walk = Walk.on(graph, tolerance=1e-9, weighted=graph.weights is not None, personalise=chosen)
+    walk = PageRankProblem.on(
+        graph, tolerance=1e-9, weighted=graph.weights is not None, personalise=chosen
+    )
     ranks, converged = cugraph_calls.pagerank(walk)
     exact = nx.pagerank(twin, 0.85, dict.fromkeys(chosen, 1) or None, 2000, 1e-14)
     assert converged
@@ -58,7 +60,9 @@ def test_pagerank_is_within_the_tolerance(pair, restart):
 
 
 def test_pagerank_gives_the_ranks_so_far_at_its_limit():
-    ranks, converged = cugraph_calls.pagerank(Walk.on(GRAPHS["directed"], max_iterations=2))
+    ranks, converged = cugraph_calls.pagerank(
+        PageRankProblem.on(GRAPHS["directed"], max_iterations=2)
+    )
     assert (ranks.sum(), converged) == (pytest.approx(1), False)
 
 
@@ -73,7 +77,7 @@ def test_dependencies_of_samples_of_every_size(pair):
 
 
 def test_a_graph_of_too_many_arcs_is_not_tried_on_one_gpu(monkeypatch):
-    monkeypatch.setattr(cugraph_calls, "MOST_ARCS", 10)
+    monkeypatch.setattr(cugraph_calls, "MAX_ARCS", 10)
     with pytest.raises(MemoryError, match="more than cuGraph holds on one GPU"):
         cugraph_calls.cores(GRAPHS["undirected"])
 
@@ -81,8 +85,10 @@ def test_a_graph_of_too_many_arcs_is_not_tried_on_one_gpu(monkeypatch):
 @pytest.mark.parametrize("path", [p for p in paths.PATHS if p == "load" or "cugraph" in p])
 def test_the_check_passes_the_stand_in_and_fails_it_once_spoiled(path, monkeypatch):
     checks.CHECKS[path]()
-    values = cugraph_calls._Loaded.values
-    monkeypatch.setattr(cugraph_calls._Loaded, "values", lambda *given: np.roll(values(*given), 3))
+    values = cugraph_calls._DeviceGraph.values
+    monkeypatch.setattr(
+        cugraph_calls._DeviceGraph, "values", lambda *given: np.roll(values(*given), 3)
+    )
     monkeypatch.setattr("pandas.Series.sort_values", lambda self, **_: self)
     with pytest.raises(checks.Mismatch):
         checks.CHECKS[path]()

@@ -1,0 +1,1 @@
+"""Placing embedding tables in the memories of a training cluster."""

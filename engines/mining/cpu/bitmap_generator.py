@@ -1,0 +1,165 @@
+"""Local graph search: Numba source for a plan over bitmaps of its first vertex's neighbourhood."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from graphmill.engines.mining.cpu.generator import NumbaGenerator
+from graphmill.engines.mining.generator import fold_call
+from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, SearchPlan
+
+_SPECIALISED_WORDS = (1, 2)
+
+
+class BitmapGenerator(NumbaGenerator):
+    """The root is adjacent to all, so a set is the AND of rows of its neighbourhood's bit matrix.
+
+    `i1`, `i2`, … are positions in that neighbourhood, which ascend as the vertices do.
+    """
+
+    def __init__(self, plan: SearchPlan) -> None:
+        super().__init__(plan)
+        # A bitmap is kept for each part of a set that is known before the set is used.
+        uses = [(cset, level - 1) for level, cset in enumerate(plan.loops) if level]
+        uses += [(cset, cset.level) for cset in plan.counted_sets]
+        parts = {
+            _unbounded(cset.prefix(i))
+            for cset, level in uses
+            for i in cset.adjacent + cset.non_adjacent
+            if i < level
+        }
+        self.bases = sorted({CandidateSet((0,), label=cset.label) for cset, _ in uses})
+        self.kept = sorted(s for s in parts if s.level and not _is_row(s))
+
+    def module(self) -> None:
+        labels = "".join(f", label{slot}" for slot in self.label_slots())
+        arguments = f"v0, members, size, lower, matrix, vertices, counts, stop, labels{labels}"
+        self.line("@step")
+        with self.block(f"def around({arguments}, words)"):
+            for i, cset in enumerate(self.bases + self.kept):
+                self.line(f"set{i} = advance(matrix, (size + {i}) * words)")
+                if cset in self.bases:
+                    self.line(f"fill_bitmap(members, size, {self.label(cset)}, set{i})")
+            self.line("low = high = 0")
+            self.visit(0)
+            self.line("return low, high", "", "")
+        with self.search(["dag_offsets", "dag_targets", "slots", "hits", "matrix"], "buffer_size"):
+            first = self.first_arc()
+            self.line(f"members, size = advance(targets, {first}), offsets[v0 + 1] - {first}")
+            self.line(f"lower = split[v0] - {first}")
+            self.line("fill_matrix(members, size, dag_offsets, dag_targets, slots, hits, matrix)")
+            if not self.plan.oriented:
+                self.line("mirror_matrix(size, matrix)")
+            self.line("# A constant width unrolls the loops over words.")
+            for words in _SPECIALISED_WORDS:
+                with self.block(f"{'elif' if words > 1 else 'if'} size <= {64 * words}"):
+                    self.line(f"low, high = around({arguments}, int64({words}))")
+            with self.block("else"):
+                self.line(f"low, high = around({arguments}, (size + 63) >> 6)")
+
+    def visit(self, level: int) -> None:
+        plan = self.plan
+        for cset in self.kept:
+            if cset.level == level:
+                with self.block("for k in range(words)"):
+                    self.line(f"{self.name(cset)}[k] = {self.word(cset, 'k', level - 1)}")
+        for cset in plan.counted_sets:
+            if cset.level == level:
+                self.measure(cset)
+                if cset in plan.required_sets and 0 < level < plan.depth - 1:
+                    self.skip_if([f"{self.size(cset)} == 0"])
+        with self.counting_vertices(level):
+            if level < plan.depth - 1:
+                self.loop(level + 1)
+            else:
+                self.accumulate()
+
+    def vertex(self, level: int) -> str:
+        return f"members[i{level}]" if level else "v0"
+
+    def adjacency_test(self, first: int, second: int) -> str:
+        return f"has_bit(row{first}, i{second})"
+
+    def order_test(self, low: int, high: int) -> str:
+        if 0 in (low, high):
+            return f"(i{high} >= lower)" if low == 0 else f"(i{low} < lower)"
+        return f"(i{low} < i{high})"
+
+    def flush_counts(self, cset: CandidateSet) -> None:
+        with self.each(cset, "", cset.level):
+            self.line(f"counts[members[i]] += {self.pending(cset)}")
+
+    def name(self, cset: CandidateSet) -> str:
+        return f"set{(self.bases + self.kept).index(cset)}"
+
+    def word(self, cset: CandidateSet, k: str, built: int) -> str:
+        """One word of a set, from the smallest bitmap kept by level `built`."""
+        start = _unbounded(cset.prefix(built))
+        while start not in self.bases + self.kept:
+            start = start.prefix(start.level - 1)
+        rows = [f"row{i}[{k}]" for i in cset.adjacent if i > start.level]
+        base = [] if rows and start == CandidateSet((0,)) else [f"{self.name(start)}[{k}]"]
+        rows += [f"~row{i}[{k}]" for i in cset.non_adjacent if i > start.level]
+        return " & ".join(base + rows)
+
+    def bounds(self, cset: CandidateSet, suffix: str) -> bool:
+        """Write `start` and `end` of a set's places, unless the rows already imply them."""
+        plan, cset = self.plan, self.plan.without_implied_bounds(cset)
+        above = [f"i{i} + 1" for i in cset.above if i and not plan.oriented]
+        if 0 in cset.above and not plan.root_is_lowest:
+            above.append("lower")
+        below = [f"i{i}" if i else "lower" for i in cset.below]
+        if above or below:
+            start, end = fold_call("max", above or ["0"]), fold_call("min", below or ["size"])
+            self.line(f"start{suffix}, end{suffix} = {start}, {end}")
+        return bool(above or below)
+
+    def measure(self, cset: CandidateSet) -> None:
+        size = self.size(cset)
+
+        def count(k: str, mask: str = "") -> str:
+            return f"popcount({self.word(cset, k, cset.level)}{mask})"
+
+        self.line(f"{size} = 0")
+        if not self.bounds(cset, ""):
+            with self.block("for k in range(words)"):
+                self.line(f"{size} += {count('k')}")
+            return
+        with self.block("if start < end"):
+            self.line("first, last = min(start >> 6, words - 1), min((end - 1) >> 6, words - 1)")
+            with self.block("for k in range(first, last + 1)"):
+                self.line(f"{size} += {count('k')}")
+            if cset.above:
+                self.line(f"{size} -= {count('first', ' & ~bits_from(start)')}")
+            if cset.below:
+                self.line(f"{size} -= {count('last', ' & ~bits_before(end)')}")
+
+    @contextmanager
+    def each(self, cset: CandidateSet, suffix: str, built: int) -> Iterator[None]:
+        """A loop of `i` over a set's places."""
+        k, bits = f"k{suffix}", f"bits{suffix}"
+        words, word = "words", self.word(cset, k, built)
+        if self.bounds(cset, suffix):
+            words = f"start{suffix} >> 6, (end{suffix} + 63) >> 6"
+            word += f" & window({k}, start{suffix}, end{suffix})"
+        with self.block(f"for {k} in range({words})"):
+            self.line(f"{bits} = {word}")
+            with self.block(f"while {bits}"):
+                self.line(f"i{suffix} = {k} * 64 + lowest_bit({bits})")
+                self.line(f"{bits} = without_lowest({bits})")
+                yield
+
+    def loop(self, level: int) -> None:
+        with self.each(self.plan.loops[level], str(level), level - 1):
+            self.break_if_stopped(level)
+            self.skip_if([f"i{level} == i{earlier}" for earlier in self.clashes(level)])
+            self.line(f"row{level} = advance(matrix, i{level} * words)")
+            self.visit(level)
+
+
+def _unbounded(cset: CandidateSet) -> CandidateSet:
+    return replace(cset, above=(), below=())
+
+
+def _is_row(cset: CandidateSet) -> bool:
+    return len(cset.adjacent) == 2 and not cset.non_adjacent and cset.label == NO_LABEL
