@@ -5,9 +5,9 @@ constexpr int MAX_VERTICES = 7;
 
 __device__ inline i64 thread() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void init_domains(i64 vertices, const i64* offsets, const int* labels, int size,
-                                      const int* wanted, const int* neighbours, unsigned* possible,
-                                      unsigned* proven) {
+extern "C" __global__ void init_domains(i64 vertices, const i64* offsets, const int* labels,
+                                        int size, const int* wanted, const int* neighbours,
+                                        unsigned* possible, unsigned* proven) {
     const i64 vertex = thread();
     if (vertex >= vertices) return;
     const i64 degree = offsets[vertex + 1] - offsets[vertex];
@@ -21,7 +21,8 @@ extern "C" __global__ void init_domains(i64 vertices, const i64* offsets, const 
 // Prune the roles whose neighbours a vertex cannot supply. Bits only ever clear, so reading a
 // neighbour's before or after its own update is equally sound.
 extern "C" __global__ void filter_domains(i64 vertices, const i64* offsets, const unsigned* targets,
-                                        int size, const int* neighbours, volatile unsigned* possible) {
+                                          int size, const int* neighbours,
+                                          volatile unsigned* possible) {
     const i64 vertex = thread();
     if (vertex >= vertices || !possible[vertex]) return;
     unsigned offered = 0, roles = possible[vertex];
@@ -68,7 +69,7 @@ extern "C" __global__ void find_witnesses(i64 vertices, const i64* offsets, cons
 }
 
 extern "C" __global__ void count_domains(i64 vertices, int size, const unsigned* possible,
-                                       unsigned* counts) {
+                                         unsigned* counts) {
     const unsigned roles = thread() < vertices ? possible[thread()] : 0;
     for (int role = 0; role < size; ++role) {
         const unsigned votes = __ballot_sync(ALL, roles >> role & 1);

@@ -20,8 +20,8 @@ set_paths(const u32* level, i64 count, const double* sums, double* paths) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-set_coefficients(const u32* level, i64 count, const double* sums, const double* paths, double* coefficients,
-            double* scores) {
+set_coefficients(const u32* level, i64 count, const double* sums, const double* paths,
+                 double* coefficients, double* scores) {
   const i64 vertex = listed_vertex(level, count, BLOCK);
   if (vertex < 0) return;
   coefficients[vertex] = 1 / paths[vertex] + sums[vertex];
@@ -33,8 +33,8 @@ set_coefficients(const u32* level, i64 count, const double* sums, const double* 
 // count is its paths until the backward pass reaches it, and then its coefficient.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 block_per_source(const i64* sources, i64 source_count, const i64* offsets, const u32* targets,
-              i64 vertices, double one_path, int* depths, u32* queue, u32* level_starts,
-              double* counts, double* scores) {
+                 i64 vertices, double one_path, int* depths, u32* queue, u32* level_starts,
+                 double* counts, double* scores) {
   __shared__ u32 queued;
   depths += blockIdx.x * vertices;
   queue += blockIdx.x * vertices;
@@ -82,7 +82,8 @@ block_per_source(const i64* sources, i64 source_count, const i64* offsets, const
       for (u32 first = head; first < tail; first += BLOCK) {
         const bool present = first + threadIdx.x < tail;
         const u32 vertex = present ? queue[first + threadIdx.x] : 0;
-        const double successor_sum = balance_rows(row_of(offsets, vertex, present), [=](Row part, int step) {
+        const Row row = row_of(offsets, vertex, present);
+        const double successor_sum = balance_rows(row, [=](Row part, int step) {
           double total = 0;
           for (i64 arc = part.begin; arc < part.end; arc += step)
             if (depths[targets[arc]] == depth) total += counts[targets[arc]];

@@ -26,7 +26,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
 push_level(const u32* frontier, i64 count, int rows_per_block, const u32* targets, int depth,
            const i64* out_offsets, int* depths, u32* queue, u64* counts) {
   const i64 vertex = listed_vertex(frontier, count, rows_per_block);
-  const double arcs = balance_rows(row_of(out_offsets, vertex, vertex >= 0), [=](Row part, int step) {
+  const Row row = row_of(out_offsets, vertex, vertex >= 0);
+  const double arcs = balance_rows(row, [=](Row part, int step) {
     double found = 0;
     for (i64 arc = part.begin; arc < part.end; arc += step)
       found += claim(targets[arc], depth, out_offsets, depths, queue, counts);

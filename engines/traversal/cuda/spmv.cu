@@ -69,7 +69,7 @@ push(const i64* chunks, const u32* bases, const i64* offsets, const u32* columns
   });
 }
 
-// One step of a PageRankProblem. Each block leaves its change in rank and its dangling rank in `totals`.
+// One PageRank step. Each block leaves its change in rank and its dangling rank in `totals`.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 update_ranks(const double* sums, const Value* out_weights, const double* restart, double damping,
              double base_rank, i64 vertices, Value* contribs, double* totals) {
