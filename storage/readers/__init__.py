@@ -1,1 +1,1 @@
-"""Readers of graph files. `listing` finds the files, and `formats.open_edges` understands them."""
+"""Readers of graph files. `listing` finds the files, and `formats.detect` opens them."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format
-from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.text.file import Block, TextFile
 from graphmill.storage.readers.times import Span
 from graphmill.storage.readers.values import Place
 
@@ -46,8 +46,8 @@ Piece = Callable[[int], Iterator[Edges]]
 
 
 @dataclass(frozen=True)
-class Promise:
-    """A header's count of entries. A file that breaks it is refused, unless it is only a `comment`.
+class DeclaredEdgeCount:
+    """A header's count of entries. A mismatch is an error, or a warning if it is a `comment`.
 
     `or_half` allows for headers that count each edge twice, or for files that list it twice.
     """
@@ -58,7 +58,7 @@ class Promise:
     or_half: bool = False
 
     def check(self, held: int) -> str | None:
-        """Refuse, or give a warning, or nothing."""
+        """Raises on a mismatch, or returns a warning for one in a comment."""
         if held == self.entries or (self.or_half and self.entries in (2 * held, held / 2)):
             return None
         text = f"{self.place}: the header promises {self.entries:,} entries, "
@@ -89,7 +89,7 @@ class EdgeFile:
     declared: tuple[pa.Array | int, ...] = ()
     closed: bool = False
     labels: pa.Array | None = None
-    promise: Promise | None = None
+    declared_count: DeclaredEdgeCount | None = None
     columns: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 

@@ -19,9 +19,9 @@ from graphmill.configs.times import (
     from_microseconds,
     to_microseconds,
 )
-from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.partitions import hive_keys, partition_of
+from graphmill.storage.readers.tables import names
 from graphmill.storage.readers.values import Place, matches, plain_integers, show
 
 Microseconds = NDArray[np.int64]
@@ -35,7 +35,7 @@ _NUMBER = r"-?[0-9]+(\.[0-9]*)?([eE]\+?[0-9]+)?"
 
 @dataclass(frozen=True)
 class Span:
-    """The oldest and the newest of some times. That of none is false."""
+    """The oldest and the newest of some times. An empty span is false."""
 
     oldest: int = _LATEST
     newest: int = _EARLIEST
@@ -56,7 +56,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Sifted:
+class FilteredRows:
     """The rows in the window, or None for all of them, and the times of those."""
 
     rows: NDArray[np.intp] | None
@@ -68,7 +68,7 @@ class Sifted:
 
 
 @dataclass(frozen=True)
-class Sieve:
+class TimeFilter:
     """The time is in the file's `column`, or else is the one `constant` that its folder gives."""
 
     window: Window
@@ -76,7 +76,9 @@ class Sieve:
     constant: int | None = None
 
     @classmethod
-    def of(cls, path: str, titles: Sequence[str], settings: LoadSettings, place: str) -> "Sieve":
+    def of(
+        cls, path: str, titles: Sequence[str], settings: LoadSettings, place: str
+    ) -> "TimeFilter":
         if settings.time is None:
             return cls(Window())
         in_path = settings.time.casefold() in hive_keys(path)
@@ -87,22 +89,22 @@ class Sieve:
             raise InputError(f"{path}: its folder's {settings.time!r} is no date like 2026-03-01")
         return cls(settings.window, constant=to_microseconds(partition.first))
 
-    def sift(self, column: pa.Array | None, rows: int, place: Place) -> Sifted:
+    def apply(self, column: pa.Array | None, rows: int, place: Place) -> FilteredRows:
         if column is not None:
             stamps = times(column, place)
         elif self.constant is not None:
             stamps = np.full(rows, self.constant)
         else:
-            return Sifted(None, Span(), place)
+            return FilteredRows(None, Span(), place)
         inside = np.ones(rows, np.bool_)
         if self.window.since:
             inside &= stamps >= to_microseconds(self.window.since)
         if self.window.until:
             inside &= stamps < to_microseconds(self.window.until)
         if inside.all():
-            return Sifted(None, Span.of(stamps), place)
+            return FilteredRows(None, Span.of(stamps), place)
         kept = np.flatnonzero(inside)
-        return Sifted(kept, Span.of(stamps[kept]), lambda row: place(int(kept[row])))
+        return FilteredRows(kept, Span.of(stamps[kept]), lambda row: place(int(kept[row])))
 
 
 def times(column: pa.Array, place: Place) -> Microseconds:
@@ -113,7 +115,7 @@ def times(column: pa.Array, place: Place) -> Microseconds:
     if column.null_count:
         raise InputError(f"{place(first_true(to_numpy(column.is_null())) or 0)}: the time is empty")
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        stamps = _counted(column, getattr(kind, "tz", None))
+        stamps = _to_microseconds(column, getattr(kind, "tz", None))
     elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
         stamps = _from_numbers(to_numpy(column), place)
     elif kind in (pa.string(), pa.large_string(), pa.string_view()):
@@ -125,7 +127,7 @@ def times(column: pa.Array, place: Place) -> Microseconds:
     return stamps
 
 
-def _counted(column: pa.Array, zone: str | None) -> Microseconds:
+def _to_microseconds(column: pa.Array, zone: str | None) -> Microseconds:
     return to_numpy(column.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64()))
 
 
@@ -152,7 +154,7 @@ def _from_text(text: pa.Array, place: Place) -> Microseconds:
         return _from_numbers(to_numpy(integers), place)
     for zone in (None, "UTC"):
         try:
-            return _counted(text.cast(pa.timestamp("us", zone)), zone)
+            return _to_microseconds(text.cast(pa.timestamp("us", zone)), zone)
         except pa.ArrowInvalid:
             continue
     if matches(text, _NUMBER).all():
@@ -178,7 +180,7 @@ def _from_iso(tidy: pa.Array, written: pa.Array, zone: str | None, place: Place)
             return None
 
     if (whole := parsed(tidy)) is not None:
-        return _counted(whole, zone)
+        return _to_microseconds(whole, zone)
     # Arrow does not say which row it refused.
     low, high = 0, len(tidy)
     while high - low > 1:

@@ -144,7 +144,7 @@ def numbers(
     text = b"" if data is None else data.to_pybytes()
     if mark not in ("point", "comma"):
         doubtful = b"," in text or (mark == "unknown" and b"." in text)
-        mark = _settled_mark(strings, what, place) if doubtful else "point"
+        mark = _infer_mark(strings, what, place) if doubtful else "point"
     values = None if mark == "comma" and b"." in text else _floats(strings)
     if values is None:
         if (row := first_true(~matches(strings, _written(mark)))) is not None:
@@ -162,7 +162,7 @@ def numbers(
     return values
 
 
-def _settled_mark(strings: pa.Array, what: str, place: Place) -> Mark:
+def _infer_mark(strings: pa.Array, what: str, place: Place) -> Mark:
     mark = decimal_mark(strings)
     if mark is None and (row := first_true(matches(strings, r".*[.,][0-9]{3}"))) is not None:
         raise InputError(

@@ -191,9 +191,9 @@ def _parquet(ends: Any, weights: Any) -> None:
 
     from graphmill.configs.load import LoadSettings
     from graphmill.storage.files import Location
-    from graphmill.storage.readers.frames import on_frames
     from graphmill.storage.readers.input_file import InputFile
-    from graphmill.storage.readers.parquet import read_parquet
+    from graphmill.storage.readers.tables.frames import on_frames
+    from graphmill.storage.readers.tables.parquet import read_parquet
 
     times = pa.array(np.arange(len(weights)) * 10**6, pa.timestamp("ms", "UTC"))
     names = [f"é{end}" for end in ends[0]]

@@ -8,11 +8,11 @@ from typing import Any
 from graphmill.configs.errors import InputError
 from graphmill.configs.times import show_moment
 from graphmill.engines.machine import available_cores, available_memory, total_memory
-from graphmill.storage.readers.formats import open_edges
+from graphmill.storage.readers.formats.detect import open_edges
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.nodes import read_nodes
+from graphmill.storage.readers.nodes.table import read_nodes
 from graphmill.storage.sources import Source, copy_into
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom, is_out_of_memory
 from graphmill.tasks.cluster.memory import LIBRARY_BYTES

@@ -21,7 +21,7 @@ def require_fresh(settings: LoadSettings, newest: datetime) -> None:
     if is_future(newest):
         raise InputError(
             f"{settings.graph}: an edge is dated {show_moment(newest)}, in the future, and would "
-            "hide a late feed from --max-age; mend it, or leave it out with --until now"
+            "hide a late feed from --max-age; fix it, or leave it out with --until now"
         )
     if now - newest > age(settings.max_age):
         raise InputError(

@@ -12,10 +12,10 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import Duplicates, LoadSettings
 from graphmill.configs.times import EPOCH, show_moment
 from graphmill.storage.frame_renumbering import FrameRenumberer
-from graphmill.storage.readers.frames import on_frames
 from graphmill.storage.readers.model import EdgeFile, Piece
-from graphmill.storage.readers.nodes import NodeTable
+from graphmill.storage.readers.nodes.table import NodeTable
 from graphmill.storage.readers.partitions import partition_of
+from graphmill.storage.readers.tables.frames import on_frames
 from graphmill.storage.readers.times import Span
 from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer
 from graphmill.tasks.stages.load.batches import Seen
@@ -64,7 +64,7 @@ class LoadJob:
     def check_entries(self, seen: Sequence[Seen]) -> None:
         """Hold each file to its header, before anything of the declared size is made."""
         for file, each in zip(self.files, seen, strict=True):
-            if file.promise and (warning := file.promise.check(each.entries)):
+            if file.declared_count and (warning := file.declared_count.check(each.entries)):
                 self.warn(warning)
         if self.settings.time is not None:
             self._check_times(seen)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import one_string, to_arrow
-from graphmill.storage.readers.features import FeatureMatrix
+from graphmill.storage.readers.nodes.features import FeatureMatrix
 from graphmill.storage.renumbering import Keys, unpack
 from graphmill.tasks.stages.load.job import LoadJob
 from graphmill.tasks.stages.load.vertices import Vertices

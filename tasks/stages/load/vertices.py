@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
-from graphmill.storage.readers.nodes import NodeTable
+from graphmill.storage.readers.nodes.table import NodeTable
 from graphmill.storage.readers.values import lookalikes, matches, show
 from graphmill.storage.renumbering import Indices, Renumberer, number_coded
 from graphmill.tasks.stages.load.job import LoadJob

@@ -1,6 +1,7 @@
 import pytest
 
-from graphmill.storage.readers import parquet, text
+from graphmill.storage.readers.tables import parquet
+from graphmill.storage.readers.text import file as text
 from graphmill.tasks.stages.load import shuffle, tables
 from tests.tasks.stages.load.support import Loader
 

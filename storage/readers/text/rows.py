@@ -26,7 +26,7 @@ from graphmill.storage.readers.buffers import (
     to_numpy,
     whole,
 )
-from graphmill.storage.readers.text import LINE_LIMIT, Block
+from graphmill.storage.readers.text.file import LINE_LIMIT, Block
 from graphmill.storage.readers.values import Place, is_integer, show
 
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)', re.ASCII)
@@ -127,7 +127,7 @@ def without_dictionaries(lines: pa.Array, weighted: bool) -> pa.Array:
 
 
 def split_rows(block: Block, dialect: Dialect, wanted: Sequence[int]) -> Rows:
-    if (columns := _tidy_columns(block.data, dialect, wanted)) is not None:
+    if (columns := _columns_by_arrow(block.data, dialect, wanted)) is not None:
         return Rows(columns, lambda row: split_cells(block, dialect).place(row))
     cells = split_cells(block, dialect)
     widths = cells.widths
@@ -191,7 +191,7 @@ def _delimited_cells(block: Block, dialect: Dialect) -> Cells:
     return Cells(block, strings, np.array(offsets, np.int32), np.array(numbers, np.int64))
 
 
-def _tidy_columns(
+def _columns_by_arrow(
     data: bytes, dialect: Dialect, wanted: Sequence[int]
 ) -> dict[int, pa.Array] | None:
     """The wanted columns, or None if Arrow might read the block unlike the careful way."""

@@ -94,7 +94,7 @@ class Records:
         return EdgeFile(
             self.name,
             self.format,
-            [partial(_held, Edges(src, dst, weight, place))],
+            [partial(_yield_edges, Edges(src, dst, weight, place))],
             memory=0,
             weighted=weight is not None,
             directed=self.directed,
@@ -139,5 +139,5 @@ def _place(name: str, lines: list[int], row: int) -> str:
     return f"{name}, line {lines[row]}"
 
 
-def _held(edges: Edges, _threads: int) -> Iterator[Edges]:
+def _yield_edges(edges: Edges, _threads: int) -> Iterator[Edges]:
     yield edges

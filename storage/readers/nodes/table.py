@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy, whole
-from graphmill.storage.readers.features import FeatureMatrix, read_features
 from graphmill.storage.readers.input_file import InputFile
-from graphmill.storage.readers.node_files import NodeCells, read_cells
+from graphmill.storage.readers.nodes.features import FeatureMatrix, read_features
+from graphmill.storage.readers.nodes.files import NodeCells, read_cells
+from graphmill.storage.readers.tables import names
 from graphmill.storage.readers.values import MISSING, Place, ids, labels, lookalikes, matches, show
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)

@@ -9,21 +9,21 @@ import pyarrow.compute as pc
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
-from graphmill.storage.readers.first_row import commented_header, settle_first_row
-from graphmill.storage.readers.layout import sniff
 from graphmill.storage.readers.model import (
+    DeclaredEdgeCount,
     EdgeFile,
     Edges,
-    Promise,
     check_declared,
     text_memory,
     text_pieces,
 )
-from graphmill.storage.readers.rows import Dialect, Rows, split_rows
-from graphmill.storage.readers.text import Block, TextFile
-from graphmill.storage.readers.times import Sieve
+from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.text.file import Block, TextFile
+from graphmill.storage.readers.text.first_row import commented_header, settle_first_row
+from graphmill.storage.readers.text.layout import sniff
+from graphmill.storage.readers.text.rows import Dialect, Rows, split_rows
+from graphmill.storage.readers.times import TimeFilter
 from graphmill.storage.readers.values import Mark, ids, is_integer, numbers, show
 
 KONECT = re.compile(r"%\s*(sym|asym|bip)\b")
@@ -35,7 +35,7 @@ class _Converter:
     columns: names.EdgeColumns
     header: list[str] | None
     mark: Mark
-    sieve: Sieve
+    time_filter: TimeFilter
 
     def __call__(self, block: Block) -> Edges:
         at = self.columns
@@ -43,8 +43,10 @@ class _Converter:
         rows = self._without_headers(block, split_rows(block, self.dialect, wanted))
         entries = len(rows.columns[at.src])
         time = None if at.time is None else rows.columns[at.time]
-        sifted = self.sieve.sift(time, entries, rows.place)
-        rows = Rows({key: sifted.take(cells) for key, cells in rows.columns.items()}, sifted.place)
+        filtered = self.time_filter.apply(time, entries, rows.place)
+        rows = Rows(
+            {key: filtered.take(cells) for key, cells in rows.columns.items()}, filtered.place
+        )
         src = ids(rows.columns[at.src], "the source", rows.place)
         dst = ids(rows.columns[at.dst], "the target", rows.place)
         if b'"' in block.data:
@@ -57,7 +59,7 @@ class _Converter:
             weight = numbers(
                 rows.columns[at.weight], "the weight", rows.place, self.mark, advice=advice
             )
-        return Edges(src, dst, weight, rows.place, entries, sifted.span)
+        return Edges(src, dst, weight, rows.place, entries, filtered.span)
 
     def _without_headers(self, block: Block, rows: Rows) -> Rows:
         """Files that were joined end to end repeat their header."""
@@ -84,8 +86,10 @@ def read_edgelist(text: TextFile, settings: LoadSettings) -> EdgeFile:
                 directed = stated[1].lower() == "directed"
                 file = replace(file, directed="unless symmetric" if directed else False)
         elif size := re.match(r"#\s*Nodes:\s*\d+\s+Edges:\s*([0-9]{1,18})\b", line):
-            promise = Promise(int(size[1]), text.place(at), comment=True, or_half=True)
-            file = replace(file, promise=promise)
+            declared_count = DeclaredEdgeCount(
+                int(size[1]), text.place(at), comment=True, or_half=True
+            )
+            file = replace(file, declared_count=declared_count)
     return file
 
 
@@ -100,7 +104,9 @@ def read_konect(text: TextFile, settings: LoadSettings) -> EdgeFile:
         entries, rows, columns = map(int, size.groups())
         declared = (rows, columns) if bipartite or settings.bipartite else (max(rows, columns),)
         check_declared(sum(declared), entries, text.place(1))
-        file = replace(file, declared=declared, promise=Promise(entries, text.place(1)))
+        file = replace(
+            file, declared=declared, declared_count=DeclaredEdgeCount(entries, text.place(1))
+        )
     return file
 
 
@@ -156,14 +162,14 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
     titles = header or names.numbered(layout.dialect.width)
     place = text.place((layout.header or layout.rows[0]).line)
     not_ids = [at for at in range(len(titles)) if _holds_fractions(layout.column(at))]
-    sieve = Sieve.of(text.name, titles, settings, place)
+    time_filter = TimeFilter.of(text.name, titles, settings, place)
     columns = names.edge_columns(
         titles,
         settings,
         place,
         positional=layout.header is None,
         not_ids=not_ids,
-        time=sieve.column,
+        time=time_filter.column,
     )
     mark = settings.decimal or layout.decimal_mark(
         [] if columns.weight is None else [columns.weight]
@@ -171,7 +177,9 @@ def _read_table(text: TextFile, settings: LoadSettings) -> EdgeFile:
     start = layout.first_line
     if layout.header is None and (commented or layout.dialect.ids == "integers"):
         start = layout.rows[0].line
-    pieces = text_pieces(text, start, _Converter(layout.dialect, columns, header, mark, sieve))
+    pieces = text_pieces(
+        text, start, _Converter(layout.dialect, columns, header, mark, time_filter)
+    )
     return EdgeFile(
         text.name,
         "edgelist",

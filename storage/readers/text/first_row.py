@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NoReturn
 
 from graphmill.configs.errors import InputError
-from graphmill.storage.readers import names
-from graphmill.storage.readers.layout import IsHeader, Layout, Row
-from graphmill.storage.readers.rows import filled
+from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.text.layout import IsHeader, Layout, Row
+from graphmill.storage.readers.text.rows import filled
 from graphmill.storage.readers.values import is_number, show
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from graphmill.configs.errors import InputError
-from graphmill.storage.readers.rows import Dialect, filled
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.text.file import TextFile
+from graphmill.storage.readers.text.rows import Dialect, filled
 from graphmill.storage.readers.values import Mark, decimal_mark, is_integer, is_number, show
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": None}
@@ -82,7 +82,7 @@ def sniff(
         lines = [(at, line) for at, line in _sample(text, "") if re.match(r"[#%][^\s#%]", line)]
     names = [delimiter] if delimiter else list(DELIMITERS)
     splits = [_split(lines, DELIMITERS[name]) for name in names]
-    dialect, rows = max(splits, key=lambda split: _merit(split[0], split[1], is_header))
+    dialect, rows = max(splits, key=lambda split: _score(split[0], split[1], is_header))
     rows = [Row(row.line, cells) for row in rows if (cells := filled(row.cells))]
     if not rows:
         if not text.head.whole:
@@ -142,7 +142,7 @@ def _split(lines: list[tuple[int, str]], delimiter: str | None) -> tuple[Dialect
     return dialect, [Row(at, dialect.cells(line)) for at, line in lines]
 
 
-def _merit(dialect: Dialect, rows: list[Row], is_header: IsHeader) -> tuple[float, ...]:
+def _score(dialect: Dialect, rows: list[Row], is_header: IsHeader) -> tuple[float, ...]:
     """Of equals `max` keeps the first, so the order of DELIMITERS settles a tie."""
     widths = [len(row.cells) for row in rows]
     if not rows or max(widths) < 2:

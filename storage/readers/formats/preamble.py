@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from graphmill.configs.errors import InputError
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.text.file import TextFile
 from graphmill.storage.readers.values import show
 
 

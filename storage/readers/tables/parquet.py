@@ -15,11 +15,11 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.configs.times import Window, from_microseconds
 from graphmill.storage.faults import is_decoding_error
-from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_numpy, whole
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.model import EdgeFile, Edges, Piece
-from graphmill.storage.readers.times import Sieve
+from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.times import TimeFilter
 from graphmill.storage.readers.values import Place, ids, numbers
 
 BATCH_ROWS = 1 << 19
@@ -59,7 +59,7 @@ class RowGroups:
 
     source: InputFile
     columns: dict[str, str]
-    sieve: Sieve
+    time_filter: TimeFilter
     plain: bool
     groups: range
     first_row: int
@@ -72,15 +72,15 @@ class RowGroups:
                 batch.validate(full=True)
                 cells = {role: batch.column(name) for role, name in columns.items()}
                 place = row_place(self.source, first_row)
-                sifted = self.sieve.sift(cells.pop("time", None), batch.num_rows, place)
-                cells = {role: sifted.take(column) for role, column in cells.items()}
+                filtered = self.time_filter.apply(cells.pop("time", None), batch.num_rows, place)
+                cells = {role: filtered.take(column) for role, column in cells.items()}
                 yield Edges(
-                    ids(cells["src"], "the source", sifted.place),
-                    ids(cells["dst"], "the target", sifted.place),
-                    weights(cells["weight"], sifted.place) if "weight" in cells else None,
-                    sifted.place,
+                    ids(cells["src"], "the source", filtered.place),
+                    ids(cells["dst"], "the target", filtered.place),
+                    weights(cells["weight"], filtered.place) if "weight" in cells else None,
+                    filtered.place,
                     batch.num_rows,
-                    sifted.span,
+                    filtered.span,
                 )
                 first_row += batch.num_rows
 
@@ -98,18 +98,20 @@ def read_parquet(
         pa.types.is_boolean,
     )
     not_ids = [at for at, kind in enumerate(schema.types) if any(test(kind) for test in measures)]
-    sieve = Sieve.of(source.name, schema.names, settings, source.name)
+    time_filter = TimeFilter.of(source.name, schema.names, settings, source.name)
     chosen = names.edge_columns(
-        schema.names, settings, source.name, not_ids=not_ids, time=sieve.column
+        schema.names, settings, source.name, not_ids=not_ids, time=time_filter.column
     )
     columns = chosen.named(schema.names)
     plain = all(
         _is_plain(schema.types[at], role) for role, at in vars(chosen).items() if at is not None
     )
-    needed = [at for at, group in enumerate(groups) if _may_meet(group, columns, sieve.window)]
+    needed = [
+        at for at, group in enumerate(groups) if _may_overlap(group, columns, time_filter.window)
+    ]
     starts = [0, *accumulate(group.num_rows for group in groups)]
     pieces: list[Piece] = [
-        RowGroups(source, columns, sieve, plain, run, starts[run.start])
+        RowGroups(source, columns, time_filter, plain, run, starts[run.start])
         for run in _runs(needed, starts)
     ]
     memory = sum(56 * groups[at].num_rows + 2 * groups[at].total_byte_size for at in needed)
@@ -125,7 +127,7 @@ def _is_plain(kind: pa.DataType, role: str) -> bool:
     )
 
 
-def _may_meet(group: pq.RowGroupMetaData, columns: dict[str, str], window: Window) -> bool:
+def _may_overlap(group: pq.RowGroupMetaData, columns: dict[str, str], window: Window) -> bool:
     """False if the group's statistics put all of its timestamps outside the window."""
     if not window or "time" not in columns:
         return True

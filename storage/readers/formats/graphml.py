@@ -6,10 +6,10 @@ from xml.parsers import expat
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers.attributed import Records
+from graphmill.storage.readers.formats.attributed import Records
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.text import BLOCK_BYTES, LINE_LIMIT
+from graphmill.storage.readers.text.file import BLOCK_BYTES, LINE_LIMIT
 
 _DEPTH_LIMIT = 200
 

@@ -4,10 +4,10 @@ import re
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers.attributed import Records
+from graphmill.storage.readers.formats.attributed import Records
+from graphmill.storage.readers.formats.preamble import statements
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.preamble import statements
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.text.file import TextFile
 from graphmill.storage.readers.values import show
 
 

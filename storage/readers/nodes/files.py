@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers import names
-from graphmill.storage.readers.formats import is_parquet
+from graphmill.storage.readers.formats.detect import is_parquet
 from graphmill.storage.readers.input_file import InputFile
-from graphmill.storage.readers.layout import Layout, sniff
-from graphmill.storage.readers.parquet import open_parquet, row_place
-from graphmill.storage.readers.rows import split_rows
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.tables.parquet import open_parquet, row_place
+from graphmill.storage.readers.text.file import TextFile
+from graphmill.storage.readers.text.layout import Layout, sniff
+from graphmill.storage.readers.text.rows import split_rows
 from graphmill.storage.readers.values import Place, is_integer
 
 

@@ -16,7 +16,7 @@ from graphmill.configs.errors import InputError
 from graphmill.storage.frame_renumbering import series_to_arrow
 from graphmill.storage.readers.buffers import to_arrow
 from graphmill.storage.readers.model import Edges, Piece
-from graphmill.storage.readers.parquet import RowGroups, row_place, weights
+from graphmill.storage.readers.tables.parquet import RowGroups, row_place, weights
 from graphmill.storage.readers.values import ids
 
 
@@ -58,14 +58,14 @@ class _FramePiece:
         )
         rows, place = len(frame), row_place(groups.source, groups.first_row)
         time = series_to_arrow(frame[columns["time"]]) if "time" in columns else None
-        sifted = groups.sieve.sift(time, rows, place)
-        if sifted.rows is not None:
-            frame = frame.take(sifted.rows)
+        filtered = groups.time_filter.apply(time, rows, place)
+        if filtered.rows is not None:
+            frame = frame.take(filtered.rows)
         weight = None
         if "weight" in columns:
-            weight = weights(series_to_arrow(frame[columns["weight"]]), sifted.place)
+            weight = weights(series_to_arrow(frame[columns["weight"]]), filtered.place)
         src, dst = (self._coded(frame[columns[end]]) for end in ("src", "dst"))
-        return Edges(src, dst, weight, sifted.place, rows, sifted.span)
+        return Edges(src, dst, weight, filtered.place, rows, filtered.span)
 
     def _coded(self, column: Any) -> pa.Array:
         frames, name = import_module(self.library), self.groups.source.name

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers.attributed import Records
+from graphmill.storage.readers.formats.attributed import Records
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.text.file import TextFile
 from graphmill.storage.readers.values import show
 
 OPENING = re.compile(

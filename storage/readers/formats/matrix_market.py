@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.buffers import to_arrow
+from graphmill.storage.readers.formats.preamble import first_statement, sizes
 from graphmill.storage.readers.model import (
+    DeclaredEdgeCount,
     EdgeFile,
     Edges,
-    Promise,
     check_declared,
     text_memory,
     text_pieces,
 )
-from graphmill.storage.readers.preamble import first_statement, sizes
-from graphmill.storage.readers.rows import Dialect, split_rows
-from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.text.file import Block, TextFile
+from graphmill.storage.readers.text.rows import Dialect, split_rows
 from graphmill.storage.readers.values import Place, numbers, positions, show
 
 BANNER = re.compile(r"\s*%+\s*MatrixMarket\b", re.IGNORECASE)
@@ -133,7 +133,7 @@ def read_matrix_market(text: TextFile, settings: LoadSettings) -> EdgeFile:
         directed=symmetry == "general" and not bipartite,
         bipartite=bipartite,
         declared=declared,
-        promise=Promise(entries, place),
+        declared_count=DeclaredEdgeCount(entries, place),
         warnings=skew
         * [f"{text.name}: skew-symmetric, so each edge keeps the sign that is stored"],
     )

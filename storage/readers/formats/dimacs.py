@@ -6,18 +6,18 @@ from functools import partial
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.buffers import first_true, to_arrow
+from graphmill.storage.readers.formats.preamble import first_statement, sizes, statements
 from graphmill.storage.readers.listing import extension
 from graphmill.storage.readers.model import (
+    DeclaredEdgeCount,
     EdgeFile,
     Edges,
-    Promise,
     check_declared,
     text_memory,
     text_pieces,
 )
-from graphmill.storage.readers.preamble import first_statement, sizes, statements
-from graphmill.storage.readers.rows import Dialect, split_rows
-from graphmill.storage.readers.text import Block, TextFile
+from graphmill.storage.readers.text.file import Block, TextFile
+from graphmill.storage.readers.text.rows import Dialect, split_rows
 from graphmill.storage.readers.values import matches, numbers, positions, show
 
 PROBLEM = re.compile(r"p\s+[A-Za-z]+\s+[0-9]+\s+[0-9]+")
@@ -50,7 +50,7 @@ def read_dimacs(text: TextFile, settings: LoadSettings) -> EdgeFile:
         directed=tag == "a",
         declared=(vertices,),
         # Colouring instances often count each edge twice, or list it twice.
-        promise=Promise(entries, place, or_half=extension(text.name) == "col"),
+        declared_count=DeclaredEdgeCount(entries, place, or_half=extension(text.name) == "col"),
     )
 
 

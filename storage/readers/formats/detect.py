@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format, LoadSettings
-from graphmill.storage.readers import dimacs, edgelist, gml, lg, matrix_market, metis
-from graphmill.storage.readers.graphml import read_graphml
+from graphmill.storage.readers.formats import dimacs, edgelist, gml, lg, matrix_market, metis
+from graphmill.storage.readers.formats.graphml import read_graphml
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import extension
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.parquet import read_parquet
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.tables.parquet import read_parquet
+from graphmill.storage.readers.text.file import TextFile
 
 _TEXT_READERS: dict[Format, Callable[[TextFile, LoadSettings], EdgeFile]] = {
     "edgelist": edgelist.read_edgelist,

@@ -10,10 +10,16 @@ import numpy as np
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.buffers import first_true, to_arrow
-from graphmill.storage.readers.model import EdgeFile, Edges, Promise, check_declared, text_memory
-from graphmill.storage.readers.preamble import first_statement, sizes
-from graphmill.storage.readers.rows import Cells, Dialect, split_cells
-from graphmill.storage.readers.text import TextFile
+from graphmill.storage.readers.formats.preamble import first_statement, sizes
+from graphmill.storage.readers.model import (
+    DeclaredEdgeCount,
+    EdgeFile,
+    Edges,
+    check_declared,
+    text_memory,
+)
+from graphmill.storage.readers.text.file import TextFile
+from graphmill.storage.readers.text.rows import Cells, Dialect, split_cells
 from graphmill.storage.readers.values import numbers, positions
 from graphmill.storage.renumbering import imbalance, pack
 
@@ -92,8 +98,8 @@ def _read_lists(
     lines = listed = balance = 0
     for block in text.blocks(start):
         cells = split_cells(block, Dialect(None, 0, "%"), keep_blank=True)
-        edges, arcs, tilt = _block_edges(cells, lines, header, weighted, both_ways)
-        lines, listed, balance = lines + len(cells.lines), listed + arcs, balance + tilt
+        edges, arcs, block_imbalance = _block_edges(cells, lines, header, weighted, both_ways)
+        lines, listed, balance = lines + len(cells.lines), listed + arcs, balance + block_imbalance
         yield edges
     place = text.place(header.line)
     # The last line of an isolated vertex is empty, and may lack its line end.
@@ -102,7 +108,7 @@ def _read_lists(
             f"{place}: the header promises {header.vertices:,} vertices, but the file holds "
             f"{lines:,} lines of neighbours, so it may be truncated"
         )
-    Promise(2 * header.edges, f"{place} (two entries an edge)").check(listed)
+    DeclaredEdgeCount(2 * header.edges, f"{place} (two entries an edge)").check(listed)
     if balance % 2**64:
         raise InputError(
             f"{text.name}: an edge is listed at only one of its ends, and METIS needs both"

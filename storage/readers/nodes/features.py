@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers import names
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy, whole
-from graphmill.storage.readers.node_files import NodeCells
-from graphmill.storage.readers.parquet import is_numeric
+from graphmill.storage.readers.nodes.files import NodeCells
+from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.tables.parquet import is_numeric
 from graphmill.storage.readers.values import MISSING, NUMBER, Mark, Place, matches, numbers
 
 _ZERO = "; --missing-features zero takes it as 0"
@@ -73,7 +73,7 @@ def read_features(
     for at, block in zip(chosen, blocks, strict=True):
         exact |= {first + place: values for place, values in block.exact.items()}
         first += block.shape[1]
-        if any(map(_outruns_float64, block.exact.values())):
+        if any(map(_exceeds_float64, block.exact.values())):
             warnings.append(
                 f"{cells.name}: the feature {titles[at]!r} varies only in its last digits, if at "
                 "all, and about 16 are kept; subtract a constant from it first"
@@ -153,7 +153,7 @@ def _values(cells: NodeCells, at: int, mark: Mark) -> FeatureMatrix:
 def _matrix(flat: pa.Array, rows: int, width: int) -> FeatureMatrix:
     rounded, exact = _floats(flat, pa.float32()).reshape(rows, width), {}
     if flat.type != pa.float32() and flat.type.bit_width > 16:
-        for at in np.flatnonzero(_needs_digits(rounded)).tolist():
+        for at in np.flatnonzero(_needs_float64(rounded)).tolist():
             values = _floats(flat.take(to_arrow(np.arange(at, len(flat), width))), pa.float64())
             given = ~np.isnan(values)
             if (values != rounded[:, at])[given].any():
@@ -161,7 +161,7 @@ def _matrix(flat: pa.Array, rows: int, width: int) -> FeatureMatrix:
     return FeatureMatrix(rounded, exact)
 
 
-def _needs_digits(matrix: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _needs_float64(matrix: NDArray[np.float32]) -> NDArray[np.bool_]:
     """The columns that are large or tiny, or that crowd around a value other than zero.
 
     A saved model may scale a column by another graph's spread, so outliers here must not decide.
@@ -174,7 +174,7 @@ def _needs_digits(matrix: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.asarray((largest >= _LARGE) | (largest < _TINY) | crowded)
 
 
-def _outruns_float64(values: NDArray[np.float64]) -> bool:
+def _exceeds_float64(values: NDArray[np.float64]) -> bool:
     """Whether even whole numbers are rounded, and by a noticeable share of their range."""
     largest = np.abs(values).max()
     return bool(largest > 2**53 and np.ptp(values) < 64 * np.spacing(largest))

@@ -1,0 +1,1 @@
+"""Graph file formats. `detect.open_edges` picks the reader."""

@@ -1,0 +1,1 @@
+"""The node table: ids, labels, splits and features."""

@@ -1,0 +1,1 @@
+"""Tables of edges or vertices, and the choice of their columns."""

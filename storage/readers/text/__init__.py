@@ -1,0 +1,1 @@
+"""Text files: decoding, blocks of lines, and the layout and cells of delimited text."""
