@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.gnn_common import Dataset, fit, read_dataset
+from benchmarks.gnn_common import Dataset, build_parts, fit, read_dataset
 from graphmill.configs.train import TrainSettings
-from graphmill.engines.gnn.approximations import Recipe, build_parts
-from graphmill.engines.gnn.embeddings import TableOptions
+from graphmill.engines.gnn.approximations import ApproximationOptions
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.embeddings import EmbeddingOptions
 from graphmill.engines.gnn.features import fit_scaling
 from graphmill.engines.gnn.labels import TEST, TRAIN, VAL, accuracy
-from graphmill.engines.gnn.network import Architecture
-from graphmill.engines.gnn.training import Plan
+from graphmill.engines.gnn.training import TrainingPlan
 from graphmill.engines.partition import metis_parts, random_parts
 
 DEFAULTS = TrainSettings()
@@ -43,17 +43,17 @@ def ours(
     ranks: int = 1,
     wire: Any = "fp32",
 ) -> dict[str, float]:
-    graph, training = data.graph, data.labels.roles == TRAIN
+    graph, training = data.graph, data.labels.splits == TRAIN
     if method == "metis":
         assignment = metis_parts(graph, parts, training, seed)
     else:
         assignment = random_parts(parts, training, seed)
     features = data.features[:, :0] if embedding_dim else data.features
-    recipe = Recipe(model, approximation, seed=seed)
-    built = build_parts(graph, assignment, parts, features, recipe)
+    options = ApproximationOptions(model, approximation, seed=seed)
+    built = build_parts(graph, assignment, parts, features, options)
     width = built[0].inputs.shape[1]
-    table = TableOptions(graph.vertices, learning_rate=DEFAULTS.embedding_learning_rate)
-    plan = Plan(
+    table = EmbeddingOptions(graph.vertices, learning_rate=DEFAULTS.embedding_learning_rate)
+    plan = TrainingPlan(
         Architecture(model, width, data.classes, DEFAULTS.hidden, layers, embedding_dim),
         DEFAULTS.epochs,
         DEFAULTS.dropout,
@@ -81,7 +81,9 @@ def pyg(data: Dataset, seed: int) -> dict[str, float]:
     edges = torch.from_numpy(np.stack([graph.sources(), graph.targets]).astype(np.int64))
     adjacency = to_torch_csr_tensor(edges, size=graph.vertices)
     x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels.classes).long()
-    train, val, test = (torch.from_numpy(data.labels.roles == role) for role in (TRAIN, VAL, TEST))
+    train, val, test = (
+        torch.from_numpy(data.labels.splits == split) for split in (TRAIN, VAL, TEST)
+    )
     model = GCN(x.shape[1], DEFAULTS.hidden, 2, data.classes, dropout=DEFAULTS.dropout, cached=True)
     optimiser = torch.optim.Adam(
         model.parameters(), DEFAULTS.learning_rate, weight_decay=DEFAULTS.weight_decay

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import torch
 import torch.distributed as dist
 
-from graphmill.engines.gnn.checkpoints import Shelf
+from graphmill.engines.distributed.communicator import CPU, Communicator, new_group
+from graphmill.engines.distributed.errors import PeerLost
+from graphmill.engines.gnn.approximations import ApproximationOptions, PartBuilder
+from graphmill.engines.gnn.checkpoints import CheckpointStore
 from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels
-from graphmill.engines.gnn.ops import CpuOps, Ops, Precision
-from graphmill.engines.gnn.parts import Floats, Part
-from graphmill.engines.gnn.records import Epoch, PeerLost
-from graphmill.engines.gnn.training import Plan, Trainer
-from graphmill.engines.gnn.wire import Wire, connect
+from graphmill.engines.gnn.ops import DTYPES, CpuOps, Ops, Precision
+from graphmill.engines.gnn.parts import Floats, Indices, Part, RowSource
+from graphmill.engines.gnn.records import Epoch
+from graphmill.engines.gnn.training import Trainer, TrainingPlan
 from graphmill.engines.graph import Graph
 
 T = TypeVar("T")
@@ -44,8 +45,8 @@ class Fitted:
         return [epoch.loss for epoch in self.trainers[0].progress.history]
 
     def sent(self, collective: str) -> int:
-        flows = (flow for trainer in self.trainers for flow in trainer.wire.flows.values())
-        return sum(flow.sent_bytes for flow in flows if flow.collective == collective)
+        records = (each for trainer in self.trainers for each in trainer.comm.traffic.values())
+        return sum(each.sent_bytes for each in records if each.collective == collective)
 
 
 def read_dataset(folder: Path) -> Dataset:
@@ -56,27 +57,44 @@ def read_dataset(folder: Path) -> Dataset:
     edges = pq.read_table(folder / "edges.parquet")
     graph = Graph.from_edges(len(nodes), edges["src"].to_numpy(), edges["dst"].to_numpy())
     features = nodes["features"].combine_chunks().flatten().to_numpy().reshape(len(nodes), -1)
-    roles = [SPLITS.index(name) if name else UNUSED for name in nodes["split"].to_pylist()]
+    splits = [SPLITS.index(name) if name else UNUSED for name in nodes["split"].to_pylist()]
     labels = Labels(
-        nodes["label"].fill_null(-1).to_numpy().astype(np.int32), np.array(roles, np.int8)
+        nodes["label"].fill_null(-1).to_numpy().astype(np.int32), np.array(splits, np.int8)
     )
     return Dataset(graph, features.astype(np.float32), labels)
 
 
-def on_ranks(ranks: int, work: Callable[[Wire], T], precision: Precision = "fp32") -> list[T]:
+def build_parts(
+    graph: Graph, assignment: Indices, parts: int, features: Floats, options: ApproximationOptions
+) -> list[Part]:
+    """All parts at once, for a graph whose features fit in memory."""
+    source = RowSource(features.shape[1], lambda: [(np.arange(len(features)), features)])
+    builders = [PartBuilder(graph.undirected(), assignment, part, options) for part in range(parts)]
+    rows = [(builder.owned, builder.owned_rows(source)) for builder in builders]
+    built = []
+    for builder, (owned, inputs) in zip(builders, rows, strict=True):
+        boundary = builder.boundary(source, RowSource(inputs.shape[1], lambda: rows))
+        inputs = np.concatenate([inputs, boundary.inputs])
+        built.append(
+            Part(builder.part, owned, inputs, boundary.operator, boundary.sources, boundary.owners)
+        )
+    return built
+
+
+def on_ranks(
+    ranks: int, work: Callable[[Communicator], T], precision: Precision = "fp32"
+) -> list[T]:
     """Run `work` on threads that Gloo joins over the loopback interface."""
     if ranks == 1:
-        return [work(Wire(None, precision))]
+        return [work(Communicator(dtype=DTYPES[precision]))]
     store = dist.HashStore()
 
     def run(rank: int) -> T:
-        wire = Wire(connect(store, rank, ranks, "127.0.0.1", torch.device("cpu"), 300), precision)
-        try:
-            result = work(wire)
-            wire.gather([0], torch.device("cpu"))
+        group = new_group(store, rank, ranks, "127.0.0.1", CPU, 300)
+        with Communicator(group, dtype=DTYPES[precision]) as comm:
+            result = work(comm)
+            comm.all_gather([0])  # No rank may close the group while another still uses it.
             return result
-        finally:
-            wire.close()
 
     with ThreadPoolExecutor(ranks) as pool:
         futures = [pool.submit(run, rank) for rank in range(ranks)]
@@ -87,25 +105,25 @@ def on_ranks(ranks: int, work: Callable[[Wire], T], precision: Precision = "fp32
 
 
 def fit(
-    plan: Plan,
+    plan: TrainingPlan,
     parts: Sequence[Part],
     labels: Labels,
     *,
     ranks: int = 1,
     wire: Precision = "fp32",
     ops: Ops | None = None,
-    shelf: Shelf | None = None,
+    store: CheckpointStore | None = None,
     on_epoch: Callable[[Epoch], None] = lambda _: None,
 ) -> Fitted:
     probabilities = np.full((len(labels.classes), plan.architecture.classes), np.nan, np.float32)
 
-    def work(end: Wire) -> Trainer:
-        mine = parts[end.rank :: ranks]
+    def work(comm: Communicator) -> Trainer:
+        mine = parts[comm.rank :: ranks]
         given = {part.number: labels[part.vertices] for part in mine}
-        trainer = Trainer(plan, mine, given, end, ops or CpuOps(), shelf)
+        trainer = Trainer(plan, mine, given, comm, ops or CpuOps(), store)
         trainer.fit(on_epoch)
-        for scored in infer(trainer.network, mine, trainer.table):
-            probabilities[scored.vertices] = scored.probabilities
+        for output in infer(trainer.network, mine, trainer.table):
+            probabilities[output.scores.vertices] = output.scores.probabilities
         return trainer
 
     return Fitted(on_ranks(ranks, work, wire), probabilities)

@@ -19,18 +19,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks.gnn_common import Dataset, fit
+from benchmarks.gnn_common import Dataset, build_parts, fit
 from benchmarks.harness import Timing
 from benchmarks.peaks import require_linux
 from benchmarks.ratios import record
-from graphmill.engines.gnn.approximations import Recipe, build_parts
-from graphmill.engines.gnn.embeddings import TableOptions
-from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_roles
-from graphmill.engines.gnn.network import Architecture
+from graphmill.engines.distributed.communicator import Communicator
+from graphmill.engines.gnn.approximations import ApproximationOptions
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.embeddings import EmbeddingOptions
+from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_splits
+from graphmill.engines.gnn.network import named_views
 from graphmill.engines.gnn.ops import CpuOps, Ops
 from graphmill.engines.gnn.parts import Part
-from graphmill.engines.gnn.training import Plan, Trainer
-from graphmill.engines.gnn.wire import Wire
+from graphmill.engines.gnn.training import Trainer, TrainingPlan
 from graphmill.engines.graph import Graph
 from graphmill.engines.partition import metis_parts, random_parts
 
@@ -47,15 +48,17 @@ def generate(vertices: int, edges: int, width: int, classes: int) -> Dataset:
     graph = Graph.from_edges(vertices, src, np.where(rng.random(edges) < 0.8, alike, dst))
     features = rng.standard_normal((vertices, width), np.float32)
     features += 0.1 * rng.standard_normal((classes, width), np.float32)[kinds]
-    return Dataset(graph, features, Labels(kinds, stratified_roles(kinds, 0)))
+    return Dataset(graph, features, Labels(kinds, stratified_splits(kinds, 0)))
 
 
 def one_part(data: Dataset) -> list[Part]:
     assignment = np.zeros(data.graph.vertices, np.int32)
-    return build_parts(data.graph, assignment, 1, data.features, Recipe())
+    return build_parts(data.graph, assignment, 1, data.features, ApproximationOptions())
 
 
-def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.device = CPU) -> None:
+def step(
+    data: Dataset, plan: TrainingPlan, thread_counts: list[int], device: torch.device = CPU
+) -> None:
     from torch_geometric.nn import GCNConv
     from torch_geometric.utils import to_torch_csr_tensor
 
@@ -64,11 +67,11 @@ def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.devi
     edges = torch.from_numpy(np.stack([graph.sources(), graph.targets]).astype(np.int64))
     adjacency = to_torch_csr_tensor(edges.to(device), size=graph.vertices)
     x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels.classes).long()
-    chosen = torch.from_numpy(np.flatnonzero(data.labels.roles == TRAIN))
+    chosen = torch.from_numpy(np.flatnonzero(data.labels.splits == TRAIN))
     x, y, chosen = x.to(device), y.to(device), chosen.to(device)
     first = GCNConv(shape.inputs, shape.hidden, cached=True).to(device)
     second = GCNConv(shape.hidden, shape.classes, cached=True).to(device)
-    start = shape.named(shape.initial_weights(plan.seed))
+    start = named_views(shape, torch.from_numpy(shape.initial_weights(plan.seed)))
     first.lin.weight.data.copy_(start["weight0"].T)
     second.lin.weight.data.copy_(start["weight1"][0].T)
     weights = [*first.parameters(), *second.parameters()]
@@ -93,7 +96,7 @@ def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.devi
     print(f"step: without dropout the losses agree with PyG's ({losses[0]:.5f}, {losses[1]:.5f})")
     for threads in thread_counts:
         torch.set_num_threads(threads)
-        trainer = Trainer(plan, parts, {0: data.labels}, Wire(), ops(threads))
+        trainer = Trainer(plan, parts, {0: data.labels}, Communicator(), ops(threads))
         trainer.fit()
         # The first step has no validation, so it is left out. PyG's steps have none at all.
         ours = min(epoch.seconds for epoch in trainer.progress.history[1:])
@@ -103,8 +106,8 @@ def step(data: Dataset, plan: Plan, thread_counts: list[int], device: torch.devi
         record(f"a step on {graph.edges:,} edges, {where}", "PyG", Timing(peer), ours)
 
 
-def share(data: Dataset, plan: Plan, method: str, approximations: list[str]) -> None:
-    plan, training = replace(plan, epochs=1), data.labels.roles == TRAIN
+def share(data: Dataset, plan: TrainingPlan, method: str, approximations: list[str]) -> None:
+    plan, training = replace(plan, epochs=1), data.labels.splits == TRAIN
     whole = fit(plan, one_part(data), data.labels).trainers[0].data_bytes
     print(f"share: one part holds {whole / MIB:.1f} MiB of rows and operators")
     if method == "metis":
@@ -112,7 +115,9 @@ def share(data: Dataset, plan: Plan, method: str, approximations: list[str]) -> 
     else:
         assignment = random_parts(8, training, 0)
     for name in approximations:
-        parts = build_parts(data.graph, assignment, 8, data.features, Recipe("gcn", name))
+        parts = build_parts(
+            data.graph, assignment, 8, data.features, ApproximationOptions("gcn", name)
+        )
         most = max(
             trainer.data_bytes for trainer in fit(plan, parts, data.labels, ranks=2).trainers
         )
@@ -129,8 +134,8 @@ def train_table(vertices: int, dim: int, cache: float, folder: str) -> tuple[lis
     torch.set_num_threads(1)
     for count in (200, vertices):  # The first round loads every library and kernel.
         data = generate(count, 5 * count, 0, 4)
-        parts, table = one_part(data), TableOptions(count, cache, spill_dir=folder)
-        plan = Plan(Architecture("gcn", 0, 4, 16, embedding_dim=dim), epochs=3, table=table)
+        parts, table = one_part(data), EmbeddingOptions(count, cache, spill_dir=folder)
+        plan = TrainingPlan(Architecture("gcn", 0, 4, 16, embedding_dim=dim), epochs=3, table=table)
         Path("/proc/self/clear_refs").write_text("5")
         before = resident("VmRSS")
         fitted = fit(plan, parts, data.labels)
@@ -183,7 +188,7 @@ def main() -> None:
     if {"step", "share"} & set(arguments.case):
         data = generate(arguments.vertices, arguments.edges, arguments.features, arguments.classes)
         shape = Architecture("gcn", arguments.features, arguments.classes, arguments.hidden)
-        plan = Plan(shape, epochs=arguments.steps + 1)
+        plan = TrainingPlan(shape, epochs=arguments.steps + 1)
         print(f"{data.graph.vertices:,} vertices, {data.graph.edges:,} edges")
     if "step" in arguments.case:
         step(data, plan, arguments.threads)

@@ -1,4 +1,4 @@
-"""Whether CUDA kernels go to the CPU emulator. Every run asks, so this imports no array library."""
+"""Whether CUDA kernels go to the CPU emulator. Every run imports this, so it avoids NumPy."""
 
 import os
 

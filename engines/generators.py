@@ -1,7 +1,7 @@
 """Seeded undirected graphs for benchmarks. The result does not depend on the threads.
 
-`degree` arcs a vertex are drawn, and loops and repeats are then dropped. Building takes about
-9 bytes an arc at its peak.
+`degree` arcs per vertex are drawn, and loops and repeats are then dropped. Building takes about
+9 bytes per arc at its peak.
 """
 
 import numpy as np
@@ -14,18 +14,18 @@ from graphmill.engines.machine import available_cores
 from graphmill.engines.threads import on_threads
 
 # Graph500's quadrant probabilities (0.57, 0.19, 0.19, 0.05) as running sums out of 2^16.
-_SKEWED = (37356, 49807, 62259)
-_EVEN = (16384, 32768, 49152)
+_KRONECKER = (37356, 49807, 62259)
+_UNIFORM = (16384, 32768, 49152)
 
 
 def kronecker(scale: int, degree: int = 16, *, seed: int = 0, threads: int | None = None) -> Graph:
     """A Graph500 power-law graph on 2^scale vertices, with the ids shuffled."""
-    return _generate(scale, degree, _SKEWED, seed, threads or available_cores())
+    return _generate(scale, degree, _KRONECKER, seed, threads or available_cores())
 
 
 def uniform(scale: int, degree: int = 16, *, seed: int = 0, threads: int | None = None) -> Graph:
     """A graph on 2^scale vertices in which every edge is equally likely."""
-    return _generate(scale, degree, _EVEN, seed, threads or available_cores())
+    return _generate(scale, degree, _UNIFORM, seed, threads or available_cores())
 
 
 def _generate(
@@ -35,18 +35,18 @@ def _generate(
         raise Refusal(f"scale must be 0 to 30 and degree at least 0, not {scale} and {degree}")
     random = np.random.default_rng(seed)
     stream = random.integers(1 << 63, dtype=np.uint64)
-    names = random.permutation(1 << scale).astype(np.uint32)
+    permutation = random.permutation(1 << scale).astype(np.uint32)
     keys = np.empty((degree << scale) // 2, np.uint64)
 
     def draw(thread: int) -> None:
         first, last = len(keys) * thread // threads, len(keys) * (thread + 1) // threads
-        _draw_edges(keys[first:last], first, stream, scale, quadrants, names)
+        _draw_edges(keys[first:last], first, stream, scale, quadrants, permutation)
 
     on_threads(draw, threads)
     keys.sort()
     src, dst = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32)
     count = _distinct_edges(keys, src, dst)
-    keys = np.empty(0, np.uint64)  # Frees the room that the graph needs.
+    keys = np.empty(0, np.uint64)  # Free the keys before the graph is built.
     return Graph.from_edges(1 << scale, src[:count], dst[:count])
 
 
@@ -66,7 +66,7 @@ def _draw_edges(
     stream: np.uint64,
     scale: int,
     quadrants: tuple[int, int, int],
-    names: NDArray[np.uint32],
+    permutation: NDArray[np.uint32],
 ) -> None:
     """Each key is an edge, with its lower end in the high half."""
     a, ab, abc = quadrants
@@ -82,7 +82,7 @@ def _draw_edges(
         keys[i] = (src & mask) << 32 | (dst & mask)
     # A loop of its own, so that its cache misses overlap.
     for i in range(len(keys)):
-        one, other = names[keys[i] >> np.uint64(32)], names[np.uint32(keys[i])]
+        one, other = permutation[keys[i] >> np.uint64(32)], permutation[np.uint32(keys[i])]
         keys[i] = np.uint64(min(one, other)) << np.uint64(32) | np.uint64(max(one, other))
 
 

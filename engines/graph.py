@@ -107,11 +107,11 @@ def _canonical(
     keys: NDArray[Any] = src.astype(np.uint64)
     keys <<= np.uint64(32)
     keys |= dst
-    proper = src != dst
-    keys = keys[proper]
+    not_loop = src != dst
+    keys = keys[not_loop]
     if len(weights):
         keys, first = np.unique(keys, return_index=True)
-        weights = weights[proper][first]
+        weights = weights[not_loop][first]
     elif len(keys):
         keys.sort()
         keys = keys[np.r_[True, keys[1:] != keys[:-1]]]
@@ -145,16 +145,16 @@ def _fill_rows(
             offsets[dst[i] + 1] += 1
     for vertex in range(1, len(offsets)):
         offsets[vertex] += offsets[vertex - 1]
-    free = offsets.copy()
+    cursor = offsets.copy()
     weighted = len(weights) > 0
     for i in range(len(src)):
         tail, head = src[i], dst[i]
-        targets[free[tail]] = head
+        targets[cursor[tail]] = head
         if weighted:
-            arc_weights[free[tail]] = weights[i]
-        free[tail] += 1
+            arc_weights[cursor[tail]] = weights[i]
+        cursor[tail] += 1
         if mirror:
-            targets[free[head]] = tail
+            targets[cursor[head]] = tail
             if weighted:
-                arc_weights[free[head]] = weights[i]
-            free[head] += 1
+                arc_weights[cursor[head]] = weights[i]
+            cursor[head] += 1

@@ -53,7 +53,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 @instruction
 def fetch_add(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Add to `array[index]` atomically, and give what it held before."""
+    """Add to `array[index]` atomically, and return its previous value."""
     operation = "fadd" if isinstance(array.dtype, types.Float) else "add"
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -66,7 +66,7 @@ def fetch_add(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @instruction
 def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
-    """Set an integer `array[index]` if it still holds `expected`, and say whether it did."""
+    """Set an integer `array[index]` if it still holds `expected`, and return whether it did."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         old = context.cast(builder, args[2], expected, array.dtype)

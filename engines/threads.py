@@ -15,7 +15,7 @@ POOL = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="graphmill-kernel
 
 
 def on_threads(work: Callable[[int], T], threads: int) -> list[T]:
-    """Run `work(0)` … `work(threads - 1)` at once, and give their results in that order."""
+    """Run `work(0)` … `work(threads - 1)` at once, and return their results in that order."""
     others = [POOL.submit(work, thread) for thread in range(1, threads)]
     try:
         first = work(0)

@@ -1,4 +1,4 @@
-"""What a kernel's driver may ask of a device."""
+"""The interface that host code uses to compile kernels, launch them and move memory."""
 
 from typing import Any, Protocol, Self
 

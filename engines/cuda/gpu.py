@@ -84,7 +84,7 @@ class _GpuModule:
         if not grid:
             return  # CuPy would run one block.
         kernel = self._kernels[name]
-        # Static and dynamic shared memory together pass 48 KiB only on request.
+        # Static and dynamic shared memory together may exceed 48 KiB only by opting in.
         if shared_bytes and shared_bytes > kernel.max_dynamic_shared_size_bytes:
             kernel.max_dynamic_shared_size_bytes = shared_bytes
         kernel((int(grid),), (int(block),), values, shared_mem=int(shared_bytes))

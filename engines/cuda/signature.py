@@ -1,7 +1,7 @@
 """Kernels' signatures, read from their source, and launches checked against them.
 
 CUDA copies arguments as raw bytes, so a Python float given for a `float`, or an int64 array for an
-`int*`, corrupts a launch in silence. The GPU and the emulator share this check.
+`int*`, silently corrupts a launch. The GPU and the emulator share this check.
 """
 
 import operator
@@ -63,7 +63,7 @@ class Signature:
 
 
 def without_comments(source: str) -> str:
-    """The source with every line where it was."""
+    """The source with its comments removed and its line numbers unchanged."""
     return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), source)
 
 
@@ -94,13 +94,13 @@ class Signatures(dict[str, Signature]):
         """The arguments as device arrays, None, and NumPy scalars of the declared types."""
         if name not in self:
             raise ValueError(f"there is no kernel {name!r}, only {', '.join(self)}")
-        for what, value, least, most in (
+        for what, value, minimum, maximum in (
             ("blocks", grid, 0, MAX_GRID),
             ("threads a block", block, 1, MAX_BLOCK),
             ("bytes of dynamic shared memory", shared_bytes, 0, MAX_SHARED_BYTES),
         ):
-            if not least <= operator.index(value) <= most:
-                raise ValueError(f"{name}: {value} {what} is outside {least} … {most}")
+            if not minimum <= operator.index(value) <= maximum:
+                raise ValueError(f"{name}: {value} {what} is outside {minimum} … {maximum}")
         parameters = self[name].parameters
         if len(args) != len(parameters):
             raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(args)}")
@@ -128,22 +128,22 @@ def _parameter(kernel: str, text: str, aliases: dict[str, str]) -> Parameter:
 def _pointer(kernel: str, parameter: Parameter, arg: Any, array_type: type) -> Any:
     if arg is None:
         return None
-    place = f"{kernel}: `{parameter.name}` takes"
+    prefix = f"{kernel}: `{parameter.name}` takes"
     if not issubclass(type(arg), array_type):
-        raise TypeError(f"{place} an array on this device, not {type(arg).__name__}")
+        raise TypeError(f"{prefix} an array on this device, not {type(arg).__name__}")
     if arg.dtype != parameter.dtype:
-        raise TypeError(f"{place} an array of {parameter.dtype}, not of {arg.dtype}")
+        raise TypeError(f"{prefix} an array of {parameter.dtype}, not of {arg.dtype}")
     return arg
 
 
 def _scalar(kernel: str, parameter: Parameter, arg: Any) -> Any:
     dtype = parameter.dtype
-    place = f"{kernel}: `{parameter.name}` takes {dtype}"
+    prefix = f"{kernel}: `{parameter.name}` takes {dtype}"
     if dtype.kind == "f" and isinstance(arg, Real):
         return dtype.type(arg)
     if dtype.kind == "f" or not isinstance(arg, int | np.integer | np.bool_):
-        raise TypeError(f"{place}, not {type(arg).__name__}")
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if not least <= int(arg) <= most:
-        raise OverflowError(f"{place}, which cannot hold {arg}")
+        raise TypeError(f"{prefix}, not {type(arg).__name__}")
+    minimum, maximum = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not minimum <= int(arg) <= maximum:
+        raise OverflowError(f"{prefix}, which cannot hold {arg}")
     return dtype.type(int(arg))

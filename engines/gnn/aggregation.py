@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Model, RowSource, matrix, positions
+from graphmill.engines.gnn.csr import inverse_index, make_csr
+from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Model, RowSource
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
 
@@ -11,12 +12,12 @@ from graphmill.engines.jit import kernel
 def adjacency_rows(
     graph: Graph, rows: Indices, columns: Indices, width: int, *, loops: bool = False
 ) -> Matrix:
-    """Ones where the vertices `rows` have a neighbour v, in column `columns[v]` unless it is -1."""
+    """The 0/1 adjacency of `rows`. Neighbour v is in column `columns[v]`, or left out if -1."""
     offsets = np.zeros(len(rows) + 1, np.int64)
-    found = np.empty(int(graph.degrees[rows].sum()) + len(rows), np.int32)
-    _gather(graph.offsets, graph.targets, rows, columns, loops, offsets, found)
-    found.resize(offsets[-1], refcheck=False)
-    return matrix(np.ones(len(found), np.float32), found, offsets, width)
+    indices = np.empty(int(graph.degrees[rows].sum()) + len(rows), np.int32)
+    _gather_neighbours(graph.offsets, graph.targets, rows, columns, loops, offsets, indices)
+    indices.resize(offsets[-1], refcheck=False)
+    return make_csr(np.ones(len(indices), np.float32), indices, offsets, width)
 
 
 def normalise(
@@ -32,53 +33,55 @@ def normalise(
     return block
 
 
-def streamed_product(weights: Matrix, source: RowSource, own: Indices | None = None) -> Floats:
+def streamed_product(
+    weights: Matrix, source: RowSource, self_vertices: Indices | None = None
+) -> Floats:
     """`weights @ source`, with one block of the source in memory at a time.
 
-    GraphSAGE's first layer also wants each row's `own` vertex, which is put on the right.
+    For GraphSAGE, the source's row for `self_vertices[i]` is concatenated to row i.
     """
     width = source.width
-    out = np.zeros((weights.shape[0], width if own is None else 2 * width), np.float32)
+    out = np.zeros((weights.shape[0], width if self_vertices is None else 2 * width), np.float32)
     if not out.size:
         return out
-    by_vertex = weights.tocsc()
-    offsets, readers = by_vertex.indptr.astype(np.int64), np.asarray(by_vertex.indices, np.int32)
-    place = None if own is None else positions(own, weights.shape[1])
+    csc = weights.tocsc()
+    offsets, row_indices = csc.indptr.astype(np.int64), np.asarray(csc.indices, np.int32)
+    row_of = None if self_vertices is None else inverse_index(self_vertices, weights.shape[1])
     for vertices, block in source.blocks():
         vertices = np.require(vertices, np.int64, ["C", "W"])
         block = np.require(block, np.float32, ["C", "W"])
-        _push(offsets, readers, by_vertex.data, vertices, block, out)
-        if place is not None:
-            rows = place[vertices]
+        _scatter_add(offsets, row_indices, csc.data, vertices, block, out)
+        if row_of is not None:
+            rows = row_of[vertices]
             out[rows[rows >= 0], width:] = block[rows >= 0]
     return out
 
 
 @kernel
-def _gather(
+def _gather_neighbours(
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
     rows: Indices,
     columns: Indices,
     loops: bool,
-    ends: NDArray[np.int64],
-    found: Indices,
+    indptr: NDArray[np.int64],
+    indices: Indices,
 ) -> None:
     count = 0
     for i, vertex in enumerate(rows):
         if loops:
-            found[count] = columns[vertex]
+            indices[count] = columns[vertex]
             count += 1
         for arc in range(offsets[vertex], offsets[vertex + 1]):
-            found[count] = columns[targets[arc]]
-            count += found[count] >= 0
-        ends[i + 1] = count
+            indices[count] = columns[targets[arc]]
+            count += indices[count] >= 0
+        indptr[i + 1] = count
 
 
 @kernel
-def _push(
+def _scatter_add(
     offsets: NDArray[np.int64],
-    readers: Indices,
+    row_indices: Indices,
     weights: Floats,
     vertices: NDArray[np.int64],
     block: Floats,
@@ -87,6 +90,6 @@ def _push(
     for i, vertex in enumerate(vertices):
         row = block[i]
         for entry in range(offsets[vertex], offsets[vertex + 1]):
-            target, weight = out[readers[entry]], weights[entry]
+            target, weight = out[row_indices[entry]], weights[entry]
             for j in range(len(row)):
                 target[j] += weight * row[j]

@@ -1,17 +1,11 @@
 """The shape of a network. A process that only plans the work can use it without torch."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphmill.engines.gnn.parts import Model
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from graphmill.engines.gnn.parts import Floats, Model
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class Architecture:
         return self.classes if layer == self.layers - 1 else self.hidden
 
     def projects_first(self, layer: int) -> bool:
-        """A sparse product costs by its width, so it goes on the narrow side of the weights."""
+        """Whether to compute A(XW), not (AX)W: a sparse product is cheaper on fewer columns."""
         return self.outputs(layer) <= self.hidden
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -52,19 +46,11 @@ class Architecture:
     def parameters(self) -> int:
         return sum(map(math.prod, self.shapes().values()))
 
-    def named(self, flat: Tensor) -> dict[str, Tensor]:
-        """Views of a flat vector of weights or gradients."""
-        shapes = self.shapes()
-        pieces = flat.split([math.prod(shape) for shape in shapes.values()])
-        return {name: p.view(shapes[name]) for name, p in zip(shapes, pieces, strict=True)}
-
-    def initial_weights(self, seed: int) -> Tensor:
-        """Glorot's uniform weights and zero biases, as one vector."""
-        import torch
-
-        rng = np.random.default_rng(seed)
-        pieces = [
-            rng.uniform(-1, 1, shape) * math.sqrt(6 / sum(shape[-2:])) * (len(shape) > 1)
-            for shape in self.shapes().values()
-        ]
-        return torch.from_numpy(np.concatenate(pieces, axis=None, dtype=np.float32))
+    def initial_weights(self, seed: int) -> Floats:
+        """Glorot-uniform weights and zero biases, as one flat vector."""
+        rng, pieces = np.random.default_rng(seed), []
+        for shape in self.shapes().values():
+            # Biases draw numbers too, so that a seed keeps giving the same weights.
+            bound = math.sqrt(6 / sum(shape[-2:])) if len(shape) > 1 else 0
+            pieces.append(rng.uniform(-1, 1, shape) * bound)
+        return np.concatenate(pieces, axis=None, dtype=np.float32)

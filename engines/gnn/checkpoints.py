@@ -1,88 +1,79 @@
-"""Checkpoints: a ZIP file of arrays for each rank and epoch, written and read as a stream.
+"""Checkpoints: one NPZ archive per rank and epoch, streamed because it may not fit in memory.
 
-A rank drops its older file only once every rank has written the newer one, so the ranks always
-have an epoch in common. ZIP's checksums show damage, and a damaged file counts as absent.
+A rank deletes its older file only after every rank has written the newer one, so the ranks always
+have an epoch in common. ZIP's checksums detect damage, and a damaged file counts as absent.
 """
 
-import contextlib
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any, Protocol
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from graphmill.engines.gnn.wire import Wire
+from graphmill.engines.distributed.communicator import Communicator
 
 
-class Shelf(Protocol):
-    """Named files that outlive a worker. A file appears whole or not at all."""
+class CheckpointStore(Protocol):
+    """A path in storage that outlives a worker. `replacing` writes a file atomically."""
 
-    def names(self) -> list[str]: ...
-    def reading(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
-    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
-    def delete(self, name: str) -> None: ...
-
-
-class Saved:
-    def __init__(self, archive: zipfile.ZipFile, device: torch.device) -> None:
-        self._archive, self._device = archive, device
-        self.notes: dict[str, Any] = json.loads(archive.read("notes.json"))
-
-    def __getitem__(self, name: str) -> Tensor:
-        with self._archive.open(f"{name}.npy") as entry:
-            return torch.from_numpy(np.lib.format.read_array(entry)).to(self._device)
+    def __truediv__(self, name: str) -> "CheckpointStore": ...
+    def children(self) -> list[str]: ...
+    def open(self) -> IO[bytes]: ...
+    def replacing(self) -> AbstractContextManager[IO[bytes]]: ...
+    def remove(self) -> None: ...
 
 
-class Checkpoints:
-    """One rank's checkpoints. `save` and `latest` are collectives."""
+class Checkpointer:
+    """Saves and loads one rank's checkpoints. `save` and `latest` are collectives."""
 
-    def __init__(self, shelf: Shelf, wire: Wire, device: torch.device) -> None:
-        self._shelf, self._wire, self._device = shelf, wire, device
-        self._prefix = f"rank-{wire.rank}-of-{wire.ranks}-epoch-"
+    def __init__(self, store: CheckpointStore, comm: Communicator) -> None:
+        self._store, self._comm = store, comm
+        self._prefix = f"rank-{comm.rank}-of-{comm.world_size}-epoch-"
         self.damaged: list[str] = []
 
-    def save(self, epoch: int, notes: dict[str, Any], arrays: Iterable[tuple[str, Tensor]]) -> None:
-        with self._shelf.writing(self._name(epoch)) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("notes.json", json.dumps(notes))
-            for name, values in arrays:
+    def save(self, epoch: int, metadata: Any, tensors: Iterable[tuple[str, Tensor]]) -> None:
+        with self._file(epoch).replacing() as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("notes.json", json.dumps(metadata))
+            for name, tensor in tensors:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.lib.format.write_array(entry, values.cpu().numpy())
-        self._wire.gather([epoch], self._device)
+                    np.lib.format.write_array(entry, tensor.cpu().numpy())
+        self._comm.all_gather([epoch])  # A barrier.
         for other in self._epochs():
             if other != epoch:
-                self._shelf.delete(self._name(other))
+                self._file(other).remove()
 
     def latest(self) -> int:
         """The last epoch that every rank has, or 0."""
-        mine = [epoch for epoch in self._epochs()[-2:] if self._is_sound(epoch)]
-        table = self._wire.gather([*mine, 0, 0][:2], self._device)
-        return int(max(set.intersection(*({0, *row} for row in table.tolist()))))
+        intact = [epoch for epoch in self._epochs()[-2:] if self._is_intact(epoch)]
+        by_rank = self._comm.all_gather([*intact, 0, 0][:2]).tolist()
+        return int(max(set.intersection(*({0, *epochs} for epochs in by_rank))))
 
-    @contextlib.contextmanager
-    def open(self, epoch: int) -> Iterator[Saved]:
-        with self._shelf.reading(self._name(epoch)) as file, zipfile.ZipFile(file) as archive:
-            yield Saved(archive, self._device)
+    @contextmanager
+    def load(self, epoch: int) -> Iterator[tuple[Any, Mapping[str, NDArray[Any]]]]:
+        """The metadata, and the arrays, each of which is read when it is looked up."""
+        with self._file(epoch).open() as file, np.lib.npyio.NpzFile(file) as archive:
+            yield json.loads(bytes(archive["notes.json"])), archive
 
-    def _name(self, epoch: int) -> str:
-        return f"{self._prefix}{epoch}.zip"
+    def _file(self, epoch: int) -> CheckpointStore:
+        return self._store / f"{self._prefix}{epoch}.zip"
 
     def _epochs(self) -> list[int]:
-        matches = (re.fullmatch(rf"{self._prefix}(\d+)\.zip", name) for name in self._shelf.names())
+        pattern = re.compile(rf"{self._prefix}(\d+)\.zip")
+        matches = map(pattern.fullmatch, self._store.children())
         return sorted(int(match[1]) for match in matches if match)
 
-    def _is_sound(self, epoch: int) -> bool:
-        name = self._name(epoch)
+    def _is_intact(self, epoch: int) -> bool:
         with (
-            contextlib.suppress(zipfile.BadZipFile, OSError, EOFError, NotImplementedError),
-            self._shelf.reading(name) as file,
+            suppress(zipfile.BadZipFile, OSError, EOFError, NotImplementedError),
+            self._file(epoch).open() as file,
             zipfile.ZipFile(file) as archive,
         ):
             if archive.testzip() is None:
                 return True
-        self.damaged.append(name)
+        self.damaged.append(f"{self._prefix}{epoch}.zip")
         return False

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.parts import Floats
 
-# Beyond this root mean square, Glorot's weights and Adam's usual step no longer suit a feature.
-LARGE = 10.0
-# Larger features leave float32 no room to add up a vertex's neighbours.
-LARGEST = 1e30
+# Features with a larger root mean square do not suit Glorot initialisation and Adam's usual rate.
+AUTO_SCALE_RMS = 10.0
+# With larger features, the sum over a vertex's neighbours could overflow float32.
+MAX_FEATURE = 1e30
 
 Reals: TypeAlias = NDArray[np.floating]
 
@@ -30,8 +30,8 @@ class Scaling:
             with np.errstate(over="ignore"):
                 block = block - self.shift
                 block /= self.scale
-        if max(float(block.max(initial=0)), -float(block.min(initial=0))) > LARGEST:
-            raise TooLarge(*np.argwhere(np.abs(block) > LARGEST)[0].tolist())
+        if max(float(block.max(initial=0)), -float(block.min(initial=0))) > MAX_FEATURE:
+            raise TooLarge(*np.argwhere(np.abs(block) > MAX_FEATURE)[0].tolist())
         return block.astype(np.float32, copy=False)
 
 
@@ -43,7 +43,7 @@ class NotFinite(Refusal):
 
 class TooLarge(Refusal):
     def __init__(self, row: int, column: int) -> None:
-        super().__init__(f"feature {column} of row {row} is beyond {LARGEST:g} after scaling")
+        super().__init__(f"feature {column} of row {row} is beyond {MAX_FEATURE:g} after scaling")
         self.row, self.column = row, column
 
 
@@ -51,31 +51,33 @@ def fit_scaling(
     blocks: Iterable[Reals], width: int, rule: Literal["auto", "none", "standard"]
 ) -> Scaling:
     """The scaling under `rule` for a matrix whose blocks come in vertex order."""
-    count, origin, mean, spread = 0, np.zeros(width), np.zeros(width), np.zeros(width)
+    count, origin, mean, m2 = 0, np.zeros(width), np.zeros(width), np.zeros(width)
     for block in blocks:
         if not np.isfinite(block).all():
             row, column = np.argwhere(~np.isfinite(block))[0].tolist()
             raise NotFinite(count + row, column)
         if len(block):
-            # Measured from the first row, a large mean costs the sums no digits.
+            # Shifted by the first row, so that a large mean costs no precision.
             origin = origin if count else block[0].astype(np.float64)
             offsets = block - origin
-            centre = offsets.mean(axis=0)
-            offsets -= centre
-            # Chan's update: a sum of squares would lose a small spread about a large mean.
+            block_mean = offsets.mean(axis=0)
+            offsets -= block_mean
+            # Chan's parallel update, since a plain sum of squares loses a small variance.
             total = count + len(block)
-            spread += np.einsum("ij,ij->j", offsets, offsets)
-            spread += (centre - mean) ** 2 * count * len(block) / total
-            mean += (centre - mean) * len(block) / total
+            m2 += np.einsum("ij,ij->j", offsets, offsets)
+            m2 += (block_mean - mean) ** 2 * count * len(block) / total
+            mean += (block_mean - mean) * len(block) / total
             count = total
-    mean, deviation = origin + mean, np.sqrt(spread / max(count, 1))
-    if rule == "none" or (rule == "auto" and np.hypot(mean, deviation).max(initial=0) <= LARGE):
+    mean, deviation = origin + mean, np.sqrt(m2 / max(count, 1))
+    if rule == "none" or (
+        rule == "auto" and np.hypot(mean, deviation).max(initial=0) <= AUTO_SCALE_RMS
+    ):
         return Scaling(np.zeros(width), np.ones(width))
-    # What varies only in its last bit is rounding noise, and is not stretched.
+    # A column that varies only in its last bit is constant but for rounding, so is not scaled up.
     constant = deviation <= np.spacing(np.abs(mean))
     return Scaling(mean, np.where(constant, deviation.clip(min=1), deviation))
 
 
-def compressed(columns: Sequence[Reals]) -> Floats:
-    """Counts and centralities span many orders of magnitude, so their logarithms are used."""
+def signed_log1p(columns: Sequence[Reals]) -> Floats:
+    """sign(x) · log(1 + |x|), because counts and centralities span many orders of magnitude."""
     return np.stack([np.sign(c) * np.log1p(np.abs(c)) for c in columns], axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""The least host memory that a process needs to train or score, in bytes.
+"""A lower bound on the host memory that a process needs to train or score, in bytes.
 
 Only arrays that must exist at one moment are counted, so that nothing which fits is refused.
 """
@@ -16,8 +16,7 @@ class PartSize:
     owned: int
     rows: int
     """The owned rows, and the extra rows that they aggregate."""
-    taught: int = 0
-    """Training vertices."""
+    train_vertices: int = 0
 
 
 def training_bytes(shape: Architecture, parts: Sequence[PartSize], cache: float, gpu: bool) -> int:
@@ -25,24 +24,26 @@ def training_bytes(shape: Architecture, parts: Sequence[PartSize], cache: float,
     weights, table = shape.parameters, sum(part.owned for part in parts) * shape.embedding_dim
     if gpu:
         # The weights are drawn here in float64. A cached table keeps its best copy here too.
-        slow = 0 if cache == 1 else 2 * table - _share(table, cache)
-        return _FLOAT * max(3 * weights, slow + _results(shape, parts))
-    # The weights, their gradient, the best and the agreed weights, and Adam's two moments.
-    held = 6 * weights + (2 * table if cache == 1 else _share(table, cache))
+        slow = 0 if cache == 1 else 2 * table - _fraction(table, cache)
+        return _FLOAT * max(3 * weights, slow + _probabilities(shape, parts))
+    # The weights, their gradient, the best and the last averaged weights, and Adam's two moments.
+    persistent = 6 * weights + (2 * table if cache == 1 else _fraction(table, cache))
     # Layers keep their outputs for the backward pass, which adds a gradient of each width.
-    step = max(part.taught for part in parts) * (shape.layers * shape.hidden + 2 * shape.classes)
+    step = max(part.train_vertices for part in parts) * (
+        shape.layers * shape.hidden + 2 * shape.classes
+    )
     if table:
         # The rows that the step fetched, and the first layer's aggregates with their gradient.
         step += table * (cache == 1) + 2 * sum(part.owned for part in parts) * shape.hidden
-    return _FLOAT * (held + max(weights, step, _scoring(shape, parts)))
+    return _FLOAT * (persistent + max(weights, step, _scoring(shape, parts)))
 
 
 def scoring_bytes(shape: Architecture, parts: Sequence[PartSize], cache: float, gpu: bool) -> int:
     """For a worker that applies a saved model to these parts."""
     table = sum(part.owned for part in parts) * shape.embedding_dim
-    fast = _share(table, cache)
+    fast = _fraction(table, cache)
     if gpu:
-        return _FLOAT * (shape.parameters + table - fast + _results(shape, parts))
+        return _FLOAT * (shape.parameters + table - fast + _probabilities(shape, parts))
     # The weights as read, the network's copy, and its gradient.
     return _FLOAT * (3 * shape.parameters + fast + _scoring(shape, parts))
 
@@ -56,14 +57,14 @@ def _scoring(shape: Architecture, parts: Sequence[PartSize]) -> int:
     owned = [part.owned for part in parts]
     aggregates = sum(owned) * shape.hidden if shape.embedding_dim else 0
     logits = min(owned) * shape.classes
-    return aggregates + max(*map(forward, parts), logits + _results(shape, parts))
+    return aggregates + max(*map(forward, parts), logits + _probabilities(shape, parts))
 
 
-def _results(shape: Architecture, parts: Sequence[PartSize]) -> int:
+def _probabilities(shape: Architecture, parts: Sequence[PartSize]) -> int:
     return sum(part.owned for part in parts) * shape.classes
 
 
-def _share(count: int, share: float) -> int:
-    """In integers, since an absurd count fits no float."""
+def _fraction(count: int, share: float) -> int:
+    """In integer arithmetic, because a huge count would overflow a float."""
     numerator, denominator = share.as_integer_ratio()
     return count * numerator // denominator

@@ -6,74 +6,72 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from graphmill.engines.gnn.embeddings import Spread, Table, TableOptions
+from graphmill.engines.distributed.communicator import Communicator
+from graphmill.engines.gnn.csr import inverse_index
+from graphmill.engines.gnn.embeddings import AggregateExchange, EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.network import Network, log_odds
-from graphmill.engines.gnn.parts import Floats, Indices, Part, positions
-from graphmill.engines.gnn.scores import PartScores
+from graphmill.engines.gnn.parts import Floats, Indices, Part
+from graphmill.engines.gnn.records import PartScores
 from graphmill.engines.gnn.shard import Shard
-from graphmill.engines.gnn.wire import Wire
 
 
 @dataclass(frozen=True)
-class Scored(PartScores):
+class PartOutput:
     part: int
+    scores: PartScores
     hidden: Floats
     """The last hidden layer."""
 
-    @property
-    def scores(self) -> PartScores:
-        """Without the hidden layer, which is large."""
-        return PartScores(self.vertices, self.probabilities, self.log_odds)
-
 
 def infer(
-    network: Network, parts: Iterable[Part], table: Table | None = None, positive: int | None = None
-) -> Iterator[Scored]:
+    network: Network,
+    parts: Iterable[Part],
+    table: EmbeddingTable | None = None,
+    positive: int | None = None,
+) -> Iterator[PartOutput]:
     """Score every owned vertex, a part at a time. With a table this is a collective."""
     ops = network.ops
     shards: Iterable[Shard] = (
-        Shard(part, [np.arange(len(part.vertices))], network.architecture, ops, learning=False)
+        Shard(part, [np.arange(len(part.vertices))], network.architecture, ops, training=False)
         for part in parts
     )
     if table:
         shards = list(shards)
-        spread = Spread(table, shards, learning=False)
-        spread.fetch(network.weight["projection"])
+        aggregates = AggregateExchange(table, shards, training=False)
+        aggregates.fetch(network.weights["projection"])
     for i, shard in enumerate(shards):
         first = network.first_layer(shard.inputs)
         if table:
-            spread.add_to(i, first)
+            aggregates.add_to(i, first)
         *_, hidden, logits = network.forward(first.relu_(), shard.hops[0])
-        probabilities, odds = logits.softmax(1), None
+        probabilities, log_odds_on_host = logits.softmax(1), None
         if positive is not None:
             odds = log_odds(logits, positive)
-            # Taken from the log-odds, so that rounding cannot put the two in different orders.
+            # Derived from the log-odds, so that both rank the vertices in the same order.
             probabilities[:, positive] = odds.sigmoid()
-        yield Scored(
-            shard.vertices,
-            probabilities.cpu().numpy(),
-            None if odds is None else odds.cpu().numpy(),
-            shard.number,
-            hidden[: len(logits)].cpu().numpy(),
-        )
+            log_odds_on_host = odds.cpu().numpy()
+        scores = PartScores(shard.vertices, probabilities.cpu().numpy(), log_odds_on_host)
+        yield PartOutput(shard.number, scores, hidden[: len(logits)].cpu().numpy())
 
 
-def fixed_table(
+def frozen_table(
     network: Network,
     parts: Iterable[Part],
-    options: TableOptions,
+    options: EmbeddingOptions,
     blocks: Iterable[tuple[Indices, Floats]],
-) -> Table:
-    """All parts' embeddings on one rank, from blocks of (vertices, rows). -1 stands for no vertex,
-    and a vertex that gets no row has zeros."""
-    architecture, ops, nothing = network.architecture, network.ops, [np.empty(0, np.intp)]
-    shards = [Shard(part, nothing, architecture, ops, learning=True) for part in parts]
-    table = Table(shards, architecture.embedding_dim, options, 0, Wire(), ops)
+) -> EmbeddingTable:
+    """A saved model's embeddings for all parts, on one rank, from blocks of (vertices, rows).
+
+    Rows whose vertex is -1 are skipped, and a vertex that gets no row has zeros.
+    """
+    architecture, ops, no_targets = network.architecture, network.ops, [np.empty(0, np.intp)]
+    shards = [Shard(part, no_targets, architecture, ops, training=True) for part in parts]
+    table = EmbeddingTable(shards, architecture.embedding_dim, options, 0, Communicator(), ops)
     for slots in table.layout.spans():
-        table.rows.write(slots, torch.zeros(len(slots), table.dim, device=ops.device))
-    places = positions(table.layout.vertices, options.vertices)
+        table.rows.write(slots, torch.zeros(len(slots), table.dim))
+    slot_of = inverse_index(table.layout.vertices, options.vertices)
     for vertices, rows in blocks:
-        here = vertices >= 0
-        slots = places[vertices[here]].astype(np.int64)
-        table.rows.write(slots, torch.from_numpy(rows[here]).to(ops.device))
+        known = vertices >= 0
+        slots = slot_of[vertices[known]].astype(np.int64)
+        table.rows.write(slots, torch.from_numpy(rows[known]))
     return table

@@ -36,8 +36,8 @@ def _tile(lanes: int, masked: bool) -> Callable[..., Any]:
             def splat(value: Any) -> Any:
                 empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
                 first = builder.insert_element(empty, value, int32(0))
-                everywhere = ir.Constant(ir.VectorType(int32, lanes), None)
-                return builder.shuffle_vector(first, empty, everywhere)
+                lane_zero = ir.Constant(ir.VectorType(int32, lanes), None)
+                return builder.shuffle_vector(first, empty, lane_zero)
 
             def address(base: Any, index: Any) -> Any:
                 return builder.bitcast(builder.gep(base, [index]), vector.as_pointer())
@@ -114,32 +114,32 @@ def sparse_product(
 
 
 @inlined
-def _noise(counter: Any, low: np.uint32, high: np.uint32) -> np.uint32:
-    """32 random bits for a counter under a 64-bit key, in steps that vectorise."""
+def _hash(counter: Any, low: np.uint32, high: np.uint32) -> np.uint32:
+    """A counter-based generator: 32 random bits under a 64-bit key. It vectorises."""
     bits = np.uint32(np.uint32(np.uint32(counter) + low) * np.uint32(0x9E3779B1))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16)) ^ high) * np.uint32(0x85EBCA6B))
     return np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
 
 
 @kernel
-def drop(values: Floats, first: int, share: float, low: np.uint32, high: np.uint32) -> None:
+def dropout(values: Floats, first: int, p: float, low: np.uint32, high: np.uint32) -> None:
     """Dropout in place on a flat array, which starts at counter `first`."""
-    threshold, scale = np.uint32(share * 2**32), np.float32(1 / (1 - share))
+    threshold, scale = np.uint32(p * 2**32), np.float32(1 / (1 - p))
     for i in range(len(values)):
-        values[i] *= scale if _noise(first + i, low, high) >= threshold else np.float32(0)
+        values[i] *= scale if _hash(first + i, low, high) >= threshold else np.float32(0)
 
 
 @kernel
-def gate(gradient: Floats, values: Floats, scale: np.float32) -> None:
-    """Back through dropout and ReLU together: only what is still positive passed both."""
-    for i in range(len(gradient)):
-        gradient[i] *= scale if values[i] > 0 else np.float32(0)
+def relu_dropout_backward(grad: Floats, values: Floats, scale: np.float32) -> None:
+    """In place. An output is positive only if it passed both the ReLU and the dropout."""
+    for i in range(len(grad)):
+        grad[i] *= scale if values[i] > 0 else np.float32(0)
 
 
 @kernel
 def fill_rows(out: Floats, vertices: NDArray[np.int64], low: np.uint32, high: np.uint32) -> None:
-    """Uniform values in [-1, 1) that depend on the vertex, not on who holds it."""
+    """Uniform values in [-1, 1) that depend on the vertex, not on its rank or slot."""
     for i, vertex in enumerate(vertices):
-        start = _noise(vertex, high, low)
+        start = _hash(vertex, high, low)
         for j in range(out.shape[1]):
-            out[i, j] = _noise(j, start, np.uint32(high + vertex)) / 2**31 - 1
+            out[i, j] = _hash(j, start, np.uint32(high + vertex)) / 2**31 - 1

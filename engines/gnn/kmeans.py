@@ -1,6 +1,6 @@
 """Weighted k-means for many clusters.
 
-A part wants a centroid for every ten of its vertices, so flat k-means would take quadratic time.
+A part needs a centroid for every ten of its vertices, so flat k-means would take quadratic time.
 Points are split into a few groups, and each group again, until few clusters are left to find.
 """
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from graphmill.engines.gnn.parts import Floats, Indices
 
-_FLAT = 128
+_MAX_FLAT_CLUSTERS = 128
 _BRANCHES = 32
 _ITERATIONS = 10
 _POINTS_PER_CENTRE = 64
@@ -22,28 +22,27 @@ _CHUNK = 4096
 def cluster(points: Floats, weights: Floats, count: int, rng: np.random.Generator) -> Indices:
     """Each point's cluster, numbered without gaps. There are at most `count`."""
     labels = np.empty(len(points), np.int32)
-    work, used = [(np.arange(len(points)), count)], 0
-    while work:
-        members, wanted = work.pop()
+    stack, used = [(np.arange(len(points)), count)], 0
+    while stack:
+        members, wanted = stack.pop()
         if wanted >= len(members):
-            found = np.arange(len(members))
+            assigned = np.arange(len(members))
         else:
-            centres = wanted if wanted <= _FLAT else min(_BRANCHES, math.isqrt(wanted))
-            found = _lloyd(points[members], weights[members], centres, rng)
-            if wanted > _FLAT and found.any():
-                mass = np.bincount(found, weights[members])
-                groups = np.split(
-                    members[np.argsort(found, kind="stable")], np.cumsum(np.bincount(found))[:-1]
-                )
-                work += zip(groups, _quotas(mass, wanted).tolist(), strict=True)
+            centres = wanted if wanted <= _MAX_FLAT_CLUSTERS else min(_BRANCHES, math.isqrt(wanted))
+            assigned = _lloyd(points[members], weights[members], centres, rng)
+            if wanted > _MAX_FLAT_CLUSTERS and assigned.any():
+                mass = np.bincount(assigned, weights[members])
+                by_group = members[np.argsort(assigned, kind="stable")]
+                groups = np.split(by_group, np.cumsum(np.bincount(assigned))[:-1])
+                stack += zip(groups, _quotas(mass, wanted).tolist(), strict=True)
                 continue
-        labels[members] = used + found
-        used += int(found.max(initial=-1)) + 1
+        labels[members] = used + assigned
+        used += int(assigned.max(initial=-1)) + 1
     return labels
 
 
 def _quotas(mass: NDArray[np.number], total: int) -> NDArray[np.int64]:
-    """One each, and the rest in proportion."""
+    """Clusters per group: one each, and the rest in proportion to `mass`."""
     ends = np.rint(np.cumsum(mass) / mass.sum() * (total - len(mass))).astype(np.int64)
     return np.asarray(np.diff(ends, prepend=0) + 1)
 
@@ -54,15 +53,15 @@ def _lloyd(
     # Sorting by these keys draws points in proportion to weight, without replacement.
     order = np.argsort(rng.exponential(size=len(points)) / weights)
     centres = points[order[:count]]
-    fitted = rng.permutation(len(points))[: count * _POINTS_PER_CENTRE]
-    sample, mass = points[fitted], weights[fitted]
+    sampled = rng.permutation(len(points))[: count * _POINTS_PER_CENTRE]
+    sample, mass = points[sampled], weights[sampled]
     for _ in range(_ITERATIONS):
         nearest = _nearest(sample, centres)
         shape = count, len(sample)
         members = sparse.csc_array((mass, nearest, np.arange(len(sample) + 1)), shape=shape)
         totals = np.bincount(nearest, mass, count)
-        held = totals > 0
-        centres[held] = (members @ sample)[held] / totals[held, None]
+        non_empty = totals > 0
+        centres[non_empty] = (members @ sample)[non_empty] / totals[non_empty, None]
     return np.unique(_nearest(points, centres), return_inverse=True)[1]
 
 

@@ -1,7 +1,7 @@
 """GCN and GraphSAGE, with the backward pass written out.
 
-By hand, a step can work in place, share its first layer with validation, and feed a sharded
-table's gradient to all-to-all. The tests check it against PyG under autograd.
+Without autograd, a step can work in place, share its first layer with validation, and send a
+sharded table's gradient through all-to-all. The tests check it against PyG under autograd.
 """
 
 import math
@@ -11,33 +11,35 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from graphmill.engines.gnn.architecture import Architecture as Architecture
+from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.ops import Ops, Sparse
+from graphmill.engines.gnn.parts import Floats
 
 
 @dataclass(frozen=True)
 class Hop:
-    """One layer's aggregation. Branches lie side by side if it projects first, else stacked."""
+    """One layer's aggregation. GraphSAGE's two branches are joined in one matrix."""
 
     rows_in: int
-    forward: Sparse
-    backward: Sparse | None
+    adjacency: Sparse
+    transpose: Sparse | None
+    """Only the backward pass needs it."""
 
 
 class Network:
     """Weights and gradients, each one flat vector so that a single allreduce carries them."""
 
-    def __init__(self, architecture: Architecture, weights: Tensor, ops: Ops) -> None:
+    def __init__(self, architecture: Architecture, weights: Floats, ops: Ops) -> None:
         self.architecture, self.ops = architecture, ops
-        self.weights = weights.to(ops.device, copy=True)
-        self.gradient = torch.zeros_like(self.weights)
-        self.weight = architecture.named(self.weights)
-        self.slope = architecture.named(self.gradient)
+        self.flat_weights = torch.tensor(weights, device=ops.device)
+        self.flat_grads = torch.zeros_like(self.flat_weights)
+        self.weights = named_views(architecture, self.flat_weights)
+        self.grads = named_views(architecture, self.flat_grads)
 
     def first_layer(self, inputs: Tensor) -> Tensor:
-        """Before its activation, so that embeddings can be added."""
-        out = self.ops.empty(len(inputs), self.architecture.hidden).copy_(self.weight["bias0"])
-        return self.ops.dense(inputs, self.weight["weight0"], out, add=True)
+        """The first layer's pre-activations, to which embeddings can still be added."""
+        out = self.ops.empty(len(inputs), self.architecture.hidden).copy_(self.weights["bias0"])
+        return self.ops.matmul(inputs, self.weights["weight0"], out, add=True)
 
     def forward(
         self, first: Tensor, hops: Sequence[Hop], dropout: float = 0, seeds: Sequence[int] = ()
@@ -46,7 +48,7 @@ class Network:
         outputs = [first[: hops[0].rows_in]]
         for layer, hop in enumerate(hops, 1):
             if dropout:
-                self.ops.drop(outputs[-1], dropout, *seeds, layer)
+                self.ops.dropout(outputs[-1], dropout, *seeds, layer)
             out = self._layer(layer, hop, outputs[-1])
             outputs.append(out.relu_() if layer < len(hops) else out)
         return outputs
@@ -56,57 +58,64 @@ class Network:
         inputs: Tensor,
         hops: Sequence[Hop],
         outputs: Sequence[Tensor],
-        gradient: Tensor,
+        grad: Tensor,
         dropout: float,
     ) -> Tensor:
-        """Add to the weights' gradient, given the logits'; give the first layer's."""
+        """From the logits' gradient, add to `grads` and return the first layer's gradient."""
         for layer in range(len(hops), 0, -1):
-            self.slope[f"bias{layer}"] += gradient.sum(0)
-            gradient = self._layer_back(layer, hops[layer - 1], outputs[layer - 1], gradient)
-            self.ops.gate(gradient, outputs[layer - 1], 1 / (1 - dropout))
-        self.slope["bias0"] += gradient.sum(0)
-        self.ops.dense(inputs[: len(gradient)].T, gradient, self.slope["weight0"], add=True)
-        return gradient
+            self.grads[f"bias{layer}"] += grad.sum(0)
+            grad = self._layer_backward(layer, hops[layer - 1], outputs[layer - 1], grad)
+            self.ops.relu_dropout_backward(grad, outputs[layer - 1], 1 / (1 - dropout))
+        self.grads["bias0"] += grad.sum(0)
+        self.ops.matmul(inputs[: len(grad)].T, grad, self.grads["weight0"], add=True)
+        return grad
 
     def _layer(self, layer: int, hop: Hop, values: Tensor) -> Tensor:
-        ops, weights = self.ops, self.weight[f"weight{layer}"]
+        ops, weights = self.ops, self.weights[f"weight{layer}"]
         if self.architecture.projects_first(layer):
-            out = ops.sparse(hop.forward, self._each(values, weights))
+            out = ops.spmm(hop.adjacency, self._project_branches(values, weights))
         else:
-            out = self._summed(ops.sparse(hop.forward, values), weights)
-        return out.add_(self.weight[f"bias{layer}"])
+            out = self._sum_branches(ops.spmm(hop.adjacency, values), weights)
+        return out.add_(self.weights[f"bias{layer}"])
 
-    def _layer_back(self, layer: int, hop: Hop, values: Tensor, gradient: Tensor) -> Tensor:
-        assert hop.backward is not None
-        ops, weights = self.ops, self.weight[f"weight{layer}"]
-        slopes = self.slope[f"weight{layer}"]
+    def _layer_backward(self, layer: int, hop: Hop, values: Tensor, grad: Tensor) -> Tensor:
+        assert hop.transpose is not None
+        ops, weights = self.ops, self.weights[f"weight{layer}"]
+        weight_grads = self.grads[f"weight{layer}"]
         if self.architecture.projects_first(layer):
-            spread = ops.sparse(hop.backward, gradient)
-            for slope, branch in zip(slopes, spread.tensor_split(len(slopes)), strict=True):
-                ops.dense(values.T, branch, slope, add=True)
-            return self._summed(spread, weights.mT)
-        gathered = ops.sparse(hop.forward, values)
-        for slope, branch in zip(slopes, gathered.tensor_split(len(slopes)), strict=True):
-            ops.dense(branch.T, gradient, slope, add=True)
-        return ops.sparse(hop.backward, self._each(gradient, weights.mT))
+            scattered = ops.spmm(hop.transpose, grad)
+            for i, branch in enumerate(scattered.tensor_split(len(weights))):
+                ops.matmul(values.T, branch, weight_grads[i], add=True)
+            return self._sum_branches(scattered, weights.mT)
+        gathered = ops.spmm(hop.adjacency, values)
+        for i, branch in enumerate(gathered.tensor_split(len(weights))):
+            ops.matmul(branch.T, grad, weight_grads[i], add=True)
+        return ops.spmm(hop.transpose, self._project_branches(grad, weights.mT))
 
-    def _each(self, values: Tensor, weights: Tensor) -> Tensor:
+    def _project_branches(self, values: Tensor, weights: Tensor) -> Tensor:
         """`values` times each branch's weights, stacked."""
         out = self.ops.empty(len(weights) * len(values), weights.shape[2])
         for weight, branch in zip(weights, out.tensor_split(len(weights)), strict=True):
-            self.ops.dense(values, weight, branch)
+            self.ops.matmul(values, weight, branch)
         return out
 
-    def _summed(self, stacked: Tensor, weights: Tensor) -> Tensor:
+    def _sum_branches(self, stacked: Tensor, weights: Tensor) -> Tensor:
         """Each stacked branch times its weights, summed."""
         out = self.ops.empty(len(stacked) // len(weights), weights.shape[2])
         for i, branch in enumerate(stacked.tensor_split(len(weights))):
-            self.ops.dense(branch, weights[i], out, add=i > 0)
+            self.ops.matmul(branch, weights[i], out, add=i > 0)
         return out
 
 
+def named_views(architecture: Architecture, flat: Tensor) -> dict[str, Tensor]:
+    """Views of a flat vector of weights or gradients, by parameter name."""
+    shapes = architecture.shapes()
+    pieces = flat.split([math.prod(shape) for shape in shapes.values()])
+    return {name: piece.view(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
+
+
 def log_odds(logits: Tensor, positive: int) -> Tensor:
-    """log(p / (1 - p)) of one class, in float64. It keeps apart what p would round together."""
+    """log(p / (1 - p)) of one class, in float64. Unlike p, it does not saturate at 0 or 1."""
     others = logits.to(torch.float64, copy=True)
     others[:, positive] = -math.inf
     return logits[:, positive] - others.logsumexp(1)

@@ -21,11 +21,11 @@ _WORK_PER_THREAD = 1 << 18
 
 @dataclass(frozen=True)
 class Sparse:
-    """A matrix in whatever form its `Ops` multiplies."""
+    """A CSR matrix, in the form that the `Ops` which made it needs."""
 
     rows: int
     nbytes: int
-    held: Any
+    data: Any
 
 
 def random_key(*seeds: int) -> tuple[np.uint32, np.uint32]:
@@ -42,12 +42,12 @@ class Ops:
     def empty(self, rows: int, width: int) -> Tensor:
         return torch.empty(rows, width, device=self.device)
 
-    def finish(self) -> None:
+    def synchronize(self) -> None:
         """Wait for queued work, so that a clock may be read."""
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
-    def dense(self, a: Tensor, b: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
+    def matmul(self, a: Tensor, b: Tensor, out: Tensor | None = None, add: bool = False) -> Tensor:
         """`a @ b`, stored in `out` or added to it."""
         out = self.empty(len(a), b.shape[1]) if out is None else out
         if self.dtype == torch.float32:
@@ -55,36 +55,36 @@ class Ops:
         product = a.to(self.dtype) @ b.to(self.dtype)
         return out.add_(product) if add else out.copy_(product)
 
-    def prepare(self, matrix: Matrix) -> Sparse:
+    def to_sparse(self, matrix: Matrix) -> Sparse:
         matrix = matrix.sorted_indices()
         arrays = matrix.indptr, matrix.indices, matrix.data
         offsets, columns, weights = (torch.tensor(a, device=self.device) for a in arrays)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-            held = torch.sparse_csr_tensor(
+            data = torch.sparse_csr_tensor(
                 offsets, columns, weights, matrix.shape, check_invariants=False
             )
-        return Sparse(matrix.shape[0], sum(a.nbytes for a in arrays), held)
+        return Sparse(matrix.shape[0], sum(a.nbytes for a in arrays), data)
 
-    def sparse(self, a: Sparse, x: Tensor, out: Tensor | None = None) -> Tensor:
+    def spmm(self, a: Sparse, x: Tensor, out: Tensor | None = None) -> Tensor:
         """`a @ x`, added to `out` if there is one."""
-        product: Tensor = a.held @ x
+        product: Tensor = a.data @ x
         return product if out is None else out.add_(product)
 
-    def drop(self, values: Tensor, share: float, *seeds: int) -> None:
+    def dropout(self, values: Tensor, p: float, *seeds: int) -> None:
         """Dropout in place. The mask depends on `seeds` alone, so a resumed run repeats it."""
         low, high = random_key(*seeds)
         generator = torch.Generator(self.device).manual_seed(int(high) << 32 | int(low))
-        values *= torch.empty_like(values).bernoulli_(1 - share, generator=generator)
-        values /= 1 - share
+        values *= torch.empty_like(values).bernoulli_(1 - p, generator=generator)
+        values /= 1 - p
 
-    def gate(self, gradient: Tensor, values: Tensor, scale: float) -> None:
-        """Back through dropout and ReLU, in place, given their output."""
-        gradient.masked_fill_(values <= 0, 0).mul_(scale)
+    def relu_dropout_backward(self, grad: Tensor, values: Tensor, scale: float) -> None:
+        """The backward pass of ReLU then dropout, in place, given their output `values`."""
+        grad.masked_fill_(values <= 0, 0).mul_(scale)
 
 
 class CpuOps(Ops):
-    """The same with compiled kernels for sparse products and dropout."""
+    """`Ops` with Numba kernels for sparse products and dropout."""
 
     def __init__(self, threads: int = 1, precision: Precision = "fp32") -> None:
         super().__init__(torch.device("cpu"), precision)
@@ -92,22 +92,22 @@ class CpuOps(Ops):
 
     def empty(self, rows: int, width: int) -> Tensor:
         # NumPy asks for huge pages and torch does not; rows should start on cache lines.
-        spare = np.empty(rows * width + 16, np.float32)
-        start = -spare.ctypes.data % 64 // 4
-        return torch.from_numpy(spare[start : start + rows * width]).view(rows, width)
+        buffer = np.empty(rows * width + 16, np.float32)
+        start = -buffer.ctypes.data % 64 // 4
+        return torch.from_numpy(buffer[start : start + rows * width]).view(rows, width)
 
-    def prepare(self, matrix: Matrix) -> Sparse:
-        held = (
+    def to_sparse(self, matrix: Matrix) -> Sparse:
+        data = (
             np.require(matrix.indptr, np.int64, ["C", "W"]),
             np.require(matrix.indices, np.int32, ["C", "W"]),
             np.require(matrix.data, np.float32, ["C", "W"]),
         )
-        return Sparse(matrix.shape[0], sum(array.nbytes for array in held), held)
+        return Sparse(matrix.shape[0], sum(array.nbytes for array in data), data)
 
-    def sparse(self, a: Sparse, x: Tensor, out: Tensor | None = None) -> Tensor:
+    def spmm(self, a: Sparse, x: Tensor, out: Tensor | None = None) -> Tensor:
         add = out is not None
         out = self.empty(a.rows, x.shape[1]) if out is None else out
-        offsets, columns, weights = a.held
+        offsets, columns, weights = a.data
         threads = self._threads_for(len(columns) * x.shape[1])
         cuts = np.searchsorted(offsets, np.arange(threads + 1) * len(columns) // threads)
         cuts[-1] = a.rows
@@ -115,14 +115,17 @@ class CpuOps(Ops):
         on_threads(lambda i: kernels.sparse_product(*arrays, cuts[i], cuts[i + 1], add), threads)
         return out
 
-    def drop(self, values: Tensor, share: float, *seeds: int) -> None:
+    def dropout(self, values: Tensor, p: float, *seeds: int) -> None:
         flat, key, spans = values.view(-1).numpy(), random_key(*seeds), self._spans(values)
-        on_threads(lambda i: kernels.drop(flat[spans[i]], spans[i].start, share, *key), len(spans))
+        on_threads(lambda i: kernels.dropout(flat[spans[i]], spans[i].start, p, *key), len(spans))
 
-    def gate(self, gradient: Tensor, values: Tensor, scale: float) -> None:
-        flat, passed = gradient.view(-1).numpy(), values.view(-1).numpy()
-        factor, spans = np.float32(scale), self._spans(gradient)
-        on_threads(lambda i: kernels.gate(flat[spans[i]], passed[spans[i]], factor), len(spans))
+    def relu_dropout_backward(self, grad: Tensor, values: Tensor, scale: float) -> None:
+        flat, outputs = grad.view(-1).numpy(), values.view(-1).numpy()
+        factor, spans = np.float32(scale), self._spans(grad)
+        on_threads(
+            lambda i: kernels.relu_dropout_backward(flat[spans[i]], outputs[spans[i]], factor),
+            len(spans),
+        )
 
     def _threads_for(self, work: int) -> int:
         return max(1, min(self.threads, work // _WORK_PER_THREAD))
@@ -134,8 +137,8 @@ class CpuOps(Ops):
 
 
 @contextmanager
-def ops_on(gpu: bool, threads: int, precision: Precision) -> Iterator[Ops]:
-    """This process's GPU, or that many threads of its CPU."""
+def open_ops(gpu: bool, threads: int, precision: Precision) -> Iterator[Ops]:
+    """The operations on this process's GPU, or on that many CPU threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:

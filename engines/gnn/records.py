@@ -1,19 +1,17 @@
-"""What a rank reports, in forms that a process without torch can read."""
+"""What training and scoring report, in forms that a process without torch can read."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
 
-Collective = Literal["allreduce", "all-to-all"]
+import numpy as np
+from numpy.typing import NDArray
 
-
-class PeerLost(RuntimeError):
-    """A collective failed. The cause lies with another rank, or the network."""
+from graphmill.engines.gnn.parts import Floats, Indices
 
 
 @dataclass
 class Epoch:
-    """The loss before a step, and the validation scores after it if the ranks then agreed."""
+    """The loss before a step, and the validation scores after it if the ranks synchronised."""
 
     epoch: int
     loss: float
@@ -25,7 +23,7 @@ class Epoch:
 
     @property
     def val_score(self) -> float | None:
-        """What the best epoch is chosen by."""
+        """The metric that selects the best epoch."""
         ranked = self.val_average_precision
         return self.val_accuracy if ranked is None else ranked
 
@@ -39,17 +37,6 @@ class Progress:
 
 
 @dataclass
-class Flow:
-    """All calls of one kind, on one rank."""
-
-    collective: Collective
-    calls: int = 0
-    buffer_bytes: int = 0
-    sent_bytes: int = 0
-    """What left the rank: for allreduce, by the ring's count."""
-
-
-@dataclass
 class TierCounts:
     """Rows read from fast and from slow memory."""
 
@@ -57,3 +44,31 @@ class TierCounts:
     misses: int = 0
     slow_bytes: int = 0
     """Read from the slow tier, or written to it."""
+
+
+@dataclass(frozen=True)
+class PartScores:
+    """Predictions for one part's owned vertices."""
+
+    vertices: Indices
+    probabilities: Floats
+    log_odds: NDArray[np.float64] | None
+    """Of the positive class against the rest, if there is one."""
+
+
+class Scores:
+    """Predictions for every vertex. Rank by `log_odds`: probabilities saturate at 0 and 1."""
+
+    def __init__(self, classes: int, vertices: int) -> None:
+        self.by_class: Floats = np.empty((classes, vertices), np.float32)
+        self.log_odds: NDArray[np.float64] = np.zeros(vertices)
+
+    def add(self, part: PartScores) -> None:
+        self.by_class[:, part.vertices] = part.probabilities.T
+        if part.log_odds is not None:
+            self.log_odds[part.vertices] = part.log_odds
+
+    def first_overflow(self) -> int | None:
+        """The first vertex whose scores are not finite."""
+        finite = np.isfinite(self.by_class.sum(axis=0) + self.log_odds)
+        return None if finite.all() else int(finite.argmin())

@@ -10,21 +10,23 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.engines.gnn.network import Architecture, Hop
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.csr import inverse_index, renumber_columns, selection_matrix
+from graphmill.engines.gnn.network import Hop
 from graphmill.engines.gnn.ops import Ops
-from graphmill.engines.gnn.parts import Indices, Matrix, Part, positions, renumbered, selection
+from graphmill.engines.gnn.parts import Indices, Matrix, Part
 
 Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Reads:
+class Dependencies:
     """Some rows as weighted sums of vertices, and the parts that own those vertices."""
 
     weights: Matrix
-    """From `vertices` to the rows."""
+    """A column for each of `vertices`."""
     vertices: Indices
-    homes: Indices
+    owners: Indices
 
 
 class Shard:
@@ -41,7 +43,7 @@ class Shard:
         architecture: Architecture,
         ops: Ops,
         *,
-        learning: bool,
+        training: bool,
     ) -> None:
         self.number, self.vertices = part.number, part.vertices
         self.hops: list[list[Hop]] = []
@@ -50,32 +52,34 @@ class Shard:
             hops: list[Hop] = []
             for layer in range(architecture.layers - 1, 0, -1):
                 block = part.operator[rows]
-                sources = _extended(rows, block.indices, block.shape[1])
+                sources = _ordered_union(rows, block.indices, block.shape[1])
                 if layer == 1:
-                    sources = order = _extended(order, sources, block.shape[1])
+                    sources = order = _ordered_union(order, sources, block.shape[1])
                 matrix = _aggregation(block, rows, sources, architecture, layer)
-                back = ops.prepare(matrix.T.tocsr()) if learning and i == 0 else None
-                hops.insert(0, Hop(len(sources), ops.prepare(matrix), back))
+                transpose = ops.to_sparse(matrix.T.tocsr()) if training and i == 0 else None
+                hops.insert(0, Hop(len(sources), ops.to_sparse(matrix), transpose))
                 rows = sources
             self.hops.append(hops)
         self.inputs: Tensor = torch.from_numpy(part.inputs[order]).to(ops.device, ops.dtype)
-        self._reads: dict[str, Reads] = {}
+        self._dependencies: dict[str, Dependencies] = {}
         if architecture.embedding_dim:
-            self._reads["rows"] = _reads(part, selection(order, len(part.inputs)))
-            if learning:
-                self._reads["neighbours"] = _reads(part, part.operator[: len(part.vertices)])
+            rows_used = selection_matrix(order, len(part.inputs))
+            self._dependencies["rows"] = _dependencies(part, rows_used)
+            if training:
+                owned_rows = part.operator[: len(part.vertices)]
+                self._dependencies["neighbours"] = _dependencies(part, owned_rows)
 
-    def take_reads(self, kind: Literal["rows", "neighbours"]) -> Reads:
-        """The vertices behind the first layer's rows, or around the owned vertices. Given once."""
-        return self._reads.pop(kind)
+    def pop_dependencies(self, kind: Literal["rows", "neighbours"]) -> Dependencies:
+        """What the first layer's rows, or the owned vertices' aggregates, depend on."""
+        return self._dependencies.pop(kind)
 
     @property
     def nbytes(self) -> int:
-        matrices = [m for hops in self.hops for hop in hops for m in (hop.forward, hop.backward)]
+        matrices = [m for hops in self.hops for hop in hops for m in (hop.adjacency, hop.transpose)]
         return self.inputs.nbytes + sum(matrix.nbytes for matrix in matrices if matrix)
 
 
-def _extended(rows: Rows, more: NDArray[np.integer], count: int) -> Rows:
+def _ordered_union(rows: Rows, more: NDArray[np.integer], count: int) -> Rows:
     """`rows`, then those of `more` that it lacks; in the order given if `rows` is empty."""
     if not len(rows):
         return more.astype(np.intp)
@@ -88,21 +92,24 @@ def _extended(rows: Rows, more: NDArray[np.integer], count: int) -> Rows:
 def _aggregation(
     block: Matrix, rows: Rows, sources: Rows, architecture: Architecture, layer: int
 ) -> Matrix:
-    place = positions(sources, block.shape[1])
-    neighbours = renumbered(block, place, len(sources))
+    column_of = inverse_index(sources, block.shape[1])
+    neighbours = renumber_columns(block, column_of, len(sources))
     if architecture.branches == 1:
         return neighbours
+    # With the projection first, the branches' inputs are stacked; otherwise their outputs are.
     join = sparse.hstack if architecture.projects_first(layer) else sparse.vstack
-    return join([neighbours, selection(place[rows], len(sources))], format="csr")
+    return join([neighbours, selection_matrix(column_of[rows], len(sources))], format="csr")
 
 
-def _reads(part: Part, of_rows: Matrix) -> Reads:
-    if part.sources is None or part.homes is None:
+def _dependencies(part: Part, combination: Matrix) -> Dependencies:
+    if part.sources is None or part.owners is None:
         raise ValueError("embeddings need the part's sources")
     count = part.sources.shape[1]
-    weights = of_rows @ sparse.vstack([selection(part.vertices, count), part.sources], format="csr")
-    homes = np.full(count, part.number, np.int32)
-    homes[part.sources.indices] = part.homes
+    weights = combination @ sparse.vstack(
+        [selection_matrix(part.vertices, count), part.sources], format="csr"
+    )
+    owners = np.full(count, part.number, np.int32)
+    owners[part.sources.indices] = part.owners
     vertices = np.flatnonzero(np.bincount(weights.indices, minlength=count)).astype(np.int32)
-    compact = renumbered(weights, positions(vertices, count), len(vertices))
-    return Reads(compact, vertices, homes[vertices])
+    compact = renumber_columns(weights, inverse_index(vertices, count), len(vertices))
+    return Dependencies(compact, vertices, owners[vertices])

@@ -1,11 +1,12 @@
-"""Grouping a part's outside neighbours by their rows, without holding the rows."""
+"""Clustering a part's outside neighbours by their features, which are streamed."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from graphmill.engines.gnn.csr import inverse_index
 from graphmill.engines.gnn.kmeans import cluster
-from graphmill.engines.gnn.parts import Floats, Indices, RowSource, positions
+from graphmill.engines.gnn.parts import Floats, Indices, RowSource
 
 SKETCH_WIDTH = 32
 _SAMPLE = 2048
@@ -26,23 +27,25 @@ def group_neighbours(
     if rows.width > SKETCH_WIDTH:
         drawn = rng.choice(neighbours, min(_SAMPLE, len(neighbours)), replace=False)
         sample = np.empty((len(drawn), rows.width), np.float32)
-        for places, block in _picked(rows, drawn, vertices):
-            sample[places] = block
+        for indices, block in _select_rows(rows, drawn, vertices):
+            sample[indices] = block
         basis = _principal_axes(sample, rng)
     sketch = np.empty((len(neighbours), basis.shape[1]), np.float32)
-    for places, block in _picked(rows, neighbours, vertices):
-        sketch[places] = block @ basis
+    for indices, block in _select_rows(rows, neighbours, vertices):
+        sketch[indices] = block @ basis
     sketch -= sketch.mean(axis=0, dtype=np.float64)
-    # k-means squares its points. A power of two keeps that finite, and changes no rounding.
+    # k-means squares its points. Scaling by a power of two avoids overflow, and is exact.
     np.ldexp(sketch, -np.frexp(np.abs(sketch).max(initial=0))[1], out=sketch)
     return cluster(sketch, weights, count, rng)
 
 
-def _picked(rows: RowSource, wanted: Indices, vertices: int) -> Iterator[tuple[Indices, Floats]]:
-    place = positions(wanted, vertices)
-    for held, block in rows.blocks():
-        places = place[held]
-        yield places[places >= 0], block[places >= 0]
+def _select_rows(
+    rows: RowSource, wanted: Indices, vertices: int
+) -> Iterator[tuple[Indices, Floats]]:
+    index_of = inverse_index(wanted, vertices)
+    for block_vertices, block in rows.blocks():
+        indices = index_of[block_vertices]
+        yield indices[indices >= 0], block[indices >= 0]
 
 
 def _principal_axes(sample: Floats, rng: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""Rows kept in two tiers of memory: the hot ones on the device, the rest where there is room."""
+"""Rows kept in two tiers of memory: hot rows on the device, cold rows in larger memory."""
 
 import mmap
 import os
@@ -22,7 +22,7 @@ class TieredRows:
         self, hot: NDArray[np.bool_], width: int, device: torch.device, folder: str | None = None
     ) -> None:
         self._hot, self._width, self._device = hot, width, device
-        self._place = np.where(hot, np.cumsum(hot), np.cumsum(~hot)) - 1
+        self._index_in_tier = np.where(hot, np.cumsum(hot), np.cumsum(~hot)) - 1
         self.fast = torch.empty(int(hot.sum()), width, device=device)
         cold = len(hot) - len(self.fast)
         self._map: mmap.mmap | None = None
@@ -47,6 +47,7 @@ class TieredRows:
         return rows
 
     def write(self, slots: Slots, rows: Tensor, counts: TierCounts | None = None) -> None:
+        rows = rows.to(self._device)
         hot, fast, slow = self._split(slots)
         if counts:
             counts.slow_bytes += len(slow) * self._width * 4
@@ -56,20 +57,20 @@ class TieredRows:
             self._release(slow)
 
     def _split(self, slots: Slots) -> tuple[Tensor, Tensor, Tensor]:
-        hot, place = self._hot[slots], self._place[slots]
+        hot, index = self._hot[slots], self._index_in_tier[slots]
         return (
             torch.from_numpy(hot).to(self._device),
-            torch.from_numpy(place[hot]).to(self._device),
-            torch.from_numpy(place[~hot]),
+            torch.from_numpy(index[hot]).to(self._device),
+            torch.from_numpy(index[~hot]),
         )
 
-    def _release(self, places: Tensor) -> None:
-        """Hand pages back to the system's file cache, or the process would grow to the file."""
+    def _release(self, indices: Tensor) -> None:
+        """Unmap the pages just used, or resident memory would grow to the file's size."""
         if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
-            # A fault also maps the pages around it, up to a huge page.
-            around, row = 2 << 20, self._width * 4
-            start = max(0, int(places.min()) * row // around - 1) * around
-            end = (int(places.max()) + 1) * row + around
+            # A page fault also maps the pages around it, up to a huge page.
+            margin, row = 2 << 20, self._width * 4
+            start = max(0, int(indices.min()) * row // margin - 1) * margin
+            end = (int(indices.max()) + 1) * row + margin
             self._map.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 

@@ -23,7 +23,7 @@ def check_parts(parts: int, vertices: int) -> None:
 
 
 def capacity(count: int, parts: int, slack: float) -> int:
-    """The most of `count` things that one part may hold."""
+    """How many of `count` vertices one part may hold."""
     return max(math.ceil(count / parts), math.floor(slack * count / parts))
 
 
@@ -38,19 +38,19 @@ def rebalance(
     graph: Graph, assignment: NDArray[np.int32], parts: int, training: NDArray[np.bool_]
 ) -> None:
     """Move training vertices out of parts with too many, then others out of parts too large."""
-    most = capacity(graph.vertices, parts, SIZE_SLACK)
-    most_training = min(most, capacity(int(training.sum()), parts, TRAINING_SLACK))
-    for counted, movable, limit in ((training, training, most_training), (..., ~training, most)):
+    max_size = capacity(graph.vertices, parts, SIZE_SLACK)
+    max_training = min(max_size, capacity(int(training.sum()), parts, TRAINING_SLACK))
+    for counted, movable, limit in ((training, training, max_training), (..., ~training, max_size)):
         load = np.bincount(assignment[counted], minlength=parts)
-        crowded = np.flatnonzero(movable & (load > limit)[assignment])
-        if len(crowded):
+        overloaded = np.flatnonzero(movable & (load > limit)[assignment])
+        if len(overloaded):
             arguments = graph.offsets, graph.targets, assignment, load, limit
-            gains = _relieve(*arguments, crowded, False)
-            _relieve(*arguments, crowded[np.argsort(-gains, kind="stable")], True)
+            gains = _move_to_best_parts(*arguments, overloaded, False)
+            _move_to_best_parts(*arguments, overloaded[np.argsort(-gains, kind="stable")], True)
 
 
 @kernel
-def _relieve(
+def _move_to_best_parts(
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
     assignment: NDArray[np.int32],
@@ -59,31 +59,33 @@ def _relieve(
     candidates: NDArray[np.int64],
     move: bool,
 ) -> NDArray[np.int64]:
-    """The edges that each candidate's best move saves; with `move`, it is also made."""
+    """The cut edges that each candidate's best move saves. With `move`, make those moves."""
     gains = np.zeros(len(candidates), np.int64)
-    tally = np.zeros(len(load), np.int64)
+    neighbours_in = np.zeros(len(load), np.int64)
     for i, vertex in enumerate(candidates):
-        home = assignment[vertex]
-        if load[home] <= limit:
+        current = assignment[vertex]
+        if load[current] <= limit:
             continue
-        tally[:] = 0
+        neighbours_in[:] = 0
         for arc in range(offsets[vertex], offsets[vertex + 1]):
-            tally[assignment[targets[arc]]] += 1
-        best = _closest_with_room(tally, load, limit)
-        gains[i] = tally[best] - tally[home]
+            neighbours_in[assignment[targets[arc]]] += 1
+        best = _best_part_with_room(neighbours_in, load, limit)
+        gains[i] = neighbours_in[best] - neighbours_in[current]
         if move:
             assignment[vertex] = best
-            load[home] -= 1
+            load[current] -= 1
             load[best] += 1
     return gains
 
 
 @inlined
-def _closest_with_room(tally: NDArray[np.int64], load: NDArray[np.int64], limit: int) -> int:
+def _best_part_with_room(
+    neighbours_in: NDArray[np.int64], load: NDArray[np.int64], limit: int
+) -> int:
     best = -1
     for part in range(len(load)):
         if load[part] < limit and (
-            best < 0 or (tally[part], -load[part]) > (tally[best], -load[best])
+            best < 0 or (neighbours_in[part], -load[part]) > (neighbours_in[best], -load[best])
         ):
             best = part
     return best

@@ -1,4 +1,4 @@
-"""Partitions by METIS and by chance. `training` marks the vertices to share out evenly."""
+"""METIS and random partitions. `training` marks the training vertices, which are balanced."""
 
 import mmap
 
@@ -28,7 +28,7 @@ def metis_parts(
         return random_parts(parts, training, seed)
     shared = np.frombuffer(mmap.mmap(-1, 4 * graph.vertices), np.int32)
 
-    def cut() -> None:
+    def run_metis() -> None:
         index = pymetis.zero_copy_dtype()
         offsets, targets = np.asarray(graph.offsets, index), graph.targets.astype(index)
         shared[:] = pymetis.part_graph(
@@ -39,17 +39,17 @@ def metis_parts(
             recursive=graph.vertices < 100 * parts,
         ).vertex_part
 
-    run_in_child(cut)
+    run_in_child(run_metis)
     assignment = shared.copy()
     rebalance(graph, assignment, parts, training)
     return assignment
 
 
 def random_parts(parts: int, training: NDArray[np.bool_], seed: int) -> NDArray[np.int32]:
-    """Each vertex's part, dealt like cards with the training vertices on top."""
+    """Each vertex's part, round-robin in a random order with the training vertices first."""
     check_parts(parts, len(training))
-    deck = np.random.default_rng([seed, parts]).permutation(len(training))
-    deck = deck[np.argsort(~training[deck], kind="stable")]
+    order = np.random.default_rng([seed, parts]).permutation(len(training))
+    order = order[np.argsort(~training[order], kind="stable")]
     assignment = np.empty(len(training), np.int32)
-    assignment[deck] = np.arange(len(deck)) % parts
+    assignment[order] = np.arange(len(order)) % parts
     return assignment

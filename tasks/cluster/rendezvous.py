@@ -1,4 +1,4 @@
-"""The workers' side of a gang: finding each other over TCP, with no shared folder."""
+"""The workers' side of a gang: its ranks find each other through a TCPStore."""
 
 import os
 import socket
@@ -8,20 +8,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from distributed import get_worker
 
 from graphmill.configs.errors import InputError
+from graphmill.engines.distributed.errors import PeerLost
 from graphmill.engines.errors import Refusal
-from graphmill.engines.gnn.records import PeerLost
 from graphmill.storage.faults import cause
 from graphmill.tasks.cluster.memory import is_host_out_of_memory, ran_out
 from graphmill.tasks.cluster.pool import is_cancelled
 
+if TYPE_CHECKING:
+    import torch
+
+    from graphmill.engines.distributed.communicator import Communicator
+
 TOPIC = "graphmill-gang"
 _CONNECT_SECONDS = 20
-_TELL_SECONDS = 0.2
+_PROGRESS_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Failure:
     refused: bool
     """The input is at fault."""
     secondary: bool
-    """It only saw that something had gone wrong elsewhere."""
+    """The rank only lost a peer, so the cause is on another rank."""
 
 
 def _store(host: str, port: int, **options: Any) -> Any:
@@ -42,8 +47,8 @@ def _store(host: str, port: int, **options: Any) -> Any:
     return import_module("torch.distributed").TCPStore(host, port, **options)
 
 
-class Meeting:
-    """A key-value server on the first rank's worker. It lives as long as Dask holds this object."""
+class RendezvousServer:
+    """A TCPStore server on the first rank's worker. It lives as long as Dask holds this object."""
 
     def __init__(self) -> None:
         # Left to itself, TCPStore listens on every interface.
@@ -61,60 +66,70 @@ class Meeting:
 
 @dataclass
 class Member:
-    """What one rank of a gang is told."""
+    """One rank of a gang, as its work sees it."""
 
     rank: int
-    ranks: int
+    world_size: int
     timeout: float
     token: str
     store: Any = None
-    _told: float = 0.0
+    _reported_at: float = 0.0
 
-    @property
-    def host(self) -> str:
-        """The interface on which Dask reaches this worker: loopback in a local cluster."""
-        return str(get_worker().ip)
+    def communicator(
+        self, device: "torch.device | str" = "cpu", dtype: "torch.dtype | None" = None
+    ) -> "Communicator":
+        """Connect to the other ranks. Every rank calls this once, in a `with` statement."""
+        import torch
 
-    def tell(self, progress: float) -> None:
-        """Report progress to the driver, and stop if it has gone or given up."""
-        self._check()
-        if self.rank == 0 and time.monotonic() - self._told > _TELL_SECONDS:
-            self._told = time.monotonic()
+        from graphmill.engines.distributed.communicator import Communicator, new_group
+
+        device, group = torch.device(device), None
+        if self.world_size > 1:
+            # The address at which Dask reaches this worker: loopback in a local cluster.
+            host = get_worker().ip
+            group = new_group(self.store, self.rank, self.world_size, host, device, self.timeout)
+        return Communicator(group, device, dtype or torch.float32)
+
+    def report_progress(self, progress: float) -> None:
+        """Send rank 0's progress to the driver. Raises if the driver has cancelled the gang."""
+        self._raise_if_cancelled()
+        if self.rank == 0 and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
+            self._reported_at = time.monotonic()
             get_worker().log_event(TOPIC, [self.token, progress])
 
-    def meet(self, address: tuple[str, int]) -> None:
-        """Wait for the others here, where the wait can be called off, and not inside torch."""
+    def rendezvous(self, address: tuple[str, int]) -> None:
+        """Wait for all ranks here, where the wait can be cancelled, and not inside torch."""
         deadline = time.monotonic() + self.timeout
         try:
             self.store = _store(*address, timeout=timedelta(seconds=_CONNECT_SECONDS))
             if self.store.add(f"rank-{self.rank}", 1) > 1:
                 raise PeerLost("its worker was restarted")
             self.store.add("arrived", 1)
-            while (arrived := self.store.add("arrived", 0)) < self.ranks:
-                self._check()
+            while (arrived := self.store.add("arrived", 0)) < self.world_size:
+                self._raise_if_cancelled()
                 if time.monotonic() > deadline:
-                    raise PeerLost(f"only {arrived} of {self.ranks} ranks started in time")
+                    raise PeerLost(f"only {arrived} of {self.world_size} ranks started in time")
                 time.sleep(0.02)
         except RuntimeError as error:
-            raise PeerLost(f"meeting at {address[0]}:{address[1]}: {error}") from None
+            raise PeerLost(f"rendezvous at {address[0]}:{address[1]}: {error}") from None
 
-    def _check(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         if is_cancelled():
-            raise PeerLost("the gang was called off")
+            raise PeerLost(f"rank {self.rank} stopped because its task was cancelled")
 
 
 @dataclass(frozen=True)
-class Role:
+class RankTask:
     """One rank's task. As an object, it keeps Dask from searching its argument for tasks."""
 
     member: Member
     work: Callable[[Member, Any], Any]
     argument: Any
 
-    def play(self, address: tuple[str, int]) -> Any:
+    def run(self, address: tuple[str, int]) -> Any:
         try:
-            if self.member.ranks > 1:
-                self.member.meet(address)
+            if self.member.world_size > 1:
+                self.member.rendezvous(address)
             return self.work(self.member, self.argument)
         except Exception as error:
             refused = isinstance(error, Refusal | InputError)

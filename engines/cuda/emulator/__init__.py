@@ -63,7 +63,7 @@ class Emulator:
         size, free = int(np.prod(shape)) * np.dtype(dtype).itemsize, self.free_memory()
         if size > free:
             raise MemoryError(f"the emulated device cannot allocate {size:,} bytes: {free:,} free")
-        # Not a number, or a wild index, for whoever reads before writing.
+        # Uninitialised memory reads as NaN, or as an index that is out of range.
         allocation = np.full(size, 0xFF, np.uint8)
         self._allocations[id(allocation)] = allocation
         return EmulatedArray(allocation.view(dtype).reshape(shape), allocation)

@@ -42,8 +42,10 @@ class Toolchain:
     def runtime(self) -> Path:
         """The scheduler, shared by all kernels."""
         flags = ["-O2", "-shared"]
-        flags += ["-DEMU_SANITIZE"] * (self.check == "addresses")
-        flags += ["-DEMU_PORTABLE"] * self.portable
+        if self.check == "addresses":
+            flags.append("-DEMU_SANITIZE")
+        if self.portable:
+            flags.append("-DEMU_PORTABLE")
         return _build("runtime", '#include "runtime.cpp"\n', flags)
 
     def library(self, source: str, signatures: Signatures) -> Path:
@@ -74,12 +76,12 @@ def _static_shared(found: re.Match[str]) -> str:
     """Blocks run one at a time, so they can share a static variable."""
     declarators = re.sub(r"\[[^\]]*\]", "", found["declaration"]).split(",")
     names = [re.findall(r"\w+", declarator)[-1] for declarator in declarators]
-    notes = "".join(f" emu::Shared emu_{name}(&{name}, sizeof {name});" for name in names)
-    return f"static{found['declaration']};{notes}"
+    guards = "".join(f" emu::Shared emu_{name}(&{name}, sizeof {name});" for name in names)
+    return f"static{found['declaration']};{guards}"
 
 
 def _entry(signature: Signature) -> str:
-    types = [parameter.ctype + "*" * parameter.pointer for parameter in signature.parameters]
+    types = [f"{p.ctype}*" if p.pointer else p.ctype for p in signature.parameters]
     values = "".join(f", emu::bits<{ctype}>(emu_words[{i}])" for i, ctype in enumerate(types))
     call = f"emu::call(emu::List<{', '.join(types)}>(), ::{signature.name}{values});"
     return (
@@ -95,8 +97,8 @@ def _compiler() -> tuple[str, str]:
     if path is None:
         raise Refusal("the CUDA emulator needs g++, which is not on the PATH")
     version = subprocess.run([path, "--version"], capture_output=True, text=True, check=True).stdout
-    ours = [file.read_text() for file in sorted([*_HERE.glob("*.h"), *_HERE.glob("*.cpp")])]
-    return path, "".join([platform.machine(), version, *ours])
+    sources = [file.read_text() for file in sorted([*_HERE.glob("*.h"), *_HERE.glob("*.cpp")])]
+    return path, "".join([platform.machine(), version, *sources])
 
 
 def _build(kind: str, text: str, flags: list[str]) -> Path:
@@ -106,7 +108,7 @@ def _build(kind: str, text: str, flags: list[str]) -> Path:
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Built aside and then renamed: several workers may want it at once.
+    # Built in a temporary folder and then renamed, because workers may build it at the same time.
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         unit, output = Path(scratch, "unit.cpp"), Path(scratch, "output")
         unit.write_text(text)

@@ -7,23 +7,12 @@ from numpy.typing import NDArray
 
 
 class EmulatedArray:
-    """Not an ndarray, so that a driver cannot do here what would fail on a GPU."""
+    """Not an ndarray, so that host code cannot do here what would fail on a GPU."""
 
     def __init__(self, values: NDArray[Any], allocation: NDArray[np.uint8]) -> None:
         self.values = values
         self.allocation = allocation
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.values.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
-
-    @property
-    def nbytes(self) -> int:
-        return self.values.nbytes
+        self.dtype, self.shape, self.nbytes = values.dtype, values.shape, values.nbytes
 
     def __len__(self) -> int:
         return len(self.values)

@@ -16,7 +16,7 @@ from graphmill.engines.cuda.emulator.memory import EmulatedArray
 from graphmill.engines.cuda.signature import Signatures
 
 # The scheduler's state is global, and so is shared memory.
-_ONE_AT_A_TIME = threading.Lock()
+_LAUNCH_LOCK = threading.Lock()
 _SANITIZER_OPTIONS = "detect_leaks=0:detect_stack_use_after_return=0:redzone=256:print_legend=0"
 
 
@@ -38,12 +38,12 @@ class EmulatedModule:
         if not grid:
             return
         shape = _words(grid, block, shared_bytes, *self._modes)
-        run = self._launch_here if self._host is None else self._launch_sanitized
+        run = self._launch_in_process if self._host is None else self._launch_sanitized
         if fault := run(symbol(name), shape, values):
             raise KernelFault(f"{name}: {fault}")
 
-    def _launch_here(self, entry: str, shape: bytes, values: tuple[Any, ...]) -> str:
-        with _ONE_AT_A_TIME:
+    def _launch_in_process(self, entry: str, shape: bytes, values: tuple[Any, ...]) -> str:
+        with _LAUNCH_LOCK:
             fault = self._run(self._library[entry], shape, _words(*map(_word, values)))
         return re.sub(r"@([0-9a-f]+)", self._line_at, fault.decode()) if fault else ""
 

@@ -1,4 +1,4 @@
-"""What stages need to use GPUs: which paths are sound, one memory pool, workers and cuGraph.
+"""What stages need to use GPUs: checks against the CPU, one memory pool, workers and cuGraph.
 
 Nothing here makes a CUDA call or imports RAPIDS until it is called.
 """

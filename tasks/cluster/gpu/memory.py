@@ -1,6 +1,6 @@
-"""One memory pool a GPU for RMM, CuPy and PyTorch, and what to say when it runs out.
+"""One memory pool a GPU for RMM, CuPy and PyTorch, and advice for when it runs out.
 
-With a pool each, what one stage had freed would stay out of the next one's reach.
+With separate pools, memory that one library had freed would be unavailable to the others.
 """
 
 import re
@@ -14,9 +14,9 @@ from typing import Any
 from graphmill.engines.errors import Refusal
 
 # It grows as needed. A small start leaves room for NCCL, and for the GPU's other users.
-FIRST_POOL_BYTES = 1 << 30
+INITIAL_POOL_BYTES = 1 << 30
 
-# Errors cross processes and C++ as various types, so only their text tells.
+# Errors cross processes and C++ as various types, so they are recognised by their text.
 _OUT_OF_MEMORY = re.compile(
     "OutOfMemoryError|out_of_memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
     "|CUDA (error: )?out of memory|emulated device cannot allocate"
@@ -39,8 +39,8 @@ def worker_options() -> dict[str, Any]:
         return {}
     return {
         # Without a size there is no pool, and PyTorch would go to the driver for every tensor.
-        "rmm_pool_size": FIRST_POOL_BYTES,
-        "rmm_allocator_external_lib_list": ["cupy", "torch"] if _torch_has_cuda() else ["cupy"],
+        "rmm_pool_size": INITIAL_POOL_BYTES,
+        "rmm_allocator_external_lib_list": ["cupy", "torch"] if torch_has_cuda() else ["cupy"],
         # Kernels size their buffers by the free memory, and the pool's idle part counts as free.
         "rmm_track_allocations": True,
     }
@@ -55,9 +55,9 @@ def share_pool(*, with_torch: bool) -> None:
     from rmm.allocators.cupy import rmm_cupy_allocator
 
     current = rmm.mr.get_current_device_resource()
-    # Any other is ours already, or belongs to the program that called us.
+    # Any other resource is ours already, or belongs to the program that called us.
     if isinstance(current, rmm.mr.CudaMemoryResource):
-        pool = rmm.mr.PoolMemoryResource(current, initial_pool_size=FIRST_POOL_BYTES)
+        pool = rmm.mr.PoolMemoryResource(current, initial_pool_size=INITIAL_POOL_BYTES)
         rmm.mr.set_current_device_resource(rmm.mr.TrackingResourceAdaptor(pool))
     cupy.cuda.set_allocator(rmm_cupy_allocator)
     if with_torch:
@@ -90,7 +90,7 @@ def explain_gpu_oom(stage: str) -> Iterator[None]:
         ) from error
 
 
-def _torch_has_cuda() -> bool:
+def torch_has_cuda() -> bool:
     """From PyTorch's version file, since a parent must not import what could call CUDA."""
     spec = find_spec("torch")
     file = Path(spec.origin).with_name("version.py") if spec and spec.origin else None

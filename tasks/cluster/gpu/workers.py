@@ -14,8 +14,8 @@ _START_SECONDS = 300
 def gpu_cluster(options: dict[str, Any]) -> LocalCluster:
     """`options` are those of LocalCluster."""
     if not find_spec("dask_cuda"):
-        # Only workers that come by scaling are given a specification each.
-        pinned = _Pinned(processes=True, **options | {"n_workers": 0})  # type: ignore[no-untyped-call]
+        # `new_worker_spec` is applied per worker only when scaling, so start with none.
+        pinned = _OneGpuPerWorker(processes=True, **options | {"n_workers": 0})  # type: ignore[no-untyped-call]
         pinned.scale(options["n_workers"])  # type: ignore[no-untyped-call]
         pinned.wait_for_workers(options["n_workers"], timeout=_START_SECONDS)
         return pinned
@@ -25,7 +25,7 @@ def gpu_cluster(options: dict[str, Any]) -> LocalCluster:
     return cluster
 
 
-class _Pinned(LocalCluster):
+class _OneGpuPerWorker(LocalCluster):
     """Our kernels and training need no RAPIDS: only that each worker sees its own GPU."""
 
     def new_worker_spec(self) -> dict[int, Any]:

@@ -2,11 +2,12 @@
 
 import pytest
 
-from graphmill.engines.cuda import Emulator, nvrtc
+from graphmill.engines.cuda import Emulator
 from graphmill.engines.cuda.emulator import LANE_ORDERS
 from graphmill.engines.cuda.gpu import Gpu
 from graphmill.engines.cuda.signature import Signatures
 from graphmill.engines.errors import Refusal
+from tests.engines.cuda import nvrtc
 from tests.support.platforms import HAS_EMULATOR, HAS_NVRTC, NO_EMULATOR, NO_NVRTC
 
 CHECKS = {"sanitized": "addresses", "races": "races"}

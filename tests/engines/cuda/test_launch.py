@@ -145,7 +145,6 @@ def test_without_cupy_the_gpu_is_refused(monkeypatch):
 
 def test_importing_loads_no_cuda_library():
     script = (
-        "import sys; sys.modules['cupy'] = sys.modules['cuda'] = None;"
-        "import graphmill.engines.cuda.nvrtc"
+        "import sys; sys.modules['cupy'] = sys.modules['cuda'] = None;import graphmill.engines.cuda"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -1,6 +1,7 @@
 import pytest
 
-from graphmill.engines.cuda import CompileError, nvrtc
+from graphmill.engines.cuda import CompileError
+from tests.engines.cuda import nvrtc
 from tests.engines.cuda.support import assert_compiles_without_spills
 from tests.support.platforms import needs_nvrtc
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from benchmarks.gnn_common import Dataset
-from graphmill.engines.gnn.approximations import Recipe, build_parts
-from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_roles
-from graphmill.engines.gnn.network import Architecture
-from graphmill.engines.gnn.training import Plan
+from benchmarks.gnn_common import Dataset, build_parts
+from graphmill.engines.gnn.approximations import ApproximationOptions
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_splits
+from graphmill.engines.gnn.training import TrainingPlan
 from graphmill.engines.graph import Graph
 from graphmill.engines.partition import random_parts
 
@@ -19,7 +19,9 @@ def planted(vertices=120, classes=3, width=6, degree=6, noise=2.0, seed=0):
     alike = (dst - dst % classes + kinds[src]).clip(max=vertices - 2)
     graph = Graph.from_edges(vertices, src, np.where(rng.random(len(src)) < 0.9, alike, dst))
     features = rng.normal(size=(classes, width))[kinds] + rng.normal(0, noise, (vertices, width))
-    return Dataset(graph, features.astype(np.float32), Labels(kinds, stratified_roles(kinds, seed)))
+    return Dataset(
+        graph, features.astype(np.float32), Labels(kinds, stratified_splits(kinds, seed))
+    )
 
 
 def adjacency(graph):
@@ -37,12 +39,12 @@ def operator(dense, model):
 
 def split(data, parts, approximation="halo", model="gcn", overlap=0.1, assignment=None):
     if assignment is None:
-        assignment = random_parts(parts, data.labels.roles == TRAIN, 0)
-    recipe = Recipe(model, approximation, overlap)
-    return build_parts(data.graph, assignment, parts, data.features, recipe)
+        assignment = random_parts(parts, data.labels.splits == TRAIN, 0)
+    options = ApproximationOptions(model, approximation, overlap)
+    return build_parts(data.graph, assignment, parts, data.features, options)
 
 
 def plan_for(data, model="gcn", layers=2, hidden=8, embedding_dim=0, **options):
     width = data.features.shape[1] * (2 if model == "sage" else 1)
     architecture = Architecture(model, width, data.classes, hidden, layers, embedding_dim)
-    return Plan(architecture, **{"epochs": 12, "dropout": 0.0} | options)
+    return TrainingPlan(architecture, **{"epochs": 12, "dropout": 0.0} | options)

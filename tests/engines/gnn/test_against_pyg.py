@@ -6,12 +6,12 @@ import torch
 from torch_geometric.nn import GCNConv, SAGEConv
 
 from benchmarks.gnn_common import fit
+from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.labels import TRAIN, VAL, balanced_weights
-from graphmill.engines.gnn.network import Network
+from graphmill.engines.gnn.network import Network, named_views
 from graphmill.engines.gnn.ops import CpuOps, Ops
 from graphmill.engines.gnn.step import Workload
-from graphmill.engines.gnn.wire import Wire
 from tests.engines.gnn.support import plan_for, planted, split
 
 DATA = planted(100, classes=5)
@@ -22,10 +22,10 @@ class Peer:
     """PyG's layers, reading their weights from our flat vector."""
 
     def __init__(self, architecture, flat):
-        self.architecture, self.flat = architecture, flat.clone().requires_grad_()
+        self.architecture, self.flat = architecture, torch.tensor(flat, requires_grad=True)
 
     def logits(self):
-        shape, named = self.architecture, self.architecture.named(self.flat)
+        shape, named = self.architecture, named_views(self.architecture, self.flat)
         edges = torch.tensor(np.stack([DATA.graph.sources(), DATA.graph.targets]).astype(np.int64))
         x = torch.from_numpy(DATA.features)
         for layer in range(shape.layers):
@@ -40,8 +40,8 @@ class Peer:
             x = torch.func.functional_call(conv, given, (x.relu() if layer else x, edges))
         return x
 
-    def loss(self, role, weights=None):
-        chosen = torch.from_numpy(DATA.labels.roles == role)
+    def loss(self, subset, weights=None):
+        chosen = torch.from_numpy(DATA.labels.splits == subset)
         return torch.nn.functional.cross_entropy(self.logits()[chosen], CLASSES[chosen], weights)
 
 
@@ -56,17 +56,17 @@ def test_halo_gives_the_whole_graphs_logits_and_gradients(ops, model, parts, lay
     class_weights = np.linspace(0.5, 3, 5, dtype=np.float32)
     built, network = split(DATA, parts, "halo", model), Network(architecture, flat, ops)
     labels = {part.number: DATA.labels[part.vertices] for part in built}
-    work = Workload(network, built, labels, class_weights, Wire())
-    scores = work.run(judge=True, learn=True, dropout=0, seeds=())
+    workload = Workload(network, built, labels, class_weights, Communicator())
+    scores = workload.run(validate=True, train=True, dropout=0, seeds=())
 
     peer = Peer(architecture, flat)
-    loss, val_loss = (peer.loss(role, torch.from_numpy(class_weights)) for role in (TRAIN, VAL))
+    loss, val_loss = (peer.loss(subset, torch.from_numpy(class_weights)) for subset in (TRAIN, VAL))
     loss.backward()
     assert scores[:2].tolist() == pytest.approx([loss.item(), val_loss.item()], rel=1e-5)
-    torch.testing.assert_close(network.gradient, peer.flat.grad)
+    torch.testing.assert_close(network.flat_grads, peer.flat.grad)
     expected = peer.logits().detach().softmax(1)
-    for scored in infer(network, built):
-        assert np.allclose(scored.probabilities, expected[scored.vertices], atol=1e-6)
+    for output in infer(network, built):
+        assert np.allclose(output.scores.probabilities, expected[output.scores.vertices], atol=1e-6)
 
 
 def test_two_ranks_follow_pygs_loss_curve():
@@ -85,19 +85,19 @@ def test_two_ranks_follow_pygs_loss_curve():
 
 
 @pytest.mark.parametrize("ops", [CpuOps(), Ops(torch.device("cpu"))], ids=["numba", "torch"])
-def test_the_gradient_under_dropout_is_the_slope_of_the_loss(ops):
+def test_the_gradient_under_dropout_matches_finite_differences(ops):
     architecture = plan_for(DATA, "sage", layers=3).architecture
     built = split(DATA, 3, "ghost", "sage")
     network = Network(architecture, architecture.initial_weights(0) + 0.01, ops)
-    work = Workload(
-        network, built, {p.number: DATA.labels[p.vertices] for p in built}, None, Wire()
+    workload = Workload(
+        network, built, {p.number: DATA.labels[p.vertices] for p in built}, None, Communicator()
     )
 
     def loss_after(change):
-        network.weights += change
-        return work.run(judge=False, learn=True, dropout=0.5, seeds=(1,))[0].item()
+        network.flat_weights += change
+        return workload.run(validate=False, train=True, dropout=0.5, seeds=(1,))[0].item()
 
     loss_after(0)
-    length = network.gradient.norm().item()
-    step = network.gradient / length * 1e-3
+    length = network.flat_grads.norm().item()
+    step = network.flat_grads / length * 1e-3
     assert (loss_after(step) - loss_after(-2 * step)) / 2e-3 == pytest.approx(length, rel=0.01)

@@ -35,7 +35,7 @@ def test_samples_come_equally_from_each_part_and_outward_from_the_boundary():
     assignment = np.repeat(np.arange(3, dtype=np.int32), 30)
     middle = split(data, 3, "sample", overlap=0.2, assignment=assignment)[1]
     assert sorted(middle.sources.indices) == [27, 28, 29, 60, 61, 62]
-    assert sorted(middle.homes) == [0, 0, 0, 2, 2, 2]
+    assert sorted(middle.owners) == [0, 0, 0, 2, 2, 2]
 
 
 @MODELS

@@ -5,14 +5,15 @@ import pytest
 import torch
 
 from benchmarks.gnn_common import fit
+from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.errors import Refusal
-from graphmill.engines.gnn.embeddings import Table, TableOptions
+from graphmill.engines.gnn.embeddings import EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.labels import TEST, TRAIN, accuracy
+from graphmill.engines.gnn.network import named_views
 from graphmill.engines.gnn.ops import CpuOps
 from graphmill.engines.gnn.records import TierCounts
 from graphmill.engines.gnn.tiers import TieredRows
 from graphmill.engines.gnn.training import Trainer
-from graphmill.engines.gnn.wire import Wire
 from tests.engines.gnn.support import adjacency, operator, plan_for, planted, split
 
 DATA, DIM = planted(), 5
@@ -20,11 +21,11 @@ CPU = torch.device("cpu")
 
 
 def plan_with(data=DATA, **options):
-    table = TableOptions(data.graph.vertices, round_bytes=600, **options)
+    table = EmbeddingOptions(data.graph.vertices, round_bytes=600, **options)
     return plan_for(data, embedding_dim=DIM, table=table)
 
 
-def whole_table(tables: list[Table]):
+def whole_table(tables: list[EmbeddingTable]):
     rows = np.full((120, DIM), np.nan, np.float32)
     for table in tables:
         for vertices, block in table.blocks():
@@ -38,23 +39,23 @@ def test_a_sharded_table_trains_like_a_plain_one(width):
     plan = plan_with(data)
     fitted = fit(plan, split(data, 5), data.labels, ranks=2)
 
-    start = Trainer(plan, split(data, 1), {0: data.labels}, Wire(), CpuOps())
+    start = Trainer(plan, split(data, 1), {0: data.labels}, Communicator(), CpuOps())
     table = torch.tensor(whole_table([start.table]), requires_grad=True)
-    flat, power = start.network.weights.clone().requires_grad_(), torch.zeros(120, 1)
+    flat, adagrad_sums = start.network.flat_weights.clone().requires_grad_(), torch.zeros(120, 1)
     adam = torch.optim.Adam([flat], plan.learning_rate, weight_decay=plan.weight_decay)
     weights = torch.tensor(operator(adjacency(data.graph), "gcn"), dtype=torch.float32)
-    chosen, classes = data.labels.roles == TRAIN, torch.tensor(data.labels.classes).long()
+    chosen, classes = data.labels.splits == TRAIN, torch.tensor(data.labels.classes).long()
     losses, tables = [], []
     for _ in range(plan.epochs):
-        named = plan.architecture.named(flat)
+        named = named_views(plan.architecture, flat)
         mixed = torch.from_numpy(data.features) @ named["weight0"] + table @ named["projection"]
         hidden = (weights @ mixed + named["bias0"]).relu()
         logits = weights @ hidden @ named["weight1"][0] + named["bias1"]
         loss = torch.nn.functional.cross_entropy(logits[chosen], classes[chosen])
-        flat.grad, slope = torch.autograd.grad(loss, [flat, table])
+        flat.grad, grad = torch.autograd.grad(loss, [flat, table])
         adam.step()
-        power += slope.square().mean(1, keepdim=True)
-        table.data -= plan.table.learning_rate * slope / power.sqrt().clamp(min=1e-30)
+        adagrad_sums += grad.square().mean(1, keepdim=True)
+        table.data -= plan.table.learning_rate * grad / adagrad_sums.sqrt().clamp(min=1e-30)
         losses.append(loss.item())
         tables.append(table.detach().clone())
     assert fitted.losses == pytest.approx(losses, rel=1e-5)
@@ -82,16 +83,18 @@ def test_a_row_travels_once_to_a_rank_however_many_of_its_parts_need_it():
     mine = np.concatenate([part.vertices for part in parts[::2]])
     needed = adjacency(DATA.graph)[np.ix_(theirs, mine)].any(0).sum()
     # The last pass only validates.
-    assert fitted.trainers[0].wire.flows["embedding rows"].sent_bytes == 13 * needed * DIM * 4
-    assert fitted.trainers[1].wire.flows["embedding gradients"].sent_bytes == 12 * needed * DIM * 4
+    assert fitted.trainers[0].comm.traffic["embedding rows"].sent_bytes == 13 * needed * DIM * 4
+    assert (
+        fitted.trainers[1].comm.traffic["embedding gradients"].sent_bytes == 12 * needed * DIM * 4
+    )
 
 
 def test_a_row_that_no_training_vertex_reaches_is_never_written():
-    roles = DATA.labels.roles.copy()
-    roles[-1] = TEST
-    labels = replace(DATA.labels, roles=roles)
+    splits = DATA.labels.splits.copy()
+    splits[-1] = TEST
+    labels = replace(DATA.labels, splits=splits)
     before = whole_table(
-        [Trainer(plan_with(), split(DATA, 1), {0: labels}, Wire(), CpuOps()).table]
+        [Trainer(plan_with(), split(DATA, 1), {0: labels}, Communicator(), CpuOps()).table]
     )
     after = whole_table([fit(plan_with(), split(DATA, 2), labels).trainers[0].table])
     assert (before != after).any(1).sum() > 110
@@ -101,7 +104,7 @@ def test_a_row_that_no_training_vertex_reaches_is_never_written():
 @pytest.mark.parametrize("approximation", ["sample", "ghost", "halo"])
 def test_embeddings_learn_a_graph_that_has_no_features(approximation):
     data = planted(600, width=0, degree=16)
-    plan = plan_for(data, embedding_dim=16, table=TableOptions(600), epochs=30)
+    plan = plan_for(data, embedding_dim=16, table=EmbeddingOptions(600), epochs=30)
     fitted = fit(plan, split(data, 2, approximation), data.labels, ranks=2)
     assert accuracy(data.labels, fitted.probabilities.argmax(1), TEST) > 0.9
 

@@ -13,13 +13,13 @@ def test_sparse_products_match_scipy_at_every_width(ops):
     rng = np.random.default_rng(0)
     matrix = sparse.random_array((300, 200), density=0.1, format="lil", dtype=np.float32, rng=rng)
     matrix[[0, 150, 299]] = 0
-    prepared = ops.prepare(matrix.tocsr())
+    prepared = ops.to_sparse(matrix.tocsr())
     for width in [*range(1, 35), 63, 64, 65, 80, 153]:
         x = rng.standard_normal((200, width), np.float32)
         expected = matrix @ x
-        assert np.allclose(ops.sparse(prepared, torch.from_numpy(x)), expected, atol=1e-5)
+        assert np.allclose(ops.spmm(prepared, torch.from_numpy(x)), expected, atol=1e-5)
         guarded = torch.ones(302, width)
-        ops.sparse(prepared, torch.from_numpy(x), guarded[1:-1])
+        ops.spmm(prepared, torch.from_numpy(x), guarded[1:-1])
         assert np.allclose(guarded[1:-1], expected + 1, atol=1e-5)
         assert (guarded[[0, -1]] == 1).all()
 
@@ -28,7 +28,7 @@ def test_sparse_products_match_scipy_at_every_width(ops):
 def test_dropout_is_unbiased_repeatable_and_fresh_each_step(ops):
     def mask(*seeds):
         values = torch.ones(10_000, 64)
-        ops.drop(values, 0.3, *seeds)
+        ops.dropout(values, 0.3, *seeds)
         return values.numpy()
 
     first = mask(0, 1)
@@ -41,6 +41,6 @@ def test_dropout_is_unbiased_repeatable_and_fresh_each_step(ops):
 
 def test_dropout_does_not_depend_on_the_threads():
     one, three = torch.ones(2, 20_000, 64)
-    CpuOps(1).drop(one, 0.5, 7)
-    CpuOps(3).drop(three, 0.5, 7)
+    CpuOps(1).dropout(one, 0.5, 7)
+    CpuOps(3).dropout(three, 0.5, 7)
     assert torch.equal(one, three)

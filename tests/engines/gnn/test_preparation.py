@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 
 from graphmill.engines.gnn.features import NotFinite, fit_scaling
-from graphmill.engines.gnn.labels import TRAIN, UNUSED, class_scores, stratified_roles
+from graphmill.engines.gnn.labels import TRAIN, UNUSED, class_scores, stratified_splits
 
 
 def test_the_split_is_stratified_seeded_and_teaches_every_class():
     classes = np.repeat(np.array([-1, 0, 1, 2], np.int32), [7, 1000, 10, 1])
-    roles = stratified_roles(classes, 0)
-    assert (roles[classes == -1] == UNUSED).all()
-    assert np.bincount(roles[classes == 0]).tolist() == [600, 200, 200]
-    assert np.bincount(roles[classes == 1]).tolist() == [6, 2, 2]
-    assert roles[-1] == TRAIN
-    assert (roles == stratified_roles(classes, 0)).all()
-    assert (roles != stratified_roles(classes, 1)).any()
+    splits = stratified_splits(classes, 0)
+    assert (splits[classes == -1] == UNUSED).all()
+    assert np.bincount(splits[classes == 0]).tolist() == [600, 200, 200]
+    assert np.bincount(splits[classes == 1]).tolist() == [6, 2, 2]
+    assert splits[-1] == TRAIN
+    assert (splits == stratified_splits(classes, 0)).all()
+    assert (splits != stratified_splits(classes, 1)).any()
 
 
 def test_class_scores_of_a_worked_example():

@@ -27,19 +27,15 @@ def client():
 
 
 def gang(client, *parts, **options):
-    """Each rank plays its part, around two sums."""
+    """Each rank behaves as its argument says, around two allreduces."""
 
     def work(member, part):
         import torch
 
-        from graphmill.engines.gnn.wire import Wire, connect
-
         if part == "fail early":
             raise KeyError("before joining")
-        cpu = torch.device("cpu")
-        wire = Wire(connect(member.store, member.rank, 2, member.host, cpu, member.timeout))
-        try:
-            wire.sum(torch.ones(1))
+        with member.communicator() as comm:
+            comm.all_reduce(torch.ones(1))
             if part == "fail":
                 raise ZeroDivisionError("in mid-run")
             if part == "overreach":
@@ -47,13 +43,11 @@ def gang(client, *parts, **options):
             if part == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             while part == "stall":
-                member.tell(0)
+                member.report_progress(0)
                 time.sleep(0.05)
             held = psutil.Process().net_connections("inet")
             ends = {each.laddr.ip.removeprefix("::ffff:") for each in held}
-            return wire.sum(torch.ones(1)).item(), ends
-        finally:
-            wire.close()
+            return comm.all_reduce(torch.ones(1)).item(), ends
 
     return Gang(client, work, parts, **options)
 
@@ -85,7 +79,7 @@ def test_a_stalled_rank_is_named(client):
 
 
 def test_too_few_workers_is_an_error(client):
-    with pytest.raises(GangFailed, match="needs 3 workers, and 2 are left"):
+    with pytest.raises(GangFailed, match="the job needs 3 workers, and 2 are left"):
         gang(client, "", "", "", replacement_seconds=0).run()
 
 
@@ -101,7 +95,9 @@ def test_training_goes_on_from_the_checkpoint_when_a_worker_is_killed(client, ru
     def doom():
         from graphmill.tasks.cluster.rendezvous import Member
 
-        Member.tell = lambda _, epoch: epoch == 14 and os.kill(os.getpid(), signal.SIGKILL)
+        Member.report_progress = lambda _, epoch: (
+            epoch == 14 and os.kill(os.getpid(), signal.SIGKILL)
+        )
 
     # The first rank's worker also hosts the rendezvous.
     client.run(doom, workers=[min(client.nthreads())])

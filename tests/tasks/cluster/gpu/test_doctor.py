@@ -7,7 +7,7 @@ import pytest
 
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster import devices
-from graphmill.tasks.cluster.gpu import checks, examination, paths, verdicts
+from graphmill.tasks.cluster.gpu import check_runner, checks, diagnostics, paths
 from tests.support.platforms import needs_emulator
 
 BFS = {"algorithms": ["bfs"], "source": "0"}
@@ -28,7 +28,7 @@ Emulator.download = spoiled
 def machine(tmp_path, monkeypatch):
     """A machine that has never been checked. `machine(fault)` spoils what new processes compute."""
     monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
-    monkeypatch.setattr(verdicts, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(check_runner, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     return lambda fault: (tmp_path / "sitecustomize.py").write_text(PLANTED.format(fault=fault))
@@ -61,10 +61,10 @@ def test_a_crash_fails_only_its_own_path_and_a_busy_gpu_is_not_remembered(machin
     machine(
         "raise MemoryError('cudaErrorMemoryAllocation') if values.dtype == 'f4' else SystemExit(7)"
     )
-    found = verdicts.check(["bfs", "pagerank"])
+    found = check_runner.check(["bfs", "pagerank"])
     assert "ended with status 7" in found["bfs"]
     assert "MemoryError" in found["pagerank"]
-    assert [verdicts._file(path).exists() for path in found] == [True, False]
+    assert [check_runner._file(path).exists() for path in found] == [True, False]
 
 
 @needs_emulator
@@ -99,7 +99,7 @@ def test_a_worker_tells_of_other_versions_and_a_store_out_of_reach(scheduler, mo
     ours = devices.versions() | {"numba": "0.1"}
     monkeypatch.setattr(devices, "versions", lambda: ours)
     # Each process has its own file system in memory.
-    workers = examination.examine_workers(scheduler, Store.open("memory://doctor").root)
+    workers = diagnostics.diagnose_workers(scheduler, Store.open("memory://doctor").root)
     assert len(workers) == 2
     for store, version in (worker.problems for worker in workers.values()):
         assert "cannot read and write the store" in store
@@ -115,4 +115,4 @@ def test_every_path_has_a_check():
 def test_on_hardware(path):
     if reason := paths.obstacle(path):
         pytest.skip(reason)
-    assert verdicts.check([path]) == {path: None}
+    assert check_runner.check([path]) == {path: None}

@@ -53,7 +53,7 @@ def test_the_stand_in_has_the_real_signature(real, ours):
 
 
 def test_every_call_fits_cugraph_dask_too_and_reads_a_real_column(rapids, monkeypatch):
-    call, values, called = cugraph_calls._Loaded.call, cugraph_calls._Loaded.values, []
+    call, values, called = cugraph_calls._DeviceGraph.call, cugraph_calls._DeviceGraph.values, []
 
     def checked_call(loaded, name, *arguments, **options):
         bind(getattr(cugraph_dask, name), loaded, *arguments, **options)
@@ -66,8 +66,8 @@ def test_every_call_fits_cugraph_dask_too_and_reads_a_real_column(rapids, monkey
                 assert f'"{column}"' in source.read()
         return values(loaded, result, column, absent)
 
-    monkeypatch.setattr(cugraph_calls._Loaded, "call", checked_call)
-    monkeypatch.setattr(cugraph_calls._Loaded, "values", checked_values)
+    monkeypatch.setattr(cugraph_calls._DeviceGraph, "call", checked_call)
+    monkeypatch.setattr(cugraph_calls._DeviceGraph, "values", checked_values)
     for path in paths.PATHS:
         if "cugraph" in path:
             checks.CHECKS[path]()

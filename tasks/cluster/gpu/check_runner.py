@@ -1,6 +1,6 @@
-"""Whether each GPU path agrees with the CPU here, found once for each machine and version.
+"""Runs the checks of GPU paths, and caches their results by machine and package versions.
 
-Checks run in a process of their own: a faulty kernel spoils its process's CUDA context for good,
+Checks run in a process of their own: a faulty kernel permanently corrupts its CUDA context,
 and a parent that has yet to start workers must not open one.
 """
 
@@ -19,44 +19,46 @@ from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import memory
 
 # Starts each result, because libraries write to standard output too.
-MARK = "graphmill check: "
-_SECONDS = 900
-_TIMED_OUT = f"it did not end in {_SECONDS} s"
+RESULT_PREFIX = "graphmill check: "
+_TIMEOUT_SECONDS = 900
+_TIMED_OUT = f"it did not end in {_TIMEOUT_SECONDS} s"
 
 
 def failure(path: str) -> str | None:
     """How the path failed its check, or None. It is checked only if it has not been yet."""
     with suppress(OSError, ValueError, KeyError, RuntimeError):
-        kept: str | None = json.loads(_file(path).read_text())["failure"]
-        return kept
+        saved: str | None = json.loads(_file(path).read_text())["failure"]
+        return saved
     return check([path])[path]
 
 
 def check(paths: Sequence[str]) -> dict[str, str | None]:
     """Check these now, and remember the outcome."""
-    found: dict[str, str | None] = {}
-    while waiting := [path for path in paths if path not in found]:
-        found |= _until_one_fails(waiting)
-    for path, problem in found.items():
+    failures: dict[str, str | None] = {}
+    while waiting := [path for path in paths if path not in failures]:
+        failures |= _run_until_failure(waiting)
+    for path, problem in failures.items():
         # A GPU that was busy says nothing about the path.
         if problem != _TIMED_OUT and not memory.is_out_of_memory(Exception(problem)):
-            _keep(path, problem)
-    return found
+            _save(path, problem)
+    return failures
 
 
-def _until_one_fails(paths: Sequence[str]) -> dict[str, str | None]:
+def _run_until_failure(paths: Sequence[str]) -> dict[str, str | None]:
     command = [sys.executable, "-P", "-m", "graphmill.tasks.cluster.gpu.checks", *paths]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, capture_output=True, timeout=_TIMEOUT_SECONDS)
         last = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
-        output, ending = done.stdout, f"its process ended with status {done.returncode}. {last}"
-    except subprocess.TimeoutExpired as late:
-        output, ending = late.stdout or b"", _TIMED_OUT
-    lines = (line.partition(MARK)[2] for line in output.decode(errors="replace").splitlines())
-    found = dict(json.loads(line) for line in lines if line)
-    if len(found) < len(paths) and not any(found.values()):
-        found[paths[len(found)]] = ending.strip()
-    return found
+        output, reason = done.stdout, f"its process ended with status {done.returncode}. {last}"
+    except subprocess.TimeoutExpired as timeout:
+        output, reason = timeout.stdout or b"", _TIMED_OUT
+    lines = (
+        line.partition(RESULT_PREFIX)[2] for line in output.decode(errors="replace").splitlines()
+    )
+    failures = dict(json.loads(line) for line in lines if line)
+    if len(failures) < len(paths) and not any(failures.values()):
+        failures[paths[len(failures)]] = reason.strip()
+    return failures
 
 
 def _file(path: str) -> Path:
@@ -65,11 +67,11 @@ def _file(path: str) -> Path:
     return cache_folder() / "checks" / digest / f"{path}.json"
 
 
-def _keep(path: str, problem: str | None) -> None:
+def _save(path: str, problem: str | None) -> None:
     # With no home, or a read-only one, the check is made on every run.
     with suppress(OSError, RuntimeError):
         file = _file(path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = file.with_suffix(f".{os.getpid()}")
-        unfinished.write_text(json.dumps({"failure": problem}))
-        unfinished.replace(file)
+        temporary = file.with_suffix(f".{os.getpid()}")
+        temporary.write_text(json.dumps({"failure": problem}))
+        temporary.replace(file)

@@ -9,12 +9,12 @@ from graphmill.engines.machine import available_cores
 from graphmill.storage.files import Location
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.cluster import connect
-from graphmill.tasks.cluster.gpu import paths, verdicts
+from graphmill.tasks.cluster.gpu import check_runner, paths
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Of one GPU path: it could not be tried, it failed its check, or neither."""
+class PathStatus:
+    """Why a GPU path could not be tried, or how it failed its check. Both None if it works."""
 
     obstacle: str | None = None
     failure: str | None = None
@@ -29,15 +29,15 @@ class Machine:
     visible_gpus: list[str]
     emulated: bool
     versions: dict[str, str | None]
-    paths: dict[str, Verdict]
-    # What would stop or spoil a run.
+    paths: dict[str, PathStatus]
+    # What would make a run fail or give wrong results.
     problems: list[str] = field(default_factory=list)
 
 
-def examine() -> Machine:
+def diagnose() -> Machine:
     """Check every path that this process could take."""
     obstacles = {path: paths.obstacle(path) for path in paths.PATHS}
-    failures = verdicts.check([path for path, obstacle in obstacles.items() if not obstacle])
+    failures = check_runner.check([path for path, obstacle in obstacles.items() if not obstacle])
     return Machine(
         platform.node(),
         platform.python_version(),
@@ -46,12 +46,12 @@ def examine() -> Machine:
         devices.visible_gpus(),
         devices.emulated(),
         devices.versions(),
-        {path: Verdict(obstacles[path], failures.get(path)) for path in paths.PATHS},
+        {path: PathStatus(obstacles[path], failures.get(path)) for path in paths.PATHS},
         [f"{path} failed its check: {failure}" for path, failure in failures.items() if failure],
     )
 
 
-def examine_workers(scheduler: str, store: Location) -> dict[str, Machine]:
+def diagnose_workers(scheduler: str, store: Location) -> dict[str, Machine]:
     """Each worker by its address, with how it differs from this process among its problems."""
     probe = store / f"doctor-{secrets.token_hex(8)}"
     with connect(scheduler) as client:
@@ -67,7 +67,7 @@ def examine_workers(scheduler: str, store: Location) -> dict[str, Machine]:
         try:
             futures = {
                 address: client.submit(
-                    _examine_worker, probe, devices.versions(), workers=[address], pure=False
+                    _diagnose_worker, probe, devices.versions(), workers=[address], pure=False
                 )
                 for address in addresses
             }
@@ -76,17 +76,23 @@ def examine_workers(scheduler: str, store: Location) -> dict[str, Machine]:
             probe.remove()
 
 
-def _examine_worker(probe: Location, drivers: dict[str, str | None]) -> Machine:
-    machine = examine()
+def _diagnose_worker(probe: Location, driver_versions: dict[str, str | None]) -> Machine:
+    machine = diagnose()
     try:
         (probe / "driver").read()
         (probe / secrets.token_hex(8)).replace(b"")
     except (OSError, InputError) as error:
         machine.problems.append(f"it cannot read and write the store {probe.parent} ({error})")
     for package, version in machine.versions.items():
-        # A driver with no GPU rightly lacks the GPU's packages.
-        if version and drivers[package] and _release(version) != _release(drivers[package]):
-            machine.problems.append(f"it has {package} {version}, and we have {drivers[package]}")
+        # A driver with no GPU does not need the GPU's packages.
+        if (
+            version
+            and driver_versions[package]
+            and _release(version) != _release(driver_versions[package])
+        ):
+            machine.problems.append(
+                f"it has {package} {version}, and we have {driver_versions[package]}"
+            )
     return machine
 
 

@@ -1,0 +1,1 @@
+"""Collectives between the ranks of a job. Only `communicator` imports torch."""
