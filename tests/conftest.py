@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import launcher
+from tests.support.postgres import postgres, postgres_server  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
