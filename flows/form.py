@@ -37,6 +37,15 @@ Recompute = Annotated[
 ]
 
 
+def is_shown(setting: str) -> bool:
+    """Whether the form has a field for a dotted name, such as `load.nodes`, or for a section."""
+    first, _, second = setting.partition(".")
+    if (field := Settings.model_fields.get(first)) is None:
+        return False
+    section = section_of(field)
+    return not second or (section is not None and second in _SHOWN.get(first, section.model_fields))
+
+
 def takes_settings(*, but: Collection[str]) -> Callable[[F], F]:
     """Spell a function's `**parameters` out as one parameter a section, for Prefect to read."""
 
