@@ -1,12 +1,13 @@
 """Settings of the load stage."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
 from graphmill.configs.base import StageSection, option
-from graphmill.configs.times import Window, age, moment, show_moment
+from graphmill.configs.times import Window, age, moment, show_moment, time_format
 
 Format = Literal[
     "edgelist",
@@ -19,8 +20,25 @@ Format = Literal[
     "lg",
     "graphml",
     "gml",
+    "delta",
+    "iceberg",
+    "sql",
+    "jsonl",
+    "xlsx",
+    "npz",
+    "pajek",
+    "ogb",
 ]
 Duplicates = Literal["first", "sum", "min", "count"]
+# None stands for any run of blanks.
+DELIMITERS = {
+    "ctrl-a": "\x01",
+    "tab": "\t",
+    "semicolon": ";",
+    "pipe": "|",
+    "comma": ",",
+    "space": None,
+}
 _TIME = "str | float | date | timedelta | None"
 
 
@@ -46,6 +64,12 @@ class LoadSettings(StageSection):
         flag="--directed/--undirected",
     )
     format: Format | None = option(None, "The graph's format. By default its content decides.")
+    query: str | None = option(
+        None, "The query that gives the edges, if GRAPH is a database's URL.", metavar="SQL"
+    )
+    nodes_query: str | None = option(
+        None, "The query that gives the node table, from the same database.", metavar="SQL"
+    )
     src: str | None = option(
         None, "The column of sources: a name, or a number from 1.", metavar="COL"
     )
@@ -65,6 +89,13 @@ class LoadSettings(StageSection):
         None,
         "The column of times: a name, a number from 1, or the key of the Hive folders.",
         metavar="COL",
+    )
+    time_format: str | None = option(
+        None,
+        "How times are written: seconds, milliseconds, microseconds, nanoseconds or days since "
+        "1970, excel, or a strptime pattern such as %d/%m/%Y. Needed only where they could be "
+        "read in two ways.",
+        metavar="F",
     )
     since: str | None = option(
         None,
@@ -91,13 +122,27 @@ class LoadSettings(StageSection):
         "time column's name, date, dt, ds, day or year.",
         metavar="KEY",
     )
+    missing_ends: Literal["refuse", "drop"] | None = option(
+        None, "What to do with a row whose source or target is null. By default it is refused."
+    )
+    null_values: list[str] | None = option(
+        None,
+        "Further spellings of null, separated by commas. \\N always is one, and NA, NaN and NULL "
+        "are among numbers.",
+        metavar="A,B",
+    )
     header: bool | None = option(
         None,
         "Whether an edge list starts with column names. By default its content decides.",
         flag="--header/--no-header",
     )
-    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space"] | None = option(
-        None, "What separates an edge list's columns. By default its content decides."
+    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space", "ctrl-a"] | str | None = (
+        option(
+            None,
+            "What separates an edge list's columns: comma, tab, semicolon, pipe, space, ctrl-a, or "
+            "the characters themselves. By default its content decides.",
+            metavar="SEP",
+        )
     )
     comments: bool | None = option(
         None,
@@ -122,7 +167,7 @@ class LoadSettings(StageSection):
     features: list[str] | None = option(
         None,
         "The node table's feature columns, separated by commas, or 'none'. By default the list "
-        "column 'features', else every other numeric column.",
+        "column 'features', else every other numeric column. Text columns are categories.",
         metavar="COL,COL…",
     )
     missing_features: Literal["refuse", "zero"] = option(
@@ -133,6 +178,12 @@ class LoadSettings(StageSection):
     def wants_weights(self) -> bool:
         """Whether to read the weights that a format holds."""
         return (self.weight or "").lower() != "none" and self.duplicates != "count"
+
+    @property
+    def nulls(self) -> tuple[str, ...]:
+        """The spellings that are null in every column."""
+        given = (word.strip() for words in self.null_values or () for word in words.split(","))
+        return ("\\N", *filter(None, given))
 
     @property
     def window(self) -> Window:
@@ -158,6 +209,27 @@ class LoadSettings(StageSection):
             moment(text, datetime.now(UTC))
         return text
 
+    @field_validator("delimiter")
+    @classmethod
+    def _is_a_delimiter(cls, text: str | None) -> str | None:
+        """A delimiter that has a name goes by it, so that both spellings give one key."""
+        if text is None or text.lower() in DELIMITERS:
+            return text and text.lower()
+        if re.fullmatch(r"(\\(t|[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}))+", text):
+            text = text.encode().decode("unicode_escape")
+        if re.search(r'^[a-zA-Z0-9]*$|["\r\n\0\ud800-\udfff]', text):
+            raise ValueError(
+                f"the delimiter {text!r} is none of {', '.join(DELIMITERS)}, and no separator "
+                "such as '::' or '\\x1f'"
+            )
+        names = {mark or " ": name for name, mark in DELIMITERS.items()} | {"^A": "ctrl-a"}
+        return names.get(text, text)
+
+    @field_validator("time_format")
+    @classmethod
+    def _is_a_time_format(cls, text: str | None) -> str | None:
+        return None if text is None else time_format(text)
+
     @field_validator("max_age")
     @classmethod
     def _is_an_age(cls, text: str | None) -> str | None:
@@ -167,7 +239,7 @@ class LoadSettings(StageSection):
 
     @model_validator(mode="after")
     def _window_has_times(self) -> Self:
-        for name in ("since", "until", "max_age", "partition_key"):
+        for name in ("since", "until", "max_age", "partition_key", "time_format"):
             if self.time is None and getattr(self, name) is not None:
                 raise ValueError(f"--{name.replace('_', '-')} needs the edges' times: give --time")
         since, until = self.window.since, self.window.until

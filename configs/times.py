@@ -10,6 +10,15 @@ MICROSECOND = timedelta(microseconds=1)
 # 1974 and 5000.
 EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3))
 COMPACT_DATES = (19000101, 21991231)
+# The formats that count time: microseconds a unit, and the count at the start of 1970.
+COUNTED_FORMATS = {
+    "seconds": (1e6, 0),
+    "milliseconds": (1e3, 0),
+    "microseconds": (1.0, 0),
+    "nanoseconds": (1e-3, 0),
+    "days": (864e8, 0),
+    "excel": (864e8, 25569),
+}
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "min": 60, "s": 1}
 _AGE = re.compile(rf"\s*([0-9]{{1,9}}(?:\.[0-9]+)?)\s*({'|'.join(_UNITS)})\s*")
@@ -61,6 +70,24 @@ def moment(text: str, now: datetime) -> datetime:
             f"cannot read {text!r} as a time such as 2026-03-01, 2026-03-01T06:00+01:00 or today, "
             "or as an age such as 90min, 36h, 30d or 2w"
         ) from None
+
+
+def time_format(text: str) -> str:
+    """A checked --time-format, with the shorthands that Python's strptime lacks spelt out."""
+    if text.lower() in COUNTED_FORMATS:
+        return text.lower()
+    shorthands = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%D": "%m/%d/%y", "%R": "%H:%M"}
+    pattern = re.sub(r"%-?(.)", lambda code: shorthands.get(f"%{code[1]}", f"%{code[1]}"), text)
+    example = datetime(2026, 3, 14, tzinfo=UTC)
+    try:
+        if datetime.strptime(example.strftime(pattern), pattern).year == example.year:
+            return pattern
+    except (ValueError, re.error):
+        pass
+    raise ValueError(
+        f"the time format {text!r} is none of {', '.join(COUNTED_FORMATS)}, and no strptime "
+        "pattern with a year, such as %d/%m/%Y"
+    )
 
 
 def from_microseconds(count: int) -> datetime:

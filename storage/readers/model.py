@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format
+from graphmill.configs.times import Window
+from graphmill.storage.readers.buffers import to_arrow
 from graphmill.storage.readers.text.file import Block, TextFile
-from graphmill.storage.readers.times import Span
+from graphmill.storage.readers.times import Microseconds, Span, rows_within
 from graphmill.storage.readers.values import Place
 
 T = TypeVar("T")
@@ -30,7 +32,8 @@ class Edges:
     """Some of a file's edges, under the user's ids: each column is int64 or strings, plain or as a
     dictionary.
 
-    `entries` is how many of the file's entries they came from, if not one each.
+    `entries` is how many of the file's entries they came from, if not one each. `time` is each
+    row's, if there is --time. `missing_ends` counts the rows that were dropped for a null end.
     """
 
     src: pa.Array
@@ -39,6 +42,24 @@ class Edges:
     place: Place
     entries: int | None = None
     span: Span = field(default_factory=Span)
+    time: Microseconds | None = None
+    missing_ends: int = 0
+
+    def within(self, window: Window) -> "Edges":
+        """The edges whose time lies in the window."""
+        if self.time is None or (kept := rows_within(self.time, window)) is None:
+            return self
+        place, time = self.place, self.time[kept]
+        return Edges(
+            self.src.take(to_arrow(kept)),
+            self.dst.take(to_arrow(kept)),
+            None if self.weight is None else self.weight[kept],
+            lambda row: place(int(kept[row])),
+            len(self.src) if self.entries is None else self.entries,
+            Span.of(time),
+            time,
+            self.missing_ends,
+        )
 
 
 Piece = Callable[[int], Iterator[Edges]]
@@ -77,6 +98,9 @@ class EdgeFile:
     `declared` holds the vertices that exist without an edge, one item a side; a number n stands
     for 1 … n. If `closed`, an edge may name no others. `labels` go with `declared[0]`. `memory` is
     a guess at the bytes needed to load the file in one process.
+
+    Of a table, `columns` names the column of each role, and `header` all of them if it has names.
+    `id_spaces` are Neo4j's for the two ends, and `currency` is the sign on the weights.
     """
 
     name: str
@@ -91,6 +115,9 @@ class EdgeFile:
     labels: pa.Array | None = None
     declared_count: DeclaredEdgeCount | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    header: tuple[str, ...] = ()
+    id_spaces: tuple[str, ...] = ()
+    currency: str | None = None
     warnings: list[str] = field(default_factory=list)
 
 

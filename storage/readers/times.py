@@ -107,6 +107,16 @@ class TimeFilter:
         return FilteredRows(kept, Span.of(stamps[kept]), lambda row: place(int(kept[row])))
 
 
+def rows_within(stamps: Microseconds, window: Window) -> NDArray[np.intp] | None:
+    """The rows in the window, or None for all of them."""
+    inside = np.ones(len(stamps), np.bool_)
+    if window.since:
+        inside &= stamps >= to_microseconds(window.since)
+    if window.until:
+        inside &= stamps < to_microseconds(window.until)
+    return None if inside.all() else np.flatnonzero(inside)
+
+
 def times(column: pa.Array, place: Place) -> Microseconds:
     """Timestamps, dates, ISO 8601 text, Unix times in any unit, or dates such as 20260301."""
     if pa.types.is_dictionary(column.type):

@@ -1,0 +1,117 @@
+"""The interface between a table format and the rest of the readers.
+
+A source hands over its cells as they are, in Arrow batches. Choosing columns, and reading nulls,
+ids, numbers and times, happens afterwards and in the same way for every source.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeVar
+
+import pyarrow as pa
+
+from graphmill.configs.load import Format
+from graphmill.configs.times import Window
+from graphmill.storage.readers.buffers import whole
+from graphmill.storage.readers.values import Mark, Place
+
+R = TypeVar("R")
+
+Role = Literal["edges", "nodes"]
+BATCH_ROWS = 1 << 19
+SAMPLE_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows. `columns` is keyed by position in the source's schema."""
+
+    columns: dict[int, pa.Array]
+    place: Place
+
+
+class Fragment(ABC):
+    """A run of rows that can be read by itself, any number of times, and sent to a worker."""
+
+    @abstractmethod
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        """These columns, in row order. Damaged or truncated input raises InputError."""
+
+    def map(
+        self, convert: Callable[[Batch], R], columns: Sequence[int], threads: int
+    ) -> Iterator[R]:
+        """`convert` of each batch, in order. A format that can use threads overrides this."""
+        return map(convert, self.batches(columns))
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """A table that has been opened and not yet read.
+
+    `name` is what messages call it, and `memory` estimates the bytes needed to load it in one
+    process. With `is_text`, string columns may hold numbers as people write them. Without
+    `has_header`, the column names are made up and position decides.
+    """
+
+    name: str
+    format: Format
+    schema: pa.Schema
+    fragments: Sequence[Fragment]
+    memory: int
+    is_text: bool = False
+    has_header: bool = True
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.schema.names)
+
+    @property
+    def header_place(self) -> str:
+        return self.name
+
+    @property
+    def default_mark(self) -> Mark:
+        """The decimal mark to assume where the values show none."""
+        return "likely point"
+
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        for fragment in self.fragments:
+            yield from fragment.batches(columns)
+
+    def sample(self, column: int) -> pa.Array:
+        """The first values of a column."""
+        found = (cells for batch in self.batches([column]) if len(cells := batch.columns[column]))
+        return next(found, pa.nulls(0, self.schema.types[column]))[:SAMPLE_ROWS]
+
+    def within(self, column: int, window: Window) -> Self:
+        """The table, perhaps without fragments whose times all lie outside the window."""
+        return self
+
+
+def row_place(name: str, first: int = 0) -> Place:
+    return lambda row: f"{name}, row {first + row + 1}"
+
+
+def numbered_batches(
+    name: str, batches: Iterable[pa.RecordBatch | pa.Table], columns: Sequence[int], first: int = 0
+) -> Iterator[Batch]:
+    """Batches that hold just `columns`, in that order, with rows numbered from `first`."""
+    for batch in batches:
+        cells = {at: whole(column) for at, column in zip(columns, batch.columns, strict=True)}
+        yield Batch(cells, row_place(name, first))
+        first += batch.num_rows
+
+
+@dataclass(frozen=True)
+class MemoryFragment(Fragment):
+    """`first` is the number of rows above the table, such as a sheet's header."""
+
+    name: str
+    table: pa.Table
+    first: int = 0
+
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        batches = self.table.select(list(columns)).to_batches(BATCH_ROWS)
+        return numbered_batches(self.name, batches, columns, self.first)
