@@ -152,7 +152,7 @@ def _flow(
 ) -> RunResult:
     from graphmill.flows.launch import launch
 
-    settings = flow_settings(source, keyword_values(options, flow_scope(flow)))
+    settings = flow_settings(flow, source, keyword_values(options, flow_scope(flow)))
     forced = [force] if isinstance(force, str) else force
     return _completed(launch(flow, settings, _listener(quiet), forced))
 

@@ -108,14 +108,14 @@ def demo(**options: Any) -> None:
 @click.argument("source", metavar="CONFIG.yaml|GRAPH")
 def run(source: str, **options: Any) -> None:
     """Run the whole pipeline, as a Prefect flow."""
-    _launch("pipeline", requests.flow_settings(source, *_given(options)), options)
+    _launch("pipeline", requests.flow_settings("pipeline", source, *_given(options)), options)
 
 
 @_flow_command("compare", "compare", "partition")
 @click.argument("source", metavar="CONFIG.yaml|GRAPH")
 def compare(source: str, **options: Any) -> None:
     """Train under each approximation and overlap, beside one part, and tabulate the outcome."""
-    _launch("compare", requests.flow_settings(source, *_given(options)), options)
+    _launch("compare", requests.flow_settings("compare", source, *_given(options)), options)
 
 
 @_flow_command("resume")

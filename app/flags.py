@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from graphmill.configs.base import mark
+from graphmill.configs.base import flag_of, mark
 from graphmill.configs.parsing import Values, merged, nested, takes_list
 from graphmill.tasks.runtime.settings import fields
 
@@ -17,12 +17,9 @@ class SettingFlag(click.Option):
     def __init__(self, setting: str, field: FieldInfo, hidden: bool) -> None:
         self.setting = setting
         kinds = list(_kinds(field.annotation))
-        flag = mark(field, "flag") or "--" + setting.rpartition(".")[2].replace("_", "-")
         is_switch = bool in kinds
-        if is_switch and field.default is True and "/" not in flag:
-            flag = f"{flag}/--no-{flag[2:]}"
         super().__init__(
-            [setting.replace(".", "__"), flag],
+            [setting.replace(".", "__"), flag_of(setting, field)],
             default=None,
             is_flag=is_switch or None,
             multiple=takes_list(field),

@@ -19,7 +19,7 @@ def overview(runs: Runs, run: Run) -> dict[str, Any]:
         "state": state,
         "started": run.started,
         "seconds": took.total_seconds() if took else None,
-        "graph": run.settings["load"]["graph"],
+        "graph": dotted(run.settings).get("load.graph"),
         "computed": sum(not stage["cached"] for stage in done),
         "reused": sum(stage["cached"] for stage in done),
         "stage": stage,
@@ -29,7 +29,7 @@ def overview(runs: Runs, run: Run) -> dict[str, Any]:
 
 def listing(overviews: list[dict[str, Any]]) -> Table:
     columns = ["run", "flow", "state", "seconds", "computed", "reused", "stage", "graph"]
-    rows = [{**each, "graph": each["graph"].rpartition("/")[2]} for each in overviews]
+    rows = [{**each, "graph": str(each["graph"] or "").rpartition("/")[2]} for each in overviews]
     cells = [[row[column] for column in columns] for row in rows]
     return Table("Runs", columns, cells, units={"seconds": "seconds"})
 

@@ -3,19 +3,30 @@
 import os
 from collections.abc import Mapping
 
+from graphmill.configs.errors import SettingsError
 from graphmill.configs.parsing import Values, is_config, merged
+from graphmill.flows.refusals import record_refusal
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.keywords import with_graph
 from graphmill.tasks.runtime.settings import Settings, read_settings
+from graphmill.tasks.runtime.terminal import Terminal
 
 
-def flow_settings(source: object, values: Values, flags: Mapping[str, str] = {}) -> Settings:
-    """`source` is a config file, a graph, or settings."""
+def flow_settings(
+    flow: str, source: object, values: Values, flags: Mapping[str, str] = {}
+) -> Settings:
+    """`source` is a config file, a graph, or settings. A refusal is recorded as a failed run."""
+    config = source if isinstance(source, str | os.PathLike) and is_config(source) else None
     if isinstance(source, Settings):
-        return with_graph(None, None, merged(source.model_dump(), values), flags)
-    if isinstance(source, str | os.PathLike) and is_config(source):
-        return with_graph(source, None, values, flags)
-    return with_graph(None, source, values, flags)
+        values, source = merged(source.model_dump(), values), None
+    try:
+        settings = with_graph(config, None if config else source, values, flags)
+        settings.require_graph()
+    except SettingsError as error:
+        for problem in record_refusal(flow, error.values, str(error)):
+            Terminal().warn(problem)
+        raise
+    return settings
 
 
 def demo_settings(values: Values, flags: Mapping[str, str] = {}) -> Settings:

@@ -1,4 +1,4 @@
-"""The accuracy tables of docs/training.md and docs/embeddings.md, at engine level.
+"""The accuracy tables of docs/accuracy.md and docs/embeddings.md, at engine level.
 
     python -m benchmarks.accuracy DATA [--table peer approximations ...] [--data cora ...]
 

@@ -43,6 +43,12 @@ def mark(field: FieldInfo, name: str) -> Any:
     return extra.get(name) if isinstance(extra, dict) else None
 
 
+def flag_of(setting: str, field: FieldInfo) -> str:
+    """A setting's flag, or the pair `--on/--off` of a switch."""
+    flag: str = mark(field, "flag") or "--" + setting.rpartition(".")[2].replace("_", "-")
+    return f"{flag}/--no-{flag[2:]}" if field.default is True and "/" not in flag else flag
+
+
 class Section(BaseModel):
     """A group of settings. Validators raise ValueError with a message for the user."""
 

@@ -1,8 +1,19 @@
 """The errors that reach the user as one message."""
 
+from collections.abc import Mapping
+from typing import Any
+
 
 class InputError(ValueError):
     """Bad input or settings. The message names the place and the cause; it is never retried."""
+
+
+class SettingsError(InputError):
+    """Settings that were read, and refused. `values` are those settings as they were given."""
+
+    def __init__(self, message: str, values: Mapping[str, Any] = {}) -> None:
+        super().__init__(message)
+        self.values = values
 
 
 class RunFailed(RuntimeError):

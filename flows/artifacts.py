@@ -1,7 +1,7 @@
 """What a stage shows in Prefect's UI: logs, progress, tables and plots."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
@@ -24,17 +24,18 @@ _PROGRESS_SECONDS = 4
 class PrefectListener(TickingListener):
     """Speaks to the current task run, and to one more listener beside it."""
 
-    def __init__(self, other: Listener) -> None:
+    def __init__(self, other: Listener, worded: Callable[[str], str] = str) -> None:
+        """`worded` rewrites a message for the UI."""
         super().__init__()
-        self._other = other
+        self._other, self.worded = other, worded
         self._logger = get_run_logger()
 
     def note(self, message: str) -> None:
-        self._logger.info("%s", message)
+        self._logger.info("%s", self.worded(message))
         self._other.note(message)
 
     def warn(self, message: str) -> None:
-        self._logger.warning("%s", message)
+        self._logger.warning("%s", self.worded(message))
         self._other.warn(message)
 
     @contextmanager
@@ -84,13 +85,13 @@ def best_effort(name: str, listener: Listener) -> Iterator[None]:
         listener.warn(f"{name}: its results could not be shown in Prefect's UI ({problem})")
 
 
-def publish(name: str, result: StageResult) -> None:
+def publish(name: str, result: StageResult, worded: Callable[[str], str]) -> None:
     """Show a stage's tables and where its files are. The report brings every stage's plots."""
     blocks = [f"Reused: nothing that {result.stage} reads has changed."] if result.cached else []
     paths = result.outputs
     if result.stage == "report":
         paths = {"report": result.metrics["report"], **paths}
-    blocks += [f"**Warning:** {escaped(warning)}" for warning in result.warnings]
+    blocks += [f"**Warning:** {escaped(worded(warning))}" for warning in result.warnings]
     files = Table("Files", ["name", "path"], list(paths.items()))
     blocks += _tables([*findings_of(result.output), files])
     if result.stage == "report":

@@ -1,6 +1,5 @@
 """The flow that trains one graph under each approximation, beside a single part."""
 
-from functools import partial
 from typing import Any
 
 from prefect import flow
@@ -8,22 +7,21 @@ from prefect.client.schemas.objects import State
 
 from graphmill.configs.errors import InputError
 from graphmill.flows import artifacts
-from graphmill.flows.execution import Execution, settings_of
+from graphmill.flows.execution import Execution, execute
 from graphmill.flows.form import Changes, Recompute, takes_settings
 from graphmill.tasks.runtime.compare import Comparison, tabulate, variants
 from graphmill.tasks.runtime.results import Skipped
-from graphmill.tasks.runtime.settings import Settings
 
 
 @flow(name="graphmill-compare", validate_parameters=False, persist_result=False)
 @takes_settings(but=["predict", "allreduce", "place", "report"])
 def compare(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """Tabulate what each approximation costs and gives: accuracy, epochs, rows and bytes."""
-    settings = settings_of(parameters, changes).changed("predict", model_file=None)
-    return Execution("compare", settings, recompute).attempt(partial(_train_variants, settings))
+    return execute("compare", parameters, changes, recompute, _train_variants)
 
 
-def _train_variants(settings: Settings, run: Execution) -> Comparison | None:
+def _train_variants(run: Execution) -> Comparison | None:
+    settings = run.settings
     run.reach(run.main, [])
     trained = {}
     for variant, its_settings in variants(settings, settings.compare).items():

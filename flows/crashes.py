@@ -54,25 +54,34 @@ def _settle(runs: "Runs", run: "Run") -> None:
     # A full disk may be what killed it, and that is when the message matters most.
     with suppress(OSError):
         runs.save(run)
-    notify(run, runs.store)
+    notify(run, runs.store.root.url)
 
 
 def _tell_prefect(ended: list["Run"]) -> None:
-    """Mark those that Prefect still takes for running."""
+    """Mark the flow runs and task runs that Prefect still takes for running."""
     import httpx
     from prefect import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
     from prefect.client.schemas.objects import State
     from prefect.states import Cancelled, Crashed
 
     runs = {run.flow_run: run for run in ended}
-    running = {"id": {"any_": list(runs)}, "state": {"type": {"any_": ["RUNNING"]}}}
+    ids: Any = {"id": {"any_": list(runs)}}
+    running: Any = {"state": {"type": {"any_": ["RUNNING"]}}}
+
+    def state_of(run: "Run") -> State[Any]:
+        return Crashed(message="The run's process died.") if run.state == "crashed" else Cancelled()
+
+    # A retry keeps the flow run's id, and must not be taken for the attempt that ended.
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-        for found in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(running)):
-            # A retry keeps the id, and must not be taken for the attempt that crashed.
-            if found.run_count == (run := runs[str(found.id)]).attempt:
-                died: State[Any] = Crashed(message="The run's process died.")
-                client.set_flow_run_state(found.id, died if run.state == "crashed" else Cancelled())
+        for flow in client.read_flow_runs(flow_run_filter=FlowRunFilter(**ids, **running)):
+            if flow.run_count == (run := runs[str(flow.id)]).attempt:
+                client.set_flow_run_state(flow.id, state_of(run))
+        for task in client.read_task_runs(
+            flow_run_filter=FlowRunFilter(**ids), task_run_filter=TaskRunFilter(**running)
+        ):
+            if task.flow_run_run_count == (run := runs[str(task.flow_run_id)]).attempt:
+                client.set_task_run_state(task.id, state_of(run), force=True)
 
 
 def _watch(store: str, run_id: str, parent: int) -> None:

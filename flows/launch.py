@@ -11,7 +11,7 @@ from typing import Any
 
 from graphmill.configs.errors import InputError
 from graphmill.flows.server import embedded_server
-from graphmill.storage.runs import Run, Runs
+from graphmill.storage.runs import SETTINGS_STAGE, Run, Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import RunResult
@@ -26,7 +26,6 @@ def launch(
     resumed: Run | None = None,
 ) -> RunResult:
     """Run a flow to its end. A failed stage is reported in the result, not raised."""
-    settings.require_graph()
     Store.open(settings.store)
     with prefect_server(listener) as embedded:
         from graphmill.flows import execution, session
@@ -48,6 +47,7 @@ def resume(
         run = runs.get(name)
     else:
         stopped = [run for run in runs.all() if runs.state(run) not in ("completed", "running")]
+        stopped = [run for run in stopped if SETTINGS_STAGE not in run.stages]
         if not stopped:
             raise InputError(f"{store.root}: no unfinished run to resume")
         run = stopped[-1]

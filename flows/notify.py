@@ -1,39 +1,39 @@
-"""Telling someone that a run did not finish."""
+"""Telling someone that a run did not finish. It imports Prefect only to read a block."""
 
 import json
 import shlex
 import time
 import urllib.request
-from http.client import HTTPException
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from graphmill.configs.errors import InputError
 from graphmill.storage.runs import Run
-from graphmill.storage.store import Store
+from graphmill.storage.secrets import revealed
 
 _WAITS = (0, 1, 4)
 _TIMEOUT_SECONDS = 10
 
 
-def resume_command(run: Run, store: Store, *, anywhere: bool = False) -> str:
+def resume_command(run: Run, store: str, *, anywhere: bool = False) -> str:
     """The store is left out where it is this folder's default, unless needed `anywhere`."""
     words = ["graphmill", "resume", run.id]
-    if anywhere or store.root.url != str(Path(".graphmill").absolute()):
-        words += ["--store", store.root.url]
+    if anywhere or store != str(Path(".graphmill").absolute()):
+        words += ["--store", store]
     return shlex.join(words)
 
 
-def notify(run: Run, store: Store) -> str | None:
-    """Post to the run's webhook, if it has one. Gives what went wrong, or None."""
-    address = run.settings.get("notify", {}).get("webhook")
-    if not address:
-        return None
+def notify(run: Run, store: str) -> list[str]:
+    """Send the alert to the run's webhook and blocks, and return what went wrong."""
     stage, cause = run.stopped_at()
     cause = cause or "its process died"
     resume = resume_command(run, store, anywhere=True)
-    where = f" in {stage}" if stage else ""
-    # Chat services show `text`, and take <…> in it for a link or a mention.
-    text = f"graphmill run {run.id} {run.state}{where}: {cause}\nResume with: {resume}"
+    subject = f"graphmill run {run.id} {run.state}" + (f" in {stage}" if stage else "")
+    text = f"{subject}: {cause}\nResume with: {resume}"
     message = {
+        # Chat services show `text`, and take <…> in it for a link or a mention.
         "text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
         "run": run.id,
         "state": run.state,
@@ -41,16 +41,44 @@ def notify(run: Run, store: Store) -> str | None:
         "cause": cause,
         "resume": resume,
     }
-    problem = None
+    return [
+        f"the alert did not reach {name}: {problem}"
+        for name, send in _channels(run.settings.get("notify", {}), subject, message)
+        if (problem := _tried(send))
+    ]
+
+
+def _channels(
+    settings: dict[str, Any], subject: str, message: dict[str, Any]
+) -> Iterator[tuple[str, Callable[[], None]]]:
+    if address := settings.get("webhook"):
+        yield "the webhook", partial(_post, address, message)
+    for slug in settings.get("blocks", ()):
+        from graphmill.flows import blocks
+
+        yield f"the block {slug}", partial(blocks.send, slug, subject, message["text"])
+
+
+def _tried(send: Callable[[], None]) -> str | None:
+    """Try a few times, and return the last problem, if every try had one."""
     for wait in _WAITS:
         time.sleep(wait)
         try:
-            request = urllib.request.Request(
-                address, json.dumps(message).encode(), {"Content-Type": "application/json"}
-            )
-            urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()
-        except (OSError, ValueError, HTTPException) as error:
-            problem = f"the webhook could not be told: {error}"
+            send()
+        except InputError as error:
+            return str(error)
+        except Exception as error:
+            # A block's error may quote its secret address, and so only its type is given.
+            problem = str(error) if isinstance(error, OSError) else type(error).__name__
         else:
             return None
     return problem
+
+
+def _post(address: str, message: dict[str, Any]) -> None:
+    with revealed(address) as url:
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"{address} must be an address that starts with http:// or https://")
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(url, json.dumps(message).encode(), headers)
+        urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()

@@ -5,7 +5,7 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from graphmill.flows.execution import Execution, settings_of
+from graphmill.flows.execution import Execution, execute
 from graphmill.flows.form import Changes, Recompute, takes_settings
 
 
@@ -13,6 +13,8 @@ from graphmill.flows.form import Changes, Recompute, takes_settings
 @takes_settings(but=["compare"])
 def pipeline(*, changes: Changes = (), recompute: Recompute = (), **parameters: Any) -> State[Any]:
     """From a graph file to pattern counts, centralities, a classifier, a forecast and a report."""
-    settings = settings_of(parameters, changes)
-    execution = Execution("pipeline", settings, recompute)
-    return execution.attempt(lambda run: run.reach(run.main, settings.pipeline_stages()))
+    return execute("pipeline", parameters, changes, recompute, _every_stage)
+
+
+def _every_stage(run: Execution) -> None:
+    run.reach(run.main, run.settings.pipeline_stages())

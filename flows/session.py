@@ -32,12 +32,12 @@ def call(flow: str, settings: Settings, force: Collection[str], caller: Caller) 
             state = FLOWS[flow](**parameters, recompute=list(force), return_state=True)
     finally:
         CALLER.reset(token)
-    if caller.cancelled:
-        raise KeyboardInterrupt
-    if caller.result is None:
+    if isinstance(caller.ending, BaseException):
+        raise caller.ending
+    if caller.ending is None:
         state.result(_sync=True)
         raise OSError(f"Prefect ended the run: {state.message}")
-    return caller.result
+    return caller.ending
 
 
 def has_server() -> bool:

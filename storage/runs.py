@@ -10,6 +10,8 @@ from graphmill.storage.outputs import Output
 from graphmill.storage.store import FORMAT, DamagedOutput, Store, fresh_name, now, require_readable
 
 State = Literal["running", "completed", "failed", "cancelled", "crashed"]
+# The only entry among the stages of a run whose settings were refused.
+SETTINGS_STAGE = "settings"
 
 
 @dataclass

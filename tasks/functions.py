@@ -49,19 +49,24 @@ class CommonOptions(TypedDict, total=False):
 class GraphOptions(CommonOptions, total=False):
     nodes: object
     directed: bool | None
-    format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml"] | None
+    format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml", "delta", "iceberg", "sql", "jsonl", "xlsx", "npz", "pajek", "ogb"] | None
+    query: Text | None
+    nodes_query: Text | None
     src: Text | None
     dst: Text | None
     weight: Text | None
     bipartite: bool
     duplicates: Literal["first", "sum", "min", "count"] | None
     time: Text | None
+    time_format: Text | None
     since: str | float | date | timedelta | None
     until: str | float | date | timedelta | None
     max_age: str | timedelta | None
     partition_key: Text | None
+    missing_ends: Literal["refuse", "drop"] | None
+    null_values: Sequence[Text] | Text | None
     header: bool | None
-    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space"] | None
+    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space", "ctrl-a"] | Text | None
     comments: bool | None
     decimal: Literal["point", "comma"] | None
     encoding: Text | None
@@ -134,19 +139,24 @@ def load(
     *,
     nodes: object = None,
     directed: bool | None = None,
-    format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml"] | None = None,
+    format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml", "delta", "iceberg", "sql", "jsonl", "xlsx", "npz", "pajek", "ogb"] | None = None,
+    query: Text | None = None,
+    nodes_query: Text | None = None,
     src: Text | None = None,
     dst: Text | None = None,
     weight: Text | None = None,
     bipartite: bool = False,
     duplicates: Literal["first", "sum", "min", "count"] | None = None,
     time: Text | None = None,
+    time_format: Text | None = None,
     since: str | float | date | timedelta | None = None,
     until: str | float | date | timedelta | None = None,
     max_age: str | timedelta | None = None,
     partition_key: Text | None = None,
+    missing_ends: Literal["refuse", "drop"] | None = None,
+    null_values: Sequence[Text] | Text | None = None,
     header: bool | None = None,
-    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space"] | None = None,
+    delimiter: Literal["comma", "tab", "semicolon", "pipe", "space", "ctrl-a"] | Text | None = None,
     comments: bool | None = None,
     decimal: Literal["point", "comma"] | None = None,
     encoding: Text | None = None,
@@ -168,6 +178,8 @@ def load(
         directed: Whether edges have a direction. By default what the format states, else
             undirected.
         format: The graph's format. By default its content decides.
+        query: The query that gives the edges, if GRAPH is a database's URL.
+        nodes_query: The query that gives the node table, from the same database.
         src: The column of sources: a name, or a number from 1.
         dst: The column of targets: a name, or a number from 1.
         weight: The column of weights: a name, a number from 1, or 'none'.
@@ -175,13 +187,21 @@ def load(
         duplicates: What a repeated edge weighs: its first weight (the default), their sum, the
             smallest, or how often it occurs.
         time: The column of times: a name, a number from 1, or the key of the Hive folders.
+        time_format: How times are written: seconds, milliseconds, microseconds, nanoseconds or days
+            since 1970, excel, or a strptime pattern such as %d/%m/%Y. Needed only where they could
+            be read in two ways.
         since: Leave out earlier edges: a date, a time, or an age such as 30d.
         until: Leave out edges of this moment and later; also 'now' or 'today'.
         max_age: Fail if the newest edge is older than this, such as 36h.
         partition_key: The Hive key whose folders are skipped outside the window, or 'none'. By
             default the time column's name, date, dt, ds, day or year.
+        missing_ends: What to do with a row whose source or target is null. By default it is
+            refused.
+        null_values: Further spellings of null, separated by commas. \\N always is one, and NA, NaN
+            and NULL are among numbers.
         header: Whether an edge list starts with column names. By default its content decides.
-        delimiter: What separates an edge list's columns. By default its content decides.
+        delimiter: What separates an edge list's columns: comma, tab, semicolon, pipe, space,
+            ctrl-a, or the characters themselves. By default its content decides.
         comments: Whether lines that start with # or % are comments. Needed only where one could be
             data.
         decimal: The decimal mark of numbers in text. Needed only where 1,234 could be either.
@@ -191,7 +211,7 @@ def load(
         default_label: The label of every row of a node table that has no label column, such as a
             list of ids.
         features: The node table's feature columns, separated by commas, or 'none'. By default the
-            list column 'features', else every other numeric column.
+            list column 'features', else every other numeric column. Text columns are categories.
         missing_features: What to do when a vertex or a cell has no value in a node table with
             features.
         force: Recompute this stage even if the store has its output.

@@ -11,7 +11,7 @@ from graphmill.engines.partition.child import run_in_child
 
 
 def metis_bytes(vertices: int, edges: int) -> int:
-    """A low estimate of METIS's memory, the graph included. See docs/training.md."""
+    """A low estimate of METIS's memory, the graph included. See docs/benchmarks.md."""
     return 100 * edges + 80 * vertices
 
 

@@ -50,20 +50,14 @@ class Cluster:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self.close(error)
+        self.close()
         if isinstance(error, Exception) and is_host_out_of_memory(error):
             raise ran_out(error) from error
 
-    def close(self, error: BaseException | None = None) -> None:
-        """Stop local workers, or leave a scheduler. The next use starts afresh.
-
-        If `error` is an interrupt, local workers are killed whatever they are doing.
-        """
+    def close(self) -> None:
+        """Kill local workers, or leave a scheduler. The next use starts afresh."""
         self._client = None
-        if error is None or isinstance(error, Exception):
-            self._opened.close()
-        else:
-            self._opened.__exit__(type(error), error, error.__traceback__)
+        self._opened.close()
 
     @property
     def is_local(self) -> bool:

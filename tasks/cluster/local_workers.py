@@ -1,27 +1,30 @@
-"""Dask workers on this machine: started quietly, and killed at once on an interrupt."""
+"""Dask workers on this machine, started by a child process that also holds their scheduler.
+
+Starting them here would change Dask's global config under the caller's other threads, and each
+worker would run the caller's script again. The child leads a process group, so one signal ends
+every worker, even in native code.
+"""
 
 from __future__ import annotations
 
 import gc
+import json
 import logging
 import os
-import secrets
+import shutil
 import signal
+import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
-from importlib.machinery import ModuleSpec
-from multiprocessing import resource_tracker
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
-import dask
-from distributed import Client, LocalCluster, SpecCluster, Status
+from graphmill.configs.errors import StageFailed
 
-from graphmill.tasks.cluster.gpu.workers import gpu_cluster
-
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from distributed import Client
 
 _CONFIG = {
     # Our arrays are "unmanaged" memory: Dask could only pause a worker for ever, never spill them.
@@ -41,17 +44,78 @@ _CONFIG = {
     # A worker inside a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
 }
-# How long an interrupt waits for Dask to tidy up behind its killed workers.
-_TIDY_SECONDS = 0.7
+# Python's resource tracker outlives the workers, and would warn as it frees their semaphores.
+_QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
 
 @contextmanager
 def local_workers(count: int, memory_limit: int | None, gpu: bool) -> Iterator[Client]:
-    name = f"graphmill-{secrets.token_hex(8)}"
-    options: dict[str, Any] = {
-        "name": name,
-        "memory_limit": memory_limit or 0,
-        "n_workers": count,
+    with tempfile.TemporaryDirectory(prefix="graphmill-", ignore_cleanup_errors=True) as scratch:
+        options = {
+            "n_workers": count,
+            "memory_limit": memory_limit or 0,
+            "local_directory": scratch,
+        }
+        # Workers must find the modules that this process finds.
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        if dask := sys.modules.get("dask"):
+            environment["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(dask.config.config)
+        with subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-W",
+                _QUIET_TRACKER,
+                "-m",
+                __name__,
+                json.dumps([options, gpu]),
+            ],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        ) as child:
+            try:
+                with _connected(child) as client:
+                    yield client
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(child.pid, signal.SIGTERM)
+
+
+@contextmanager
+def _connected(child: subprocess.Popen[bytes]) -> Iterator[Client]:
+    # The child is importing this too, at the same time.
+    from distributed import Client
+
+    assert child.stdout
+    answer = json.loads(child.stdout.readline() or '{"error": "their process died"}')
+    if "error" in answer:
+        raise StageFailed(f"the Dask workers did not start: {answer['error']}")
+    client = Client(answer["address"], set_as_default=False)
+    try:
+        # Importing torch or Numba would otherwise spend much of its time collecting garbage.
+        client.run(gc.set_threshold, 100_000)
+        yield client
+    finally:
+        client.close()
+
+
+def _serve(options: dict[str, Any], gpu: bool) -> None:
+    """Start the cluster, say where it is, and hold it until the parent closes our input."""
+
+    def end_with_parent() -> None:
+        sys.stdin.buffer.read()
+        shutil.rmtree(options["local_directory"], ignore_errors=True)
+        os.killpg(0, signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent).start()
+    # Whatever the workers print must not get into the answer, or into a command's JSON.
+    answer = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    gc.set_threshold(100_000)
+    options |= {
         "threads_per_worker": 1,
         "host": "127.0.0.1",
         # None would still open an HTTP port, on every interface.
@@ -60,101 +124,19 @@ def local_workers(count: int, memory_limit: int | None, gpu: bool) -> Iterator[C
         "scheduler_kwargs": {"dashboard": False},
         "silence_logs": logging.CRITICAL,
     }
-    opened = ExitStack()
+    try:
+        import dask
+        from distributed import LocalCluster
 
-    def start() -> Client:
+        from graphmill.tasks.cluster.gpu.workers import gpu_cluster
+
+        dask.config.set(_CONFIG)
         cluster = gpu_cluster(options) if gpu else LocalCluster(processes=True, **options)
-        opened.enter_context(cluster)
-        client = Client(cluster, set_as_default=False)
-        opened.callback(client.close)
-        # Importing torch or Numba would otherwise spend much of its time collecting garbage.
-        client.run(gc.set_threshold, 100_000)
-        return client
-
-    def stop() -> None:
-        with suppress(Exception):
-            started.result()
-        opened.close()
-
-    # Starting the tracker unblocks signals, so it must not be left to Dask's threads.
-    resource_tracker.ensure_running()
-    with _main_hidden(), _quiet(), dask.config.set(_CONFIG):
-        started = _in_thread(start)
-        try:
-            try:
-                yield started.result()
-            except Exception:
-                stop()
-                raise
-            stop()
-        except BaseException as error:
-            if not isinstance(error, Exception):
-                _kill(name, _in_thread(stop))
-            raise
+        print(json.dumps({"address": cluster.scheduler_address}), file=answer)
+    except Exception as error:
+        print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=answer)
+    threading.Event().wait()
 
 
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    """Nothing waits for the thread at exit.
-
-    It blocks SIGINT, as do the threads and workers that it starts. Ctrl-C goes to the whole process
-    group, and would make each worker that is still importing print a traceback.
-    """
-    future: Future[T] = Future()
-
-    def run() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="graphmill-cluster", daemon=True).start()
-    return future
-
-
-def _kill(name: str, stopped: Future[None]) -> None:
-    """Kill workers until the cluster has stopped, since Dask may still be starting some."""
-
-    def until_stopped() -> None:
-        while not stopped.done():
-            # Dask's own thread changes these sets and attributes meanwhile.
-            with suppress(RuntimeError, AttributeError, ProcessLookupError):
-                _kill_workers(name)
-            wait([stopped], 0.02)
-
-    wait([_in_thread(until_stopped)], _TIDY_SECONDS)
-
-
-def _kill_workers(name: str) -> None:
-    # Only Dask's private lists know of a cluster and its workers before they have started.
-    for cluster in [each for each in SpecCluster._instances if each.name == name]:
-        cluster.shutdown_on_close = False
-        for nanny in list(cluster._created):
-            if nanny.status == Status.running:
-                # Else it would restart its worker.
-                nanny.close_gracefully()
-            if pid := nanny.pid:
-                os.kill(pid, signal.SIGKILL)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """`silence_logs` misses what Dask logs through Prefect's handlers."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
-
-
-@contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Keep new workers from running the user's script again, so it needs no `__main__` guard."""
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
+if __name__ == "__main__":
+    _serve(*json.loads(sys.argv[1]))

@@ -1,8 +1,12 @@
 """What a stage's Python function does with its arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
+from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.runtime.keywords import (
     keyword_values,
     keywords,
@@ -12,8 +16,30 @@ from graphmill.tasks.runtime.keywords import (
 )
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import StageResult
-from graphmill.tasks.runtime.runner import run_stage
+from graphmill.tasks.runtime.runner import OpenCluster, run_stage
+from graphmill.tasks.runtime.settings import Settings
 from graphmill.tasks.runtime.terminal import Terminal
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a Prefect task supplies to the function that it wraps."""
+
+    listener: Listener
+    open_cluster: OpenCluster = Cluster
+    on_settings: Callable[[Settings], None] = lambda _: None
+
+
+_host: ContextVar[Host | None] = ContextVar("graphmill_host", default=None)
+
+
+@contextmanager
+def hosted(host: Host) -> Iterator[None]:
+    token = _host.set(host)
+    try:
+        yield
+    finally:
+        _host.reset(token)
 
 
 def call_stage(name: str, arguments: Mapping[str, Any]) -> StageResult:
@@ -27,7 +53,10 @@ def call_stage(name: str, arguments: Mapping[str, Any]) -> StageResult:
     key = None
     if (origin := origin_of(graph)) and origin.settings.model_dump() == settings.load.model_dump():
         key = origin.key
-    return run_stage(name, settings, Listener() if quiet else Terminal(), force, key)
+    host = _host.get() or Host(Terminal())
+    host.on_settings(settings)
+    listener = Listener() if quiet else host.listener
+    return run_stage(name, settings, listener, force, key, host.open_cluster)
 
 
 def _is_default(value: object, default: object) -> bool:

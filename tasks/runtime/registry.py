@@ -18,7 +18,7 @@ ENTRY_POINT = "graphmill.stages"
 _RESERVED = {
     *("demo", "run", "resume", "serve", "compare", "payments", "runs", "gc", "doctor"),
     *("cluster", "notify", "store", "output", "csv", "seed", "changes", "recompute"),
-    *("leases", "sources", "inputs"),
+    *("leases", "sources", "inputs", "settings"),
 }
 
 

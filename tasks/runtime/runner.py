@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
 from graphmill.engines.errors import Refusal
 from graphmill.storage.faults import writing
@@ -31,6 +32,7 @@ from graphmill.tasks.runtime.stage import EVERYTHING, Result, Stage, resolved
 
 # The URLs of a stage's files from outside the store, by role.
 Listing = Mapping[str, Sequence[str]]
+OpenCluster = Callable[[ClusterSettings, Location], AbstractContextManager[Cluster]]
 
 
 @dataclass
@@ -150,7 +152,7 @@ class Runner:
         facts = {
             "recipe": recipe,
             "settings": context.options.model_dump(mode="json"),
-            "cluster": context.settings.cluster.model_dump(mode="json"),
+            "cluster": self.cluster.settings.model_dump(mode="json"),
             "inputs": {name: output.key for name, output in context.inputs.items()},
             "device": result.device,
             "seconds": {"total": time.perf_counter() - start, **context.seconds},
@@ -172,10 +174,11 @@ def run_stage(
     listener: Listener,
     force: bool = False,
     graph_key: str | None = None,
+    open_cluster: OpenCluster = Cluster,
 ) -> StageResult:
     """Run one stage and what it needs, without Prefect. `graph_key` names a graph in the store."""
     store, settings = Store.open(settings.store), settings.at_start()
-    with Cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
+    with open_cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
         runner = Runner(Plan(settings, name), store, cluster, lease.claim, [name] if force else [])
         if graph_key and "load" not in runner.force:
             runner.adopt_graph(graph_key, listener)

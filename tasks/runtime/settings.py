@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
 from graphmill.configs.base import Section, StageSection
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, SettingsError
 from graphmill.configs.parsing import (
     Values,
     anchored,
@@ -84,7 +84,7 @@ class Settings(SharedSettings, _StageSections):
     def require_graph(self) -> None:
         """A whole run needs one, although some stages do not."""
         if self.load.graph is None:
-            raise InputError("load.graph: no graph is given")
+            raise SettingsError("load.graph: no graph is given", self.model_dump(mode="json"))
 
     def at_start(self) -> Self:
         """As a run records them: a window such as `30d` is fixed where it stands now."""
@@ -116,9 +116,12 @@ def read_settings(
         for name in dotted(override):
             lines.pop(name, None)
     values.setdefault("store", str(Path.cwd() / Settings.model_fields["store"].default))
-    settings = validated(Settings, values, {**lines, **flags})
+    try:
+        settings = validated(Settings, values, {**lines, **flags})
+    except InputError as error:
+        raise SettingsError(str(error), values) from None
     if asks_to_predict and settings.predict.enabled and not settings.predict.model_file:
-        raise InputError(f"{lines['predict']}: predict needs a model_file")
+        raise SettingsError(f"{lines['predict']}: predict needs a model_file", values)
     return settings
 
 

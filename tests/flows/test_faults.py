@@ -98,6 +98,8 @@ def test_the_driver_is_killed(
     crashed, done = record(tmp_path), finished(tmp_path)
     assert crashed["state"] == "crashed"
     assert served.state(crashed["flow_run"])["type"] == "CRASHED"
+    left = {task["state_type"] for task in served.of_run("task_runs", crashed["flow_run"])}
+    assert "RUNNING" not in left
 
     resumed = graphmill.resume(store=tmp_path / "store", quiet=True).summary()
     assert computed(resumed).isdisjoint(done)
@@ -144,6 +146,12 @@ def test_a_signal_cancels_the_run_and_stops_the_workers(
     wait_for(lambda: not family.members(), 60)
     assert record(tmp_path)["state"] == "cancelled"
     assert served.state(record(tmp_path)["flow_run"])["type"] == "CANCELLED"
+
+    def training():
+        tasks = served.of_run("task_runs", record(tmp_path)["flow_run"])
+        return [task["state_type"] for task in tasks if task["name"] == "train"]
+
+    wait_for(lambda: training() == ["CANCELLED"], 60, every=0.3)
 
 
 def test_two_runs_share_a_store_and_a_cluster(tmp_path, cli, served, scheduler, undisturbed):

@@ -10,10 +10,10 @@ from distributed import LocalCluster
 from graphmill.configs import errors
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
-from graphmill.configs.parsing import read_settings
 from graphmill.storage.files import Location
 from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.runtime.settings import read_settings
 from tests.support.jobs import write_job
 
 

@@ -24,10 +24,7 @@ WORKERS = """
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.storage.files import Location
 from graphmill.tasks.cluster.cluster import Cluster
-import distributed.nanny
 
-# A graceful close would now outlast the test.
-distributed.nanny.Nanny.close.__defaults__ = (1000, "closed")
 try:
     with Cluster(ClusterSettings(workers=2, device="cpu"), Location.of(".")) as cluster:
         list(cluster.pool().map(stuck, [0, 1]))

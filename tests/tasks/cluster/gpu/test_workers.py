@@ -35,10 +35,12 @@ def test_visible_gpus_follow_cudas_rule(three_gpus, monkeypatch, chosen, visible
     assert len(devices.visible_gpus()) == visible
 
 
-def test_gpu_work_runs_in_the_driver_only_with_one_worker(three_gpus, monkeypatch):
+def test_gpu_work_runs_in_the_driver_only_with_one_worker(three_gpus, tmp_path, monkeypatch):
     pools = []
     monkeypatch.setattr(memory, "share_pool", lambda with_torch: pools.append(with_torch))
-    monkeypatch.setattr("graphmill.tasks.cluster.gpu.workers.find_spec", lambda name: None)
+    # The cluster starts in another process, which must not find Dask-CUDA either.
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['dask_cuda'] = None")
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
     with Cluster(ClusterSettings(), Location.of(".")) as cluster:
         assert cluster.pool(small=True).client is None

@@ -1,0 +1,92 @@
+"""Alerts, their secrets, and what a failure looks like in the UI."""
+
+import json
+
+import pytest
+
+import graphmill
+from graphmill.flows.pipeline import pipeline
+from graphmill.flows.wording import for_the_form
+from tests.support.jobs import write_job
+from tests.support.launcher import wait_for
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+def everything_kept(folder, served, state):
+    """All the text that the store and Prefect hold of a run."""
+    flow_run = str(state.state_details.flow_run_id)
+    chosen = {"logs": {"flow_run_id": {"any_": [flow_run]}}}
+    wait_for(lambda: "Finished in state" in str(served.post("logs/filter", chosen)), every=0.5)
+    held = [served.get(f"flow_runs/{flow_run}"), served.post("logs/filter", chosen)]
+    files = [file.read_text("latin1") for file in folder.rglob("*") if file.is_file()]
+    return json.dumps([held, served.of_run("artifacts", flow_run), files], ensure_ascii=False)
+
+
+@pytest.mark.parametrize("reference", ["${ALERT_URL}", "${secret:alert-url}"])
+def test_a_secret_address_gets_the_alert_and_is_kept_nowhere(
+    tmp_path, served, webhook, monkeypatch, reference
+):
+    from prefect.blocks.system import Secret
+
+    monkeypatch.setenv("ALERT_URL", f"{webhook.url}/hunter2")
+    Secret(value=f"{webhook.url}/hunter2").save("alert-url", overwrite=True)
+    (tmp_path / "g.txt").write_text("1 2\n")
+    load = {"graph": str(tmp_path / "g.txt"), "nodes": str(tmp_path / "absent.csv")}
+    state = pipeline(
+        load=load, store=str(tmp_path), notify={"webhook": reference}, return_state=True
+    )
+    assert [message["stage"] for message in webhook.messages] == ["load"]
+    assert state.message.startswith(f"load failed: Load › Nodes: {tmp_path}/absent.csv: no such")
+    assert "Copy to new run" in state.message
+    kept = everything_kept(tmp_path, served, state)
+    assert reference in kept
+    assert "hunter2" not in kept
+    assert "Traceback" not in kept
+
+
+def test_a_notification_block_gets_the_alert(tmp_path, webhook, capsys):
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+    card = {"title": "{{subject}}", "card": "{{body}}"}
+    block = CustomWebhookNotificationBlock(name="ops", url=webhook.url, json_data=card)
+    block.save("ops", overwrite=True)
+    notify = {"blocks": ["custom-webhook/ops", "slack-webhook/absent"]}
+    with pytest.raises(graphmill.RunFailed):
+        graphmill.run(tmp_path / "absent.csv", store=tmp_path, notify=notify)
+    (message,) = webhook.messages
+    assert message["title"].endswith("failed in load")
+    assert "absent.csv: no such file" in message["card"]
+    assert "Prefect has no block slack-webhook/absent" in capsys.readouterr().err
+
+
+def test_a_run_that_fails_on_its_settings_alerts_and_is_listed(tmp_path, cli, webhook):
+    notify = {"webhook": webhook.url}
+    store = str(tmp_path / "store")
+    given = {"load": {"graph": "g"}, "store": store, "notify": notify, "return_state": True}
+    state = pipeline(train={"epochs": 0}, **given)
+    assert state.message.startswith("Train › Epochs: should be greater")
+    assert pipeline(changes=["epochs"], **given).message.startswith("Changes epochs: expected")
+    assert "train.epocs" in cli.refusal(
+        "run", write_job(tmp_path, train={"epocs": 1}, notify=notify)
+    )
+
+    assert [message["stage"] for message in webhook.messages] == ["settings"] * 3
+    runs = cli.json("runs", "--store", store)["runs"]
+    assert [(run["state"], run["stage"]) for run in runs] == [("failed", "settings")] * 3
+    assert "train.epochs" in cli("runs", runs[0]["run"], "--store", store).stdout
+
+
+@pytest.mark.parametrize(
+    ("stage", "message", "worded"),
+    [
+        ("", "--since needs times: give --time", "Load › Since needs times: give Load › Time"),
+        ("load", "--missing-features zero fills it", "load.missing_features zero fills it"),
+        ("load", "give --undirected", "give Load › Directed set to no"),
+        ("place", "see --platform", "see Place › Platform"),
+        ("allreduce", "see --platform", "see allreduce.platform"),
+        ("load", "/data/a--time.csv: is empty", "/data/a--time.csv: is empty"),
+    ],
+)
+def test_the_ui_is_told_of_fields_and_not_of_flags(stage, message, worded):
+    assert for_the_form(message, stage) == worded
