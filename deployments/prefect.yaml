@@ -15,10 +15,10 @@ definitions:
       env:
         DO_NOT_TRACK: "1"
         PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
-  # A run that finds the one before it still going is cancelled, so that runs never pile up.
+  # A run waits for the one before it. As it starts, it skips scheduled runs that have piled up.
   one_at_a_time: &one_at_a_time
     limit: 1
-    collision_strategy: CANCEL_NEW
+    collision_strategy: ENQUEUE
 
 deployments:
   - name: nightly
@@ -29,6 +29,8 @@ deployments:
       - cron: "30 5 * * *"
         timezone: UTC
     parameters:
-      load: {graph: graph}
+      # Without `merge: false`, a field that is emptied in the UI's form gets its value back.
+      load: {graph: graph, merge: false}
       store: store
-      output: results
+      # Prefect would put an emptied `output` back. As a change, it can be removed in the form.
+      changes: [output=results]

@@ -16,8 +16,7 @@ from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from graphmill.configs.errors import InputError, RunFailed, SettingsError, StageFailed
-from graphmill.configs.parsing import assignments
-from graphmill.flows import artifacts, assets, crashes, form, reports, tasks
+from graphmill.flows import artifacts, assets, crashes, form, queueing, reports, tasks
 from graphmill.flows.notify import notify, resume_command
 from graphmill.flows.record import Record
 from graphmill.flows.refusals import record_refusal
@@ -80,7 +79,7 @@ def execute(
             defaults = client.read_deployment(UUID(deployment)).parameters
     values = form.from_parameters(Settings, parameters, defaults)
     try:
-        settings = read_settings(None, values, assignments(filter(None, changes)))
+        settings = read_settings(None, values, form.from_changes(changes))
         settings.require_graph()
         if unknown := set(force) - set(registry.stages()):
             known = ", ".join(registry.stages())
@@ -93,6 +92,7 @@ def execute(
             get_run_logger().warning("%s", problem)
         return Failed(message=f"{message}\n{_RETRY_OR_COPY}")
     crashes.sweep(Runs(store))
+    queueing.skip_backlog()
     record = Record(flow, settings, store, caller.resumed)
     return Execution(record, store, force, caller).attempt(work)
 

@@ -1,14 +1,16 @@
 """The settings as a flow's parameters, and as the form that Prefect's UI draws from them."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from prefect import Flow
+from prefect.utilities.callables import ParameterSchema
 from pydantic import Field, WithJsonSchema
 
 from graphmill.configs.base import Section
-from graphmill.configs.parsing import Values, merged, section_of
+from graphmill.configs.mine import DEFAULT_PATTERNS, MineSettings
+from graphmill.configs.parsing import Values, assignments, merged, section_of
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.settings import Settings
 
@@ -22,6 +24,11 @@ _SHOWN = {"cluster": ("device", "workers")} | {
 }
 # False in a section that is whole. The form sends it back with the fields that it does not show.
 _MERGE = "merge"
+# In a section, the values that the form shows in place of an unset field. Left as they are, they
+# still mean unset: the key of a default run stays, and `motifs` alone counts no patterns.
+_IMPLIED = "implied"
+_PATTERNS = {"patterns": list(DEFAULT_PATTERNS)}
+_SHOWING_PATTERNS = {**_PATTERNS, _IMPLIED: _PATTERNS}
 # A checkbox could not say "let the file decide".
 _ANSWERS = {True: "yes", False: "no"}
 
@@ -57,6 +64,7 @@ def takes_settings(*, but: Collection[str]) -> Callable[[F], F]:
                 continue
             # The form would send a default of None back, and the server refuse it as no string.
             default = schema.get("default", {} if schema["type"] == "object" else "")
+            default = _SHOWING_PATTERNS if name == "mine" else default
             kind = Annotated[Any, WithJsonSchema(schema), Field(description=schema["description"])]
             parameters.append(
                 inspect.Parameter(
@@ -68,6 +76,12 @@ def takes_settings(*, but: Collection[str]) -> Callable[[F], F]:
         return function
 
     return declare
+
+
+def require_output(schema: ParameterSchema) -> None:
+    """Make the form refuse an empty Output, where the server would put its own value back."""
+    schema.required = [*schema.required, "output"]
+    schema.properties["output"]["description"] += " For none, type a space."
 
 
 def to_parameters(settings: Settings, flow: Flow[..., Any]) -> Values:
@@ -86,6 +100,8 @@ def _values(settings: Section) -> Values:
             values[name] = _ANSWERS[value]
         elif value is not None or field.default is not None:
             values[name] = value
+    if isinstance(settings, MineSettings) and settings.chosen_patterns() and not settings.patterns:
+        values |= _SHOWING_PATTERNS
     return values
 
 
@@ -95,22 +111,56 @@ def from_parameters(
     """A run's parameters over its deployment's.
 
     Prefect replaces a whole section when a run gives one field of it, so merge here. A section
-    that the form sent whole stands as it is, or a field could never be cleared.
+    that the form sent whole stands as it is, or a field could never be cleared. With `defaults`,
+    a person may have typed the values, and blanks around them are dropped.
     """
     values: Values = {}
-    for name, value in parameters.items():
+    for name, value in (_trimmed(parameters) if defaults else parameters).items():
         field = model.model_fields.get(name)
         section = field and section_of(field)
         if section and isinstance(value, Mapping):
-            if value.get(_MERGE, True):
-                value = merged(defaults.get(name) or {}, value)
-            given = {key: each for key, each in value.items() if key != _MERGE}
-            values[name] = from_parameters(section, given, {})
+            values[name] = from_parameters(section, _whole(value, defaults.get(name) or {}), {})
         elif field and field.default is None and value in ("", []):
             values[name] = None
+        elif field and value == "":
+            continue
         elif value is not None or not section:
             values[name] = value
     return values
+
+
+def from_changes(changes: Iterable[str]) -> Values:
+    """The items of `Changes` as settings. Blanks around a value and blank items are dropped."""
+    items = (item.partition("=") for item in _stripped(list(changes)))
+    return assignments(name + equals + value.lstrip() for name, equals, value in items)
+
+
+def _whole(given: Mapping[str, Any], deployed: Mapping[str, Any]) -> Values:
+    """A section's settings, without the form's own keys."""
+    if given.get(_MERGE, True):
+        return merged(_whole({**deployed, _MERGE: False}, {}), _whole({**given, _MERGE: False}, {}))
+    implied = given.get(_IMPLIED, {})
+    return {
+        name: value
+        for name, value in given.items()
+        if name not in (_MERGE, _IMPLIED) and not (name in implied and value == implied[name])
+    }
+
+
+def _trimmed(parameters: Mapping[str, Any], prefix: str = "") -> Values:
+    """Only fields that the form shows: a hidden one, such as a delimiter, may be a blank."""
+    trimmed = dict(parameters)
+    for name, value in parameters.items():
+        if is_shown(prefix + name):
+            is_section = isinstance(value, Mapping)
+            trimmed[name] = _trimmed(value, f"{name}.") if is_section else _stripped(value)
+    return trimmed
+
+
+def _stripped(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item for item in map(_stripped, value) if item not in ("", None)]
+    return value.strip() if isinstance(value, str) else value
 
 
 def _schemas(model: type[Section]) -> dict[str, Values]:

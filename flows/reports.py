@@ -16,8 +16,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
-from prefect import get_client
-from prefect.artifacts import create_link_artifact
+from prefect import get_client, runtime
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.client.schemas.sorting import ArtifactSort
 from prefect.settings import get_current_settings
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -35,6 +38,7 @@ from graphmill.tasks.stages.report import REPORT_FILE
 _ADDRESS = "GRAPHMILL_SERVED_REPORTS"
 _LINKS = "/graphmill/report-links"
 _PORTS_TRIED = 100
+_ROUNDS = 50
 _HEADERS = {
     # The sandbox runs no script, and gives the page an origin that is not the API's.
     "Content-Security-Policy": "sandbox; default-src 'none'; img-src data:; "
@@ -48,13 +52,33 @@ def publish_link(report: str) -> str | None:
     """Link the current run to its report, and give the address. None where nothing serves it."""
     address = _address_of(report)
     if address:
-        create_link_artifact(
-            address,
-            "Open the report",
-            key="open-report",
-            description=f"[Open the report]({address})",
-        )
+        with get_client(sync_client=True) as client:
+            _link_first(client, address)
     return address
+
+
+def _link_first(client: SyncPrefectClient, address: str) -> None:
+    """The UI sorts a run's artifacts by id, and the server draws ids at random.
+
+    So until the link leads, both it and the artifact that does are made anew. A dozen artifacts
+    take about four rounds.
+    """
+    link, run = f"[Open the report]({address})", runtime.flow_run.id
+    of_run = ArtifactFilter.model_validate({"flow_run_id": {"any_": [run]}})
+    ours = ArtifactCreate(
+        key="open-report", type="link", data=link, description=link, flow_run_id=run
+    )
+    for _ in range(_ROUNDS):
+        made = client.create_artifact(ours)
+        (first,) = client.read_artifacts(artifact_filter=of_run, sort=ArtifactSort.ID_DESC, limit=1)
+        if first.id == made.id:
+            return
+        client.create_artifact(
+            ArtifactCreate(**first.model_dump(include=set(ArtifactCreate.model_fields)))
+        )
+        client.delete_artifact(first.id)
+        client.delete_artifact(made.id)
+    client.create_artifact(ours)
 
 
 def _address_of(report: str) -> str | None:

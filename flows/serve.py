@@ -1,18 +1,24 @@
 """Serving the flows as deployments, with Prefect's server and UI."""
 
 import asyncio
-from contextlib import suppress
+import logging
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-from prefect.deployments.runner import RunnerDeployment
+import httpx
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import PrefectException
 from prefect.runner import Runner
-from prefect.schedules import Cron, Schedule
 from prefect.settings import get_current_settings
-from prefect.types.entrypoint import EntrypointType
 
 from graphmill.configs.errors import InputError
-from graphmill.flows import crashes, form
+from graphmill.flows import crashes, deployments, queueing, reports
 from graphmill.flows.launch import prefect_server
 from graphmill.flows.session import FLOWS
 from graphmill.storage.runs import Runs
@@ -22,10 +28,8 @@ from graphmill.tasks.runtime.settings import Settings
 
 _POLL_SECONDS = 3
 _SWEEP_SECONDS = 60
-# A run that finds the one before it still going is cancelled, so that runs never pile up.
-_ONE_AT_A_TIME = ConcurrencyLimitConfig(
-    limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-)
+# A store or a server that fails now may answer next time.
+_PASSING = (OSError, httpx.HTTPError, PrefectException)
 
 
 def serve(
@@ -39,47 +43,69 @@ def serve(
     """Serve until interrupted. Only the pipeline gets the schedule."""
     schedule = _schedule(cron, timezone, settings)
     runs = Runs(Store.open(settings.store))
-    with prefect_server(listener, port, full=True) as embedded:
-        api = get_current_settings().api.url or ""
-        runner = Runner(f"graphmill-{name}", query_seconds=_POLL_SECONDS, limit=None)
-        for flow in FLOWS:
-            deployment = _deployment(flow, name, settings, schedule if flow == "pipeline" else None)
-            runner.add_deployment(deployment)
-            listener.note(f"serving {deployment.full_name}")
-        ui = api.removesuffix("/api") if embedded else get_current_settings().ui_url
-        listener.note(f"Prefect's UI is at {ui}; Ctrl-C stops serving")
-        with suppress(KeyboardInterrupt):
-            asyncio.run(_run(runner, runs))
+    # Prefect logs at every poll that a queued run was "skipped (at capacity)".
+    logging.getLogger("prefect.runner").addFilter(lambda line: "at capacity" not in str(line.msg))
+    with prefect_server(listener, port, full=True) as embedded, ExitStack() as held:
+        client = held.enter_context(get_client(sync_client=True))
+        runners = {}
+        for key, flow in FLOWS.items():
+            # A runner each, so that a comparison does not hold the pipeline back.
+            runner = Runner(
+                f"graphmill-{name}", query_seconds=_POLL_SECONDS, limit=1, pause_on_shutdown=False
+            )
+            its = schedule if key == "pipeline" else None
+            made = deployments.deploy(client, runner, flow, name, settings, its, embedded, listener)
+            held.callback(deployments.pause, client, made)
+            runners[made] = runner
+        if embedded:
+            ui = (get_current_settings().api.url or "").removesuffix("/api")
+        else:
+            ui = get_current_settings().ui_url or ""
+            listener.note(
+                f"reports are served at {held.enter_context(reports.report_server(port))}"
+            )
+        with suppress(KeyboardInterrupt, asyncio.CancelledError):
+            ready = partial(listener.note, f"Prefect's UI is at {ui}; Ctrl-C stops serving")
+            asyncio.run(_run(client, runners, runs, ready))
 
 
-async def _run(runner: Runner, runs: Runs) -> None:
-    async def sweep() -> None:
-        while True:
-            with suppress(OSError):
-                await asyncio.to_thread(crashes.sweep, runs)
-            await asyncio.sleep(_SWEEP_SECONDS)
+async def _run(
+    client: SyncPrefectClient, runners: Mapping[UUID, Runner], runs: Runs, ready: Callable[[], None]
+) -> None:
+    def tend_queues() -> None:
+        for deployment, runner in runners.items():
+            if not runner.has_slots_available():
+                queueing.tend(client, deployment)
 
-    sweeping = asyncio.create_task(sweep())
+    def stop(*_: object) -> None:
+        for runner in runners.values():
+            if not runner.stopping:
+                runner.handle_sigterm()
+
+    serving = [asyncio.create_task(runner.start()) for runner in runners.values()]
+    # Each runner first claims SIGTERM for itself alone.
+    await asyncio.sleep(0)
+    signal.signal(signal.SIGTERM, stop)
+    chores = [
+        asyncio.create_task(_repeat(partial(crashes.sweep, runs), _SWEEP_SECONDS)),
+        asyncio.create_task(_repeat(tend_queues, _POLL_SECONDS)),
+    ]
+    ready()
     try:
-        await runner.start()
+        await asyncio.gather(*serving)
     finally:
-        sweeping.cancel()
+        for chore in chores:
+            chore.cancel()
 
 
-def _deployment(
-    flow: str, name: str, settings: Settings, schedule: Schedule | None
-) -> RunnerDeployment:
-    return RunnerDeployment.from_flow(
-        FLOWS[flow],
-        name,
-        schedules=[schedule] if schedule else [],
-        parameters=form.to_parameters(settings, FLOWS[flow]),
-        concurrency_limit=_ONE_AT_A_TIME,
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
+async def _repeat(chore: Callable[[], None], seconds: float) -> None:
+    while True:
+        with suppress(*_PASSING):
+            await asyncio.to_thread(chore)
+        await asyncio.sleep(seconds)
 
 
-def _schedule(cron: str | None, timezone: str | None, settings: Settings) -> Schedule | None:
+def _schedule(cron: str | None, timezone: str | None, settings: Settings) -> CronSchedule | None:
     if cron is None:
         if timezone:
             raise InputError("--timezone is the zone of a schedule, and there is no --cron")
@@ -93,6 +119,6 @@ def _schedule(cron: str | None, timezone: str | None, settings: Settings) -> Sch
             f"--timezone {timezone}: unknown zone; try one like Europe/Paris"
         ) from None
     try:
-        return Cron(cron, timezone=timezone or "UTC")
+        return CronSchedule(cron=cron, timezone=timezone or "UTC")
     except ValueError:
         raise InputError(f"--cron {cron!r}: expected five fields, such as '30 5 * * *'") from None

@@ -45,7 +45,11 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
         raise InputError(f"--port {port}: {os.strerror(error.errno or 0)}") from None
     port = listener.getsockname()[1]
     api = f"http://{HOST}:{port}/api"
-    environment = os.environ | {"PREFECT_HOME": str(home()), "PREFECT_UI_API_URL": "/api"}
+    environment = os.environ | {
+        "PREFECT_HOME": str(home()),
+        "PREFECT_UI_API_URL": "/api",
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port},http://localhost:{port}",
+    }
     if full:
         # Prefect would unpack the UI inside its own package, which may be read-only.
         environment.setdefault("PREFECT_UI_STATIC_DIRECTORY", str(home() / "ui"))
@@ -119,9 +123,10 @@ def _serve(descriptor: int, full: bool) -> None:
     # Starting makes millions of objects that all stay; collecting among them is time lost.
     gc.disable()
     import uvicorn
-    from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not full, final=True)
+    from graphmill.flows.server_app import application
+
+    app = application(full)
     gc.freeze()
     gc.enable()
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=3)
