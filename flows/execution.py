@@ -1,5 +1,6 @@
 """One attempt at a run, inside a flow: a Prefect task for each planned stage, and the run's end."""
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from uuid import UUID
 
 from prefect import get_client, get_run_logger, runtime
 from prefect.client.schemas.objects import State
-from prefect.exceptions import TerminationSignal
+from prefect.exceptions import FailedRun, TerminationSignal
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
@@ -77,6 +78,7 @@ def execute(
     if CALLER.get() is None and (deployment := runtime.deployment.id):
         with get_client(sync_client=True) as client:
             defaults = client.read_deployment(UUID(deployment)).parameters
+        logging.getLogger("prefect.flow_runs").addFilter(_is_no_echo_of_failure)
     values = form.from_parameters(Settings, parameters, defaults)
     try:
         settings = read_settings(None, values, form.from_changes(changes))
@@ -95,6 +97,11 @@ def execute(
     queueing.skip_backlog()
     record = Record(flow, settings, store, caller.resumed)
     return Execution(record, store, force, caller).attempt(work)
+
+
+def _is_no_echo_of_failure(record: logging.LogRecord) -> bool:
+    """Prefect raises a deployed flow's Failed state again, and would log that as a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))
 
 
 class Execution:

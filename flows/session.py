@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 from prefect import Flow, get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
@@ -48,7 +49,21 @@ def has_server() -> bool:
         with get_client(sync_client=True, httpx_settings={"timeout": httpx.Timeout(20)}) as client:
             if problem := client.api_healthcheck():
                 raise InputError(f"PREFECT_API_URL: no Prefect server at {address} ({problem})")
+            _require_access(client, address)
     return bool(address)
+
+
+def _require_access(client: SyncPrefectClient, address: str) -> None:
+    """The health check needs no password, so ask for something that does."""
+    try:
+        client.read_flows(limit=1)
+    except httpx.HTTPStatusError as error:
+        if error.response.status_code not in (401, 403):
+            raise
+        raise InputError(
+            f"the Prefect server at {address} refused us; set PREFECT_API_AUTH_STRING to its "
+            "USER:PASSWORD, or PREFECT_API_KEY for Prefect Cloud"
+        ) from None
 
 
 @contextmanager

@@ -45,6 +45,16 @@ def test_a_secret_address_gets_the_alert_and_is_kept_nowhere(
     assert "Traceback" not in kept
 
 
+def test_a_deployed_run_with_bad_input_logs_no_traceback(served):
+    flow_run = served.start("graphmill-pipeline/job", {"load": {"graph": "/absent.csv"}})
+    assert served.ended(flow_run)["message"].startswith("load failed: Load › Graph: /absent.csv")
+    # Prefect would log it as the run's process ends.
+    wait_for(lambda: len(served.family.members()) == 2, 60, every=0.3)
+    logs = str(served.post("logs/filter", {"logs": {"flow_run_id": {"any_": [flow_run]}}}))
+    assert "Finished in state Failed" in logs
+    assert "Traceback" not in logs
+
+
 def test_a_notification_block_gets_the_alert(tmp_path, webhook, capsys):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
