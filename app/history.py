@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from graphmill.configs.addresses import masked
 from graphmill.configs.parsing import dotted
 from graphmill.storage.runs import Run, Runs
 from graphmill.tasks.runtime.findings import Cell, Table
@@ -13,13 +14,14 @@ def overview(runs: Runs, run: Run) -> dict[str, Any]:
     done = [stage for stage in run.stages.values() if stage["state"] == "completed"]
     stage, cause = (None, None) if state == "completed" else run.stopped_at()
     took = run.ended and datetime.fromisoformat(run.ended) - datetime.fromisoformat(run.started)
+    graph = dotted(run.settings).get("load.graph")
     return {
         "run": run.id,
         "flow": run.flow,
         "state": state,
         "started": run.started,
         "seconds": took.total_seconds() if took else None,
-        "graph": dotted(run.settings).get("load.graph"),
+        "graph": graph and masked(graph),
         "computed": sum(not stage["cached"] for stage in done),
         "reused": sum(stage["cached"] for stage in done),
         "stage": stage,

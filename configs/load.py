@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from graphmill.configs.addresses import masked, plain_passwords
 from graphmill.configs.base import StageSection, option
 from graphmill.configs.times import Window, age, moment, show_moment, time_format
 
@@ -47,7 +48,8 @@ class LoadSettings(StageSection):
 
     graph: str | None = option(
         None,
-        "A file, a glob, a folder of edge files, or a folder with edges.parquet and nodes.parquet.",
+        "A file, a glob, a folder of edge files, a folder with edges.parquet and nodes.parquet, "
+        "a Delta or Iceberg table, or a database's URL.",
         flag="",
         path=True,
     )
@@ -68,7 +70,17 @@ class LoadSettings(StageSection):
         None, "The query that gives the edges, if GRAPH is a database's URL.", metavar="SQL"
     )
     nodes_query: str | None = option(
-        None, "The query that gives the node table, from the same database.", metavar="SQL"
+        None,
+        "The query that gives the node table, from the database of --nodes or GRAPH.",
+        metavar="SQL",
+    )
+    sheet: str | None = option(
+        None, "The workbook's sheet of edges. By default 'edges', or the only one.", metavar="NAME"
+    )
+    nodes_sheet: str | None = option(
+        None,
+        "The sheet of the workbook of --nodes. By default 'nodes' or 'vertices', or the only one.",
+        metavar="NAME",
     )
     src: str | None = option(
         None, "The column of sources: a name, or a number from 1.", metavar="COL"
@@ -173,6 +185,15 @@ class LoadSettings(StageSection):
     missing_features: Literal["refuse", "zero"] = option(
         "refuse", "What to do when a vertex or a cell has no value in a node table with features."
     )
+
+    @property
+    def graph_name(self) -> str:
+        """GRAPH as messages and the report show it: without a password."""
+        return masked(self.graph or "")
+
+    @property
+    def has_plain_password(self) -> bool:
+        return any(plain_passwords(address or "") for address in (self.graph, self.nodes))
 
     @property
     def wants_weights(self) -> bool:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from graphmill.configs.addresses import SQLITE, is_database
 from graphmill.configs.base import Section, mark
 from graphmill.configs.errors import InputError
 
@@ -108,7 +109,9 @@ def _absolute(value: Any, folder: Path, kind: bool | str) -> Any:
         return [_absolute(item, folder, kind) for item in value]
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    if not isinstance(value, str) or not value or "://" in value:
+    if isinstance(value, str) and value.startswith(SQLITE):
+        return SQLITE + _absolute(value.removeprefix(SQLITE), folder, True)
+    if not isinstance(value, str) or not value or "://" in value or is_database(value):
         return value
     if kind == "or-name" and not is_config(value) and os.sep not in value:
         return value

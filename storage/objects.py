@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.readers.formats.npz import matrix_entries
 from graphmill.storage.readers.listing import DECLARED
 from graphmill.storage.store import Store
 
@@ -109,12 +110,8 @@ def _from_matrix(matrix: Any) -> _Tables:
     """Rows and columns count from 0. A square matrix is directed unless it is symmetric."""
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise InputError("the graph must be a two-dimensional matrix of real numbers")
-    entries = matrix.tocsr(copy=True)
-    entries.sum_duplicates()
-    entries.eliminate_zeros()
+    entries, symmetric = matrix_entries(matrix)
     rows, columns = entries.shape
-    symmetric = rows == columns and (entries != entries.T).nnz == 0
-    entries = entries.tocoo()
     edges = {"src": entries.row.astype(np.int64), "dst": entries.col.astype(np.int64)}
     if entries.dtype != np.bool_:
         edges["weight"] = entries.data.astype(np.float64)

@@ -52,6 +52,8 @@ class GraphOptions(CommonOptions, total=False):
     format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml", "delta", "iceberg", "sql", "jsonl", "xlsx", "npz", "pajek", "ogb"] | None
     query: Text | None
     nodes_query: Text | None
+    sheet: Text | None
+    nodes_sheet: Text | None
     src: Text | None
     dst: Text | None
     weight: Text | None
@@ -142,6 +144,8 @@ def load(
     format: Literal["edgelist", "parquet", "mtx", "metis", "dimacs", "konect", "graphalytics", "lg", "graphml", "gml", "delta", "iceberg", "sql", "jsonl", "xlsx", "npz", "pajek", "ogb"] | None = None,
     query: Text | None = None,
     nodes_query: Text | None = None,
+    sheet: Text | None = None,
+    nodes_sheet: Text | None = None,
     src: Text | None = None,
     dst: Text | None = None,
     weight: Text | None = None,
@@ -179,7 +183,10 @@ def load(
             undirected.
         format: The graph's format. By default its content decides.
         query: The query that gives the edges, if GRAPH is a database's URL.
-        nodes_query: The query that gives the node table, from the same database.
+        nodes_query: The query that gives the node table, from the database of --nodes or GRAPH.
+        sheet: The workbook's sheet of edges. By default 'edges', or the only one.
+        nodes_sheet: The sheet of the workbook of --nodes. By default 'nodes' or 'vertices', or the
+            only one.
         src: The column of sources: a name, or a number from 1.
         dst: The column of targets: a name, or a number from 1.
         weight: The column of weights: a name, a number from 1, or 'none'.

@@ -11,10 +11,18 @@ from typing import Any
 from graphmill.configs.errors import InputError
 from graphmill.storage.faults import ReadInterrupted, reading
 from graphmill.storage.files import Location
+from graphmill.storage.readers import manifests
+from graphmill.storage.readers.table_formats import (
+    current_version,
+    refuse_table_parts,
+    table_format,
+)
 
 DECLARED = "declared.parquet"
+QUERY_RESULT = "query-result.parquet"
 
-_ARCHIVE = re.compile(r"\.(gz|gzip|bz2|zst|zstd)$", re.IGNORECASE)
+_OGB_MARKS = ("num-node-list", "num-edge-list", "num-node-dict")
+_ARCHIVE = re.compile(r"\.(gz|gzip|bz2|zst|zstd|zip)$", re.IGNORECASE)
 # Hidden files, job markers, notes, and what KONECT and Graphalytics ship beside their edges.
 _NOT_DATA = re.compile(
     r"[._]|~\$|(readme|licen[cs]e)(\.|$)|(meta|ent)\.|.*\.(md|crc|properties|ya?ml)$", re.IGNORECASE
@@ -23,11 +31,13 @@ _NOT_DATA = re.compile(
 
 @dataclass(frozen=True)
 class GraphFiles:
-    """`companions` maps an edge file to those beside it that declare its vertices or direction."""
+    """`companions` maps an edge file to those beside it that declare its vertices or direction.
+    `left_out` are parts that their manifest does not name."""
 
     edges: tuple[str, ...]
     nodes: tuple[str, ...] = ()
     companions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
 
 
 def list_graph(graph: str | None, nodes: str | None = None) -> GraphFiles:
@@ -38,14 +48,17 @@ def list_graph(graph: str | None, nodes: str | None = None) -> GraphFiles:
     files = place.files()
     own_nodes: list[str] = []
     companions: dict[str, tuple[str, ...]] = {}
-    if place.is_folder():
-        own_nodes = [file for file in files if _stem(place.entry(file)) == "nodes"]
-        named = [file for file in files if _stem(place.entry(file)) == "edges"]
+    if ogb := _ogb_files(place, files):
+        files, own_nodes, companions = [*ogb.edges], [*ogb.nodes], ogb.companions
+    elif place.is_folder():
+        own_nodes = [file for file in files if stem(place.entry(file)) == "nodes"]
+        named = [file for file in files if stem(place.entry(file)) == "edges"]
         if named and (own_nodes or place.entry(named[0]) == "edges.parquet"):
             companions[named[0]] = tuple(file for file in files if place.entry(file) == DECLARED)
             files = named
         files = _without(files, own_nodes)
-    node_files = _Place(nodes).files() if nodes else own_nodes
+    beside = list_nodes(nodes) if nodes else GraphFiles((), tuple(own_nodes))
+    node_files = beside.nodes
     if len(files) > 1:
         files = _without(files, node_files)
     if len(files) == 1 and extension(files[0]) == "v":
@@ -58,7 +71,41 @@ def list_graph(graph: str | None, nodes: str | None = None) -> GraphFiles:
     files = _without(files, [file for group in companions.values() for file in group])
     if not files:
         raise InputError(f"{graph}: holds no edge file")
-    return GraphFiles(tuple(files), tuple(node_files), companions)
+    if files[1:] and (table := next(filter(table_format, files), None)):
+        raise InputError(
+            f"{graph}: holds the {str(table_format(table)).title()} table "
+            f"{Location(table).parent.parent} among other data; name the table alone"
+        )
+    return GraphFiles(tuple(files), node_files, companions, (*place.left_out, *beside.left_out))
+
+
+def list_nodes(nodes: str) -> GraphFiles:
+    """The files of a node table that is named by itself."""
+    place = _Place(nodes)
+    files = place.files()
+    ogb = _ogb_files(place, files)
+    return GraphFiles((), ogb.nodes if ogb else tuple(files), left_out=tuple(place.left_out))
+
+
+def _ogb_files(place: "_Place", files: list[str]) -> GraphFiles | None:
+    """The files of the Open Graph Benchmark's `raw` folder, if this is one or holds one."""
+    markers = [file for file in files if stem(file) in _OGB_MARKS]
+    if not markers or not files[1:]:
+        return None
+    raw = Location(min(markers, key=len)).parent
+    named = {stem(file): file for file in files if Location(file).parent == raw}
+    if not {"edge", "num-edge-list", "num-node-list"} <= named.keys():
+        raise InputError(
+            f"{place.given}: is an OGB folder that lacks edge.csv.gz or one of its counts, so it "
+            "is incomplete, or in a layout other than that of one plain graph"
+        )
+    nodes = [named[name] for name in ("node-feat", "node-label") if name in named]
+    schemes = (raw.parent / "split").children() if raw.name == "raw" else []
+    if len(schemes) == 1:
+        folder = raw.parent / "split" / schemes[0]
+        nodes += [(folder / name).url for name in folder.children() if extension(name) == "csv"]
+    edges, counts = named["edge"], (named["num-node-list"], named["num-edge-list"])
+    return GraphFiles((edges,), (counts[0], *nodes) if nodes else (), {edges: counts})
 
 
 def extension(path: str) -> str:
@@ -72,6 +119,7 @@ class _Place:
 
     def __init__(self, given: str) -> None:
         self.given = given
+        self.left_out: list[str] = []
         self.remote: Any = None
         self.root = os.path.abspath(os.path.expanduser(given.removeprefix("file://")))
         if "://" in given and not given.startswith("file://"):
@@ -93,7 +141,7 @@ class _Place:
     def files(self) -> list[str]:
         try:
             with reading(self.given):
-                found = self._find()
+                found = self._without_leftovers(self._find())
         except (InputError, ReadInterrupted):
             raise
         except Exception as error:  # Each file system has errors of its own.
@@ -101,6 +149,15 @@ class _Place:
         if not found:
             raise InputError(f"{self.given}: no data file is there")
         return sorted(set(found), key=_natural)
+
+    def _without_leftovers(self, found: list[str]) -> list[str]:
+        if found == [self.root]:
+            is_manifest = manifests.is_manifest_name(self.root) and not is_web(self.root)
+            parts = manifests.named_parts(self.root) if is_manifest else None
+            return found if parts is None else parts
+        refuse_table_parts(self.given, found)
+        data, self.left_out = manifests.sort_out(found)
+        return data
 
     def _find(self) -> list[str]:
         if self.is_folder():
@@ -110,7 +167,7 @@ class _Place:
                 raise InputError(f"{self.given}: is a pipe or a device; save it as a file")
             return [self.root]
         if glob.has_magic(self.root):
-            return [file for match in self._matches() for file in _Place(match).files()]
+            return [file for match in self._matches() for file in _Place(match)._find()]
         raise InputError(f"{self.given}: no such file or folder")
 
     def _matches(self) -> list[str]:
@@ -124,9 +181,17 @@ class _Place:
         walk = self.remote.walk(self.root) if self.remote else os.walk(self.root, followlinks=True)
         found = []
         for folder, folders, names in walk:
-            folders[:] = [name for name in folders if not name.startswith((".", "_"))]
             base = self.remote.unstrip_protocol(folder) if self.remote else folder
-            found += [posixpath.join(base, n) for n in names if n and not _NOT_DATA.match(n)]
+            if version := current_version(Location(base), folders):
+                folders.clear()
+                found.append(version)
+                continue
+            folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+            found += [
+                posixpath.join(base, name)
+                for name in filter(None, names)
+                if not _NOT_DATA.match(name) or manifests.WRITE_MARKER.fullmatch(name)
+            ]
         return found
 
 
@@ -140,8 +205,9 @@ def is_web(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
-def _stem(name: str) -> str:
-    return posixpath.splitext(_ARCHIVE.sub("", name))[0].lower()
+def stem(path: str) -> str:
+    """The file's name in lower case, without its extensions."""
+    return posixpath.splitext(_ARCHIVE.sub("", posixpath.basename(path)))[0].lower()
 
 
 def _without(files: list[str], others: Iterable[str]) -> list[str]:

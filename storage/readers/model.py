@@ -131,6 +131,15 @@ def check_declared(vertices: int, entries: int, place: str) -> None:
         )
 
 
+def held_piece(edges: Edges) -> Piece:
+    """The piece of a file that had to be parsed whole."""
+    return partial(_yield_edges, edges)
+
+
+def _yield_edges(edges: Edges, _threads: int) -> Iterator[Edges]:
+    yield edges
+
+
 def text_memory(text: TextFile) -> int:
     return text.source.size * (16 if text.source.codec else 4)
 

@@ -36,7 +36,7 @@ def require_match(model: SavedModel, graph: StoredGraph, load: LoadSettings) -> 
     differences += _of_kind(description, graph, load)
     if differences:
         raise InputError(
-            f"{model.name}: the model does not match {load.graph}: {'; '.join(differences)}"
+            f"{model.name}: the model does not match {load.graph_name}: {'; '.join(differences)}"
         )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from graphmill.configs.addresses import masked
 from graphmill.configs.cluster import ClusterSettings
 from graphmill.configs.errors import InputError
 from graphmill.engines.errors import Refusal
@@ -151,7 +152,10 @@ class Runner:
         (context.draft.folder / FINDINGS_FILE).write_json(shown)
         facts = {
             "recipe": recipe,
-            "settings": context.options.model_dump(mode="json"),
+            "settings": {
+                name: masked(value) if isinstance(value, str) else value
+                for name, value in context.options.model_dump(mode="json").items()
+            },
             "cluster": self.cluster.settings.model_dump(mode="json"),
             "inputs": {name: output.key for name, output in context.inputs.items()},
             "device": result.device,

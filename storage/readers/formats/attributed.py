@@ -1,6 +1,5 @@
 """The formats that list vertices and edges as records with attributes: .lg, GraphML and GML."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format, LoadSettings
-from graphmill.storage.readers.model import EdgeFile, Edges
+from graphmill.storage.readers.model import EdgeFile, Edges, held_piece
 from graphmill.storage.readers.values import Place, ids, labels, numbers, show
 
 # Among this many vertices, labels that never repeat are names and not classes.
@@ -94,7 +93,7 @@ class Records:
         return EdgeFile(
             self.name,
             self.format,
-            [partial(_yield_edges, Edges(src, dst, weight, place))],
+            [held_piece(Edges(src, dst, weight, place))],
             memory=0,
             weighted=weight is not None,
             directed=self.directed,
@@ -137,7 +136,3 @@ def _strings(values: list[str]) -> pa.Array:
 
 def _place(name: str, lines: list[int], row: int) -> str:
     return f"{name}, line {lines[row]}"
-
-
-def _yield_edges(edges: Edges, _threads: int) -> Iterator[Edges]:
-    yield edges

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from graphmill.configs.errors import InputError
 from graphmill.tasks.runtime.stage import Stage
 
 if TYPE_CHECKING:
     from graphmill.storage.outputs import Output
+    from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.settings import Settings
 
 
@@ -17,28 +17,14 @@ def companions_role(edge_file: int) -> str:
 
 
 def _sources(settings: Settings) -> dict[str, tuple[str, ...]]:
-    from graphmill.storage.readers.listing import list_graph
-    from graphmill.storage.readers.partitions import hive_keys, may_hold_edges
+    from graphmill.tasks.stages.load.listing import list_sources
 
-    own = settings.load
-    if own.graph is None:
-        return {}
-    files = list_graph(own.graph, own.nodes)
-    edges = tuple(file for file in files.edges if may_hold_edges(file, own))
-    key = (own.partition_key or "none").casefold()
-    if key != "none" and not any(key in hive_keys(file) for file in files.edges):
-        raise InputError(f"{own.graph}: --partition-key {key!r} is the key of none of its folders")
-    if not edges:
-        raise InputError(
-            f"{own.graph}: has no partition {own.window}; its last file is {files.edges[-1]}, and "
-            "--partition-key none would read it all the same"
-        )
-    beside = {
-        companions_role(at): files.companions[file]
-        for at, file in enumerate(edges)
-        if files.companions.get(file)
-    }
-    return {"edges": edges, "nodes": files.nodes, **beside}
+    return list_sources(settings.load, settings.store)
+
+
+def _also_hashed(request: Request) -> dict[str, bool]:
+    """The warning about a password is stored with the output, so it must follow the address."""
+    return {"plain password": True} if request.settings.load.has_plain_password else {}
 
 
 def _require_fresh(settings: Settings, output: Output) -> None:
@@ -58,6 +44,7 @@ STAGE = Stage(
     reads={},
     opt_in=False,
     sources=_sources,
+    also_hashed=_also_hashed,
     skip=lambda request: "no graph is given" if request.options.graph is None else None,
     check_output=_require_fresh,
     form=("graph", "nodes", "directed", "time", "since", "until"),

@@ -46,7 +46,7 @@ class LoadJob:
 
     @property
     def name(self) -> str:
-        return self.files[0].name if len(self.files) == 1 else str(self.settings.graph)
+        return self.files[0].name if len(self.files) == 1 else self.settings.graph_name
 
     @property
     def sides(self) -> int:

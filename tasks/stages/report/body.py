@@ -21,7 +21,7 @@ def run(context: Context) -> Result:
     (context.draft.folder / FIGURES_FILE).write_json(
         [{"title": found.title, "note": found.note, "image": images[id(found)]} for found in drawn]
     )
-    graph = (context.settings.load.graph or "").rstrip("/").rpartition("/")[2]
+    graph = context.settings.load.graph_name.rstrip("/").rpartition("/")[2]
     title = context.settings.report.title or graph
     html = page.render(title, parts, lambda found: images[id(found)], context)
     metrics = {
