@@ -69,17 +69,17 @@ def stage_command(name: str) -> click.Command:
     common = [each for each in COMMON if exports or each not in ("output", "csv")]
 
     # Without a graph nothing is random or spread out, but a script may pass these to any command.
-    idle = [] if stage.takes_graph else ["cluster", "seed"]
+    unused = [] if stage.takes_graph else ["cluster", "seed"]
 
     @flags.setting_flags(
-        name, *stage.also_takes, *(c for c in common if c not in idle), hidden=idle
+        name, *stage.also_takes, *(c for c in common if c not in unused), hidden=unused
     )
     @click.command(name, help=stage.summary)
     @click.option("--force", is_flag=True, help="Recompute this stage.")
     @_json
     def command(force: bool, as_json: bool, graph: str | None = None, **options: Any) -> None:
-        values, blamed = flags.given(options)
-        settings = read_settings(None, {"load": {"graph": graph}}, values, flags=blamed)
+        values, flag_names = flags.given(options)
+        settings = read_settings(None, {"load": {"graph": graph}}, values, flags=flag_names)
         result = run_stage(name, settings, Terminal(), force)
         if as_json:
             terminal.print_json(result.summary())
@@ -122,11 +122,11 @@ def compare(source: str, **options: Any) -> None:
 @click.argument("name", metavar="[RUN]", required=False)
 def resume(name: str | None, **options: Any) -> None:
     """Finish a failed or killed run: by default the latest unfinished one."""
-    values, blamed = _given(options)
+    values, flag_names = _given(options)
     store = Store.open(values.pop("store", ".graphmill"), create=False)
     from graphmill.flows import launch
 
-    result = launch.resume(store, name, values, Terminal(), _forced(options), blamed)
+    result = launch.resume(store, name, values, Terminal(), _forced(options), flag_names)
     _show(result, options["as_json"])
 
 
@@ -147,8 +147,8 @@ def serve(
     **options: Any,
 ) -> None:
     """Start Prefect's server and UI on 127.0.0.1, or use PREFECT_API_URL, and serve the flows."""
-    values, blamed = _given(options)
-    settings = read_settings(config, values, flags=blamed)
+    values, flag_names = _given(options)
+    settings = read_settings(config, values, flags=flag_names)
     from graphmill.flows import serve
 
     name = name or (Path(config).stem if config else "default")
@@ -249,8 +249,8 @@ def doctor(scheduler: str | None, store: str, as_json: bool) -> None:
 
 
 def _given(options: Values) -> tuple[Values, dict[str, str]]:
-    values, blamed = flags.given(options)
-    return merged(values, assignments(options["changes"])), blamed
+    values, flag_names = flags.given(options)
+    return merged(values, assignments(options["changes"])), flag_names
 
 
 def _forced(options: Values) -> Sequence[str]:

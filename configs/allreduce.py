@@ -5,9 +5,9 @@ from typing import Literal, Self
 from pydantic import field_validator, model_validator
 
 from graphmill.configs import units
-from graphmill.configs.base import StageSection, option
+from graphmill.configs.base import StageSection, option, parsed_by
 
-MOST_RANKS = 4096
+MAX_RANKS = 4096
 
 
 class AllreduceSettings(StageSection):
@@ -19,7 +19,7 @@ class AllreduceSettings(StageSection):
         "each part trained, else 16.",
         metavar="N",
         ge=2,
-        le=MOST_RANKS,
+        le=MAX_RANKS,
     )
     bytes: list[str] = option(
         [],
@@ -75,25 +75,9 @@ class AllreduceSettings(StageSection):
         path=True,
     )
 
-    @field_validator("bytes")
-    @classmethod
-    def _sizes(cls, texts: list[str]) -> list[str]:
-        for text in texts:
-            units.size(text)
-        return texts
-
-    @field_validator("bandwidth")
-    @classmethod
-    def _rate(cls, text: str) -> str:
-        units.rate(text)
-        return text
-
-    @field_validator("latency", "target")
-    @classmethod
-    def _time(cls, text: str | None) -> str | None:
-        if text is not None:
-            units.duration(text)
-        return text
+    _sizes = parsed_by(units.size, "bytes")
+    _rates = parsed_by(units.rate, "bandwidth")
+    _times = parsed_by(units.duration, "latency", "target")
 
     @field_validator("aggregators")
     @classmethod

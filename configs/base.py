@@ -1,8 +1,9 @@
 """What every section of the settings is made of."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
 
 
@@ -35,6 +36,17 @@ def option(
         "accepts": accepts,
     }
     return Field(default, title=title, description=description, json_schema_extra=marks, **limits)
+
+
+def parsed_by(parse: Callable[[str], object], *names: str) -> Any:
+    """A validator for settings that stay text, such as `64MiB`, but that `parse` must accept."""
+
+    def check(value: str | list[str] | None) -> str | list[str] | None:
+        for text in [value] if isinstance(value, str) else value or []:
+            parse(text)
+        return value
+
+    return field_validator(*names)(check)
 
 
 def mark(field: FieldInfo, name: str) -> Any:

@@ -1,11 +1,12 @@
 """Where the work runs. None of this changes a result."""
 
+from functools import partial
 from typing import Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from graphmill.configs import units
-from graphmill.configs.base import Section, option
+from graphmill.configs.base import Section, option, parsed_by
 
 
 class ClusterSettings(Section):
@@ -46,12 +47,7 @@ class ClusterSettings(Section):
         hashed=False,
     )
 
-    @field_validator("memory_limit")
-    @classmethod
-    def _size(cls, text: str | None) -> str | None:
-        if text is not None:
-            units.size(text, zero=True)
-        return text
+    _sizes = parsed_by(partial(units.size, zero=True), "memory_limit")
 
     @model_validator(mode="after")
     def _cugraph_needs_a_gpu(self) -> Self:

@@ -1,9 +1,9 @@
 """Settings of the place stage."""
 
-from pydantic import field_validator
+from functools import partial
 
 from graphmill.configs import units
-from graphmill.configs.base import StageSection, option
+from graphmill.configs.base import StageSection, option, parsed_by
 
 
 class PlaceSettings(StageSection):
@@ -56,9 +56,6 @@ class PlaceSettings(StageSection):
         metavar="NAME",
     )
 
-    @field_validator("embedding_bytes", "dense_bytes", "read_bytes")
-    @classmethod
-    def _size(cls, text: str | None) -> str | None:
-        if text is not None:
-            units.size(text, zero=True)
-        return text
+    _sizes = parsed_by(
+        partial(units.size, zero=True), "embedding_bytes", "dense_bytes", "read_bytes"
+    )

@@ -108,9 +108,7 @@ class TrainSettings(StageSection):
     @model_validator(mode="after")
     def _negatives_need_a_positive(self) -> Self:
         if self.unlabelled == "negative" and self.positive is None:
-            raise ValueError(
-                "--unlabelled negative needs the label that is sought: give --positive"
-            )
+            raise ValueError("--unlabelled negative needs the positive label: give --positive")
         return self
 
     @model_validator(mode="after")

@@ -19,7 +19,7 @@ class ReadInterrupted(OSError):
 
 
 def is_transient(error: BaseException) -> bool:
-    """A lost worker or a network error may pass. Bad input, a full disk or a bug will not."""
+    """Whether a retry may help: after a lost worker or a network error, for example."""
     if isinstance(error, StageFailed):
         return error.__cause__ is not None and is_transient(error.__cause__)
     if isinstance(error, OSError):
@@ -56,12 +56,12 @@ def reading(name: str) -> Iterator[None]:
         if isinstance(error, FileNotFoundError):
             # Over HTTP, fsspec reports every failure as a missing file, and chains the real one.
             found = error.__cause__ or error
-            if not (_is_network_error(found) or _status(found) in range(500, 600)):
+            if not (_is_network_error(found) or getattr(found, "status", None) in range(500, 600)):
                 raise InputError(f"{name}: no such file") from None
         if not is_transient(found):
             raise
-        said = f"{type(found).__name__}: {found}"
-        raise ReadInterrupted(f"{name}: reading was interrupted ({said})") from error
+        reason = f"{type(found).__name__}: {found}"
+        raise ReadInterrupted(f"{name}: reading was interrupted ({reason})") from error
 
 
 @contextmanager
@@ -78,7 +78,3 @@ def writing(place: str) -> Iterator[None]:
 def _is_network_error(error: BaseException) -> bool:
     names = {kind.__name__ for kind in type(error).__mro__}
     return bool(names & {"ClientConnectionError", "ConnectionError", "TimeoutError"})
-
-
-def _status(error: BaseException) -> int | None:
-    return getattr(error, "status", None)

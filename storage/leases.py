@@ -43,7 +43,7 @@ class Lease:
         self._write()
 
     def _write(self) -> None:
-        process = {"host": _host(), "pid": os.getpid(), "born": _birth(os.getpid())}
+        process = {"host": _host(), "pid": os.getpid(), "born": _start_time(os.getpid())}
         with self._writing:
             if not self._released.is_set():
                 self._file.write_json({**process, "renewed": time.time(), "keys": self._keys})
@@ -69,7 +69,7 @@ def _leases(store: Store) -> Iterator[tuple[str, dict[str, Any]]]:
 def _is_live(lease: dict[str, Any]) -> bool:
     if lease["host"] != _host():
         return bool(time.time() - lease["renewed"] < _EXPIRY_SECONDS)
-    born = _birth(lease["pid"])
+    born = _start_time(lease["pid"])
     return born is not None and abs(born - lease["born"]) < 1
 
 
@@ -80,7 +80,7 @@ def _host() -> str:
     return socket.gethostname()
 
 
-def _birth(pid: int) -> float | None:
+def _start_time(pid: int) -> float | None:
     """Seconds from boot to the process's start. It tells a reused id, whatever the clock does."""
     try:
         process = psutil.Process(pid)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 # Stands for the output's folder in a stored metric, so that a store can be moved.
-_HERE = "{output}/"
+_OUTPUT_FOLDER = "{output}/"
 
 
 def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
@@ -75,7 +75,7 @@ class Draft:
 
     def reference(self, name: str) -> str:
         """What to give as a metric, so that it reads back as the path of this file of the draft."""
-        return _HERE + name
+        return _OUTPUT_FOLDER + name
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,13 @@ class Checkpoints:
 
     def put(self, name: str, content: bytes) -> None:
         """Keep a piece, whole or not at all."""
-        (self.folder / name).replace(_seal(content) + content)
+        (self.folder / name).replace(_sha256(content) + content)
 
     def get(self, name: str) -> bytes | None:
         """The piece, or None if it is missing or damaged."""
         with suppress(FileNotFoundError):
             stored = (self.folder / name).read()
-            if stored[:32] == _seal(content := stored[32:]):
+            if stored[:32] == _sha256(content := stored[32:]):
                 return content
         return None
 
@@ -103,7 +103,7 @@ class Checkpoints:
         (self.folder / name).remove()
 
 
-def _seal(content: bytes) -> bytes:
+def _sha256(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
@@ -128,8 +128,8 @@ class Output:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         def placed(value: Any) -> Any:
-            is_file = isinstance(value, str) and value.startswith(_HERE)
-            return (self.folder / value.removeprefix(_HERE)).url if is_file else value
+            is_file = isinstance(value, str) and value.startswith(_OUTPUT_FOLDER)
+            return (self.folder / value.removeprefix(_OUTPUT_FOLDER)).url if is_file else value
 
         return {name: placed(value) for name, value in self.manifest["metrics"].items()}
 

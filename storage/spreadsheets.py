@@ -15,14 +15,16 @@ _INTEGER = r"^-[0-9]+$"
 
 def write_csv(sink: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     """Text that looks like a formula gets a `'` before it, and lists are written as JSON."""
-    with csv.CSVWriter(sink, _inert(schema.empty_table()).schema) as writer:
+    with csv.CSVWriter(sink, _escape_table(schema.empty_table()).schema) as writer:
         for table in tables:
-            writer.write_table(_inert(table))
+            writer.write_table(_escape_table(table))
 
 
-def _inert(table: pa.Table) -> pa.Table:
-    titles = _defused(pa.chunked_array([table.column_names], pa.string())).to_pylist()
-    return pa.Table.from_arrays([_defused(_flat(column)) for column in table.columns], titles)
+def _escape_table(table: pa.Table) -> pa.Table:
+    titles = _escape_formulas(pa.chunked_array([table.column_names], pa.string())).to_pylist()
+    return pa.Table.from_arrays(
+        [_escape_formulas(_flat(column)) for column in table.columns], titles
+    )
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -38,11 +40,11 @@ def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string()) if kind in (pa.large_string(), pa.string_view()) else column
 
 
-def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _escape_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if column.type != pa.string():
         return column
-    risky = pc.match_substring_regex(column, _FORMULA)
-    if not pc.any(risky).as_py():
+    is_formula = pc.match_substring_regex(column, _FORMULA)
+    if not pc.any(is_formula).as_py():
         return column
-    risky = pc.and_not(risky, pc.match_substring_regex(column, _INTEGER))
-    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(column, _INTEGER))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)

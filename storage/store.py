@@ -58,8 +58,8 @@ class Store:
         """The published output, checked against its manifest, or None."""
         output = self.peek(stage, key)
         if output is not None:
-            for name, promised in output.manifest["files"].items():
-                _check(output.folder / name, promised)
+            for name, recorded in output.manifest["files"].items():
+                _check(output.folder / name, recorded)
         return output
 
     def peek(self, stage: str, key: str) -> Output | None:
@@ -83,7 +83,7 @@ class Store:
 
     def publish(self, draft: Draft, facts: dict[str, Any]) -> Output:
         """Make a draft the output of its key. `facts` go into the manifest as they are."""
-        home = draft.folder.parent
+        key_folder = draft.folder.parent
         files = {
             name: {
                 "size": info["size"],
@@ -94,17 +94,17 @@ class Store:
         }
         manifest = {
             "format": FORMAT,
-            "stage": home.parent.name,
-            "key": home.name,
+            "stage": key_folder.parent.name,
+            "key": key_folder.name,
             "attempt": draft.folder.name,
             "created": now(),
             "files": files,
             **facts,
         }
-        (home / MANIFEST).write_json(manifest)
+        (key_folder / MANIFEST).write_json(manifest)
         # Another run of the same key may be writing there; what it leaves, `gc` takes.
         with suppress(OSError):
-            (home / CHECKPOINTS).remove()
+            (key_folder / CHECKPOINTS).remove()
         return Output(draft.folder, manifest)
 
 
@@ -123,14 +123,14 @@ def require_readable(place: Location, found: int) -> None:
         )
 
 
-def _check(file: Location, promised: dict[str, Any]) -> None:
+def _check(file: Location, recorded: dict[str, Any]) -> None:
     try:
         info = file.info()
     except FileNotFoundError:
         raise DamagedOutput(f"{file} is missing") from None
-    if info["size"] != promised["size"]:
-        raise DamagedOutput(f"{file} has {info['size']:,} bytes, not {promised['size']:,}")
-    untouched = promised["stamp"] is not None and stamp(info) == promised["stamp"]
+    if info["size"] != recorded["size"]:
+        raise DamagedOutput(f"{file} has {info['size']:,} bytes, not {recorded['size']:,}")
+    unchanged = recorded["stamp"] is not None and stamp(info) == recorded["stamp"]
     cheap = file.is_local and info["size"] <= _ALWAYS_HASHED
-    if (cheap or not untouched) and file.checksum() != promised["sha256"]:
+    if (cheap or not unchanged) and file.checksum() != recorded["sha256"]:
         raise DamagedOutput(f"{file} does not match its checksum")

@@ -1,7 +1,7 @@
 """The demo's graph: people in towns, who know their neighbours and those who share a hobby.
 
-The label is the hobby, and a person's own features only hint at it. The telling edges are the
-long ones, and they are just those that a partition by place cuts. So dropping cut edges costs
+The label is the hobby, and a person's own features only hint at it. The informative edges are
+the long ones, which are those that a partition by place cuts. So dropping cut edges costs
 accuracy, and an approximation of them wins it back.
 """
 

@@ -22,8 +22,8 @@ from graphmill.configs.times import to_microseconds
 from graphmill.storage.files import Location
 
 PERIOD_DAYS = 30
-_PAYMENTS_A_CARD = 20  # In a period.
-_CARDS_A_TOWN, _SHOPS_A_TOWN, _CHAINS = 1000, 100, 100
+_PAYMENTS_PER_CARD = 20  # In a period.
+_CARDS_PER_TOWN, _SHOPS_PER_TOWN, _CHAINS = 1000, 100, 100
 _HEAVY_SHARE, _HEAVY_FACTOR = 0.02, 8
 # Of all cards, in each period.
 _FRAUD_SHARE, _CLUB_SHARE = 0.005, 0.01
@@ -46,14 +46,14 @@ class _Bursts:
 
 class _World:
     def __init__(self, cards: int, random: np.random.Generator) -> None:
-        self.random, self.cards, self.towns = random, cards, max(2, cards // _CARDS_A_TOWN)
+        self.random, self.cards, self.towns = random, cards, max(2, cards // _CARDS_PER_TOWN)
         self.home = random.integers(self.towns, size=cards)
         self.wealth = random.normal(0, 0.4, cards)
-        self.wanderlust = np.where(random.uniform(size=cards) < 0.1, 0.3, 0.02)
+        self.travel_share = np.where(random.uniform(size=cards) < 0.1, 0.3, 0.02)
         heavy = random.uniform(size=cards) < _HEAVY_SHARE
         activity = random.lognormal(0, 0.6, cards) * np.where(heavy, _HEAVY_FACTOR, 1)
         self.activity = activity / activity.sum()
-        shops = self.towns * _SHOPS_A_TOWN + _CHAINS
+        shops = self.towns * _SHOPS_PER_TOWN + _CHAINS
         self.price = random.normal(3.2, 0.6, shops)
         # Ids say nothing of a town or a ring.
         self.card_ids = _ids("c", random.permutation(cards))
@@ -62,12 +62,12 @@ class _World:
     def ordinary(self, count: int) -> tuple[Numbers, Numbers, NDArray[np.float64]]:
         random = self.random
         card = np.repeat(np.arange(self.cards), random.multinomial(count, self.activity))
-        away = random.uniform(size=count) < self.wanderlust[card]
+        away = random.uniform(size=count) < self.travel_share[card]
         town = np.where(away, random.integers(self.towns, size=count), self.home[card])
         # The last "town" is the chains.
         town[random.uniform(size=count) < 0.35] = self.towns
-        popular = (np.power(_SHOPS_A_TOWN + 1.0, random.uniform(size=count)) - 1).astype(np.int64)
-        shop = town * _SHOPS_A_TOWN + popular
+        popular = (np.power(_SHOPS_PER_TOWN + 1.0, random.uniform(size=count)) - 1).astype(np.int64)
+        shop = town * _SHOPS_PER_TOWN + popular
         return card, shop, random.lognormal(self.price[shop] + self.wealth[card], 0.7)
 
     def bursts(self, cards: Numbers, days: range, fraud: bool) -> _Bursts:
@@ -77,8 +77,8 @@ class _World:
         for group, members in enumerate(np.split(cards, cuts[cuts <= len(cards) - 8])):
             count = random.integers(4, 9)
             towns = random.integers(self.towns, size=count if fraud else 1)
-            shops = towns * _SHOPS_A_TOWN + random.integers(
-                _SHOPS_A_TOWN // 2, _SHOPS_A_TOWN, count
+            shops = towns * _SHOPS_PER_TOWN + random.integers(
+                _SHOPS_PER_TOWN // 2, _SHOPS_PER_TOWN, count
             )
             card = np.repeat(members, 3 + random.poisson(9 if fraud else 5, len(members)))
             length = min(len(days), int(random.integers(5, 11)))
@@ -98,9 +98,9 @@ def write_payments(
     Every period of 30 days, counted back from `until`, has rings of its own. `fraud.csv` lists
     most cards of the rings before the last period, and `truth.csv` every card of every ring.
     """
-    cards = payments * PERIOD_DAYS // days // _PAYMENTS_A_CARD
-    if cards < 2 * _CARDS_A_TOWN:
-        least = -(-2 * _CARDS_A_TOWN * _PAYMENTS_A_CARD * days // PERIOD_DAYS)
+    cards = payments * PERIOD_DAYS // days // _PAYMENTS_PER_CARD
+    if cards < 2 * _CARDS_PER_TOWN:
+        least = -(-2 * _CARDS_PER_TOWN * _PAYMENTS_PER_CARD * days // PERIOD_DAYS)
         raise InputError(f"--payments: {days} days need at least {least:,}")
     if taken := {"payments", "fraud.csv", "truth.csv"} & set(folder.children()):
         raise InputError(f"{folder}: already holds {min(taken)}; name an empty folder")
@@ -110,8 +110,8 @@ def write_payments(
     for end in range(days, 0, -PERIOD_DAYS):
         period = range(max(0, end - PERIOD_DAYS), end)
         share = len(period) / PERIOD_DAYS
-        guilty, honest = np.split(honest, [max(1, round(_FRAUD_SHARE * share * cards))])
-        rings = world.bursts(guilty, period, fraud=True)
+        fraudulent, honest = np.split(honest, [max(1, round(_FRAUD_SHARE * share * cards))])
+        rings = world.bursts(fraudulent, period, fraud=True)
         members = random.choice(honest, max(1, round(_CLUB_SHARE * share * cards)), replace=False)
         clubs = world.bursts(members, period, fraud=False)
         for day in period:

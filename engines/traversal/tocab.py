@@ -73,7 +73,7 @@ def _add_arc(
 def _partial_sums(
     next_task: TaskCounter, layout: TocabLayout, values: Values, partials: Values
 ) -> None:
-    """Each addition waits for the one before it, so two tiles are walked side by side."""
+    """Each addition waits for the one before it, so two tiles are summed side by side."""
     _, _, ranges, block_vertices, _, tile_rows, tile_arcs, _, columns, weights = layout
     tiles = len(tile_arcs) - 1
     while True:

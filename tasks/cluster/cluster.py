@@ -18,7 +18,7 @@ from graphmill.tasks.cluster.gpu import memory, paths
 from graphmill.tasks.cluster.memory import (
     Libraries,
     is_host_out_of_memory,
-    ran_out,
+    oom_error,
     require_here,
     require_of_workers,
 )
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 # Every worker holds its own copy of the graph, so further cores go to threads.
-_MOST_DEFAULT_WORKERS = 4
-_BYTES_A_DEFAULT_WORKER = 1 << 30
+_MAX_DEFAULT_WORKERS = 4
+_BYTES_PER_DEFAULT_WORKER = 1 << 30
 _CONNECT_SECONDS = 15
 _WORKER_WAIT_SECONDS = 120
 
@@ -52,7 +52,7 @@ class Cluster:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.close()
         if isinstance(error, Exception) and is_host_out_of_memory(error):
-            raise ran_out(error) from error
+            raise oom_error(error) from error
 
     def close(self) -> None:
         """Kill local workers, or leave a scheduler. The next use starts afresh."""
@@ -82,10 +82,10 @@ class Cluster:
     def on_gpu(self, path: str, listener: Listener) -> bool:
         """Whether to take one of `gpu.paths.PATHS`. If not, despite GPUs, it says why, once."""
         if path not in self._on_gpu:
-            self._on_gpu[path] = self.device == "gpu" and self._is_sound(path, listener)
+            self._on_gpu[path] = self.device == "gpu" and self._gpu_path_works(path, listener)
         return self._on_gpu[path]
 
-    def _is_sound(self, path: str, listener: Listener) -> bool:
+    def _gpu_path_works(self, path: str, listener: Listener) -> bool:
         # A local pool here is the driver: neither question makes a CUDA call in it.
         machines = self.pool(small=True)
         if obstacle := next(filter(None, machines.on_each(paths.obstacle, path)), None):
@@ -117,8 +117,8 @@ class Cluster:
                 )
             return asked or gpus
         by_cores = available_cores() // (self.settings.threads or 1)
-        fitting = min(by_cores, total_memory() // _BYTES_A_DEFAULT_WORKER)
-        return asked or max(1, min(fitting, _MOST_DEFAULT_WORKERS))
+        fitting = min(by_cores, total_memory() // _BYTES_PER_DEFAULT_WORKER)
+        return asked or max(1, min(fitting, _MAX_DEFAULT_WORKERS))
 
     @cached_property
     def threads(self) -> int:
@@ -213,9 +213,9 @@ class Cluster:
             seen = client.run(_identity, self._store / "store.json")
         except ImportError as error:
             raise InputError(f"{place}: its workers need graphmill installed ({error})") from None
-        if blind := [address for address, identity in seen.items() if identity is None]:
+        if without_store := [address for address, identity in seen.items() if identity is None]:
             raise InputError(
-                f"{place}: worker {blind[0]} cannot see the store {self._store}; "
+                f"{place}: worker {without_store[0]} cannot see the store {self._store}; "
                 "put it on a shared folder or on object storage"
             )
         return client

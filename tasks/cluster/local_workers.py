@@ -89,10 +89,10 @@ def _connected(child: subprocess.Popen[bytes]) -> Iterator[Client]:
     from distributed import Client
 
     assert child.stdout
-    answer = json.loads(child.stdout.readline() or '{"error": "their process died"}')
-    if "error" in answer:
-        raise StageFailed(f"the Dask workers did not start: {answer['error']}")
-    client = Client(answer["address"], set_as_default=False)
+    reply = json.loads(child.stdout.readline() or '{"error": "their process died"}')
+    if "error" in reply:
+        raise StageFailed(f"the Dask workers did not start: {reply['error']}")
+    client = Client(reply["address"], set_as_default=False)
     try:
         # Importing torch or Numba would otherwise spend much of its time collecting garbage.
         client.run(gc.set_threshold, 100_000)
@@ -111,8 +111,8 @@ def _serve(options: dict[str, Any], gpu: bool) -> None:
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=end_with_parent).start()
-    # Whatever the workers print must not get into the answer, or into a command's JSON.
-    answer = os.fdopen(os.dup(1), "w", buffering=1)
+    # Whatever the workers print must not get into the reply, or into a command's JSON.
+    reply = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     gc.set_threshold(100_000)
     options |= {
@@ -132,9 +132,9 @@ def _serve(options: dict[str, Any], gpu: bool) -> None:
 
         dask.config.set(_CONFIG)
         cluster = gpu_cluster(options) if gpu else LocalCluster(processes=True, **options)
-        print(json.dumps({"address": cluster.scheduler_address}), file=answer)
+        print(json.dumps({"address": cluster.scheduler_address}), file=reply)
     except Exception as error:
-        print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=answer)
+        print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=reply)
     threading.Event().wait()
 
 

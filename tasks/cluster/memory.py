@@ -1,6 +1,6 @@
 """The host's memory: refusing work that cannot fit, and what to say when it runs out all the same.
 
-Needs are estimated low, and are set against all the memory there is, so that what fits is run.
+Estimates are lower bounds, compared with total memory, so work that would fit is never refused.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def is_host_out_of_memory(error: Exception) -> bool:
     return by_torch or (isinstance(error, MemoryError) and not is_out_of_memory(error))
 
 
-def ran_out(error: Exception) -> StageFailed:
+def oom_error(error: Exception) -> StageFailed:
     cause = str(error).partition("\n")[0] or type(error).__name__
     return StageFailed(f"memory ran out ({cause}). {_MORE_MEMORY}")
 
@@ -56,10 +56,10 @@ def require_here(
 ) -> None:
     """Refuse `processes` that would each pass `limit`, or together this machine's memory."""
     imported = LIBRARY_BYTES[libraries]
-    if (there := total_memory()) < (need + imported) * processes:
+    if (total := total_memory()) < (need + imported) * processes:
         if not advice or (processes > 1 and need < imported):
             advice = "use fewer --workers"
-        raise _refusal(what, need, imported, processes, f"this machine has {_show(there)}", advice)
+        raise _refusal(what, need, imported, processes, f"this machine has {_show(total)}", advice)
     if limit and libraries == "torch" and torch_has_cuda():
         imported += _CUDA_LIBRARY_BYTES
     if limit and limit < need + imported:
@@ -74,19 +74,19 @@ def require_here(
 def require_of_workers(
     what: str, need: int, advice: str, processes: int, libraries: Libraries, client: Client
 ) -> None:
-    """Refuse what even the best-off `processes` of a scheduler's workers could not hold."""
+    """Refuse work that the `processes` workers with the most memory could not hold."""
     each = need + LIBRARY_BYTES[libraries]
     found: dict[str, tuple[int | None, int]] = client.run(_worker_memory)
     hosts = Counter(urlsplit(address).hostname for address in found)
     bounds = []
-    for address, (limit, there) in found.items():
+    for address, (limit, total) in found.items():
         # Of the workers on one host, this many must take part.
         sharing = max(1, processes - len(found) + hosts[urlsplit(address).hostname])
-        if limit and limit < there // sharing:
+        if limit and limit < total // sharing:
             bounds.append((limit, f"worker {address} has a memory limit of {_show(limit)}"))
         else:
             shared = f" for {sharing:,} workers" if sharing > 1 else ""
-            bounds.append((there // sharing, f"the host of {address} has {_show(there)}{shared}"))
+            bounds.append((total // sharing, f"the host of {address} has {_show(total)}{shared}"))
     for room, bound in sorted(bounds, reverse=True)[:processes]:
         if room < each:
             advice = f"start workers with more memory, or {advice}"

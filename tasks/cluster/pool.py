@@ -1,4 +1,4 @@
-"""Dealing pieces of work out: to Dask workers, or to nobody when the work is small."""
+"""Running pieces of work on Dask workers, or in this process when the work is small."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from graphmill.tasks.cluster.memory import is_host_out_of_memory, ran_out, workers_killed
+from graphmill.tasks.cluster.memory import is_host_out_of_memory, oom_error, workers_killed
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -29,7 +29,7 @@ class Pool:
     ) -> Iterator[tuple[Piece, R]]:
         """Yield each piece with `work(piece, *shared)`, as they finish.
 
-        Pieces are dealt in order, a few ahead of the workers, and a lost worker's are run again.
+        Pieces are submitted in order, a few ahead of the workers, and a lost worker's run again.
         `shared` travels with every piece, so pass outputs and let `work` cache what it reads.
         """
         if self.client is None:
@@ -42,17 +42,17 @@ class Pool:
         client, waiting, running = self.client, iter(pieces), {}
         finishing = as_completed(loop=client.loop)
 
-        def deal(count: int) -> None:
+        def submit(count: int) -> None:
             for piece in islice(waiting, count):
                 future = client.submit(_WorkerCall(work, (piece, *shared)), pure=False)
                 running[future] = piece
                 finishing.add(future)
 
         try:
-            deal(2 * self.workers)
+            submit(2 * self.workers)
             for future in finishing:
                 result, piece = _result(future), running.pop(future)
-                deal(1)
+                submit(1)
                 yield piece, result
         finally:
             if running and client.status == "running":
@@ -92,7 +92,7 @@ class _Call:
             return self.work(*self.arguments)
         except Exception as error:
             if is_host_out_of_memory(error):
-                raise ran_out(error) from error
+                raise oom_error(error) from error
             raise
 
 

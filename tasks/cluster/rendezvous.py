@@ -16,7 +16,7 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.distributed.errors import PeerLost
 from graphmill.engines.errors import Refusal
 from graphmill.storage.faults import cause
-from graphmill.tasks.cluster.memory import is_host_out_of_memory, ran_out
+from graphmill.tasks.cluster.memory import is_host_out_of_memory, oom_error
 from graphmill.tasks.cluster.pool import is_cancelled
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class RankTask:
             refused = isinstance(error, Refusal | InputError)
             message = str(error) if refused else cause(error)
             if is_host_out_of_memory(error):
-                message = str(ran_out(error))
+                message = str(oom_error(error))
             return Failure(message, traceback.format_exc(), refused, isinstance(error, PeerLost))
         finally:
             self.member.store = None

@@ -1,4 +1,4 @@
-"""The least memory that each stage which holds the whole graph needs, from load's metrics."""
+"""Lower bounds on the memory of the stages that hold the whole graph."""
 
 from collections.abc import Mapping
 
@@ -21,8 +21,8 @@ def fewest_undirected_edges(loaded: StoredGraph) -> int:
     return edges // 2 if loaded.directed else edges
 
 
-def require_graph(context: Context, stage: str) -> None:
-    """Refuse a graph that one process cannot hold. Whether more would start is not known yet."""
+def require_graph_fits(context: Context, stage: str) -> None:
+    """Refuse a graph that one process cannot hold. The number of workers is not yet known."""
     loaded, (per_edge, per_vertex) = context.graph, _FOOTPRINTS[stage]
     need = per_edge * fewest_undirected_edges(loaded) + per_vertex * loaded.vertices
     what = f"{stage}: a graph of {loaded.edges:,} edges"

@@ -69,9 +69,9 @@ def read_topology(source: Source, bandwidth: float, latency: float) -> Topology:
         )
         for link in file.links
     ]
-    adding = [index[node] for node in file.aggregators]
+    aggregators = [index[node] for node in file.aggregators]
     name = file.name or PurePath(source.url).stem
     try:
-        return Topology(name, len(file.workers), file.nodes, links, adding, file.hosts)
+        return Topology(name, len(file.workers), file.nodes, links, aggregators, file.hosts)
     except Refusal as refusal:
         raise InputError(f"{source.url}: {refusal}") from None

@@ -11,7 +11,7 @@ from graphmill.engines.gnn.labels import SPLITS, TRAIN, UNUSED, Labels, stratifi
 from graphmill.tasks.data.graph import StoredGraph
 
 # Every class is a column of the predictions.
-_MOST_CLASSES = 10_000
+_MAX_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,20 @@ class Labelling:
 
     def check(self) -> None:
         """Refuse labels that nothing can be learnt from."""
-        taught = np.unique(self.labels.classes[self.labels.splits == TRAIN])
-        if not len(taught):
+        seen = np.unique(self.labels.classes[self.labels.splits == TRAIN])
+        if not len(seen):
             raise InputError("train: no labelled vertex has the split 'train'")
-        if len(taught) == 1:
+        if len(seen) == 1:
             who = "labelled" if len(self.classes) == 1 else "training"
             raise InputError(
                 f"train: there is only one class: every {who} vertex has the label "
-                f"{self.names[taught[0]]!r}, and a classifier needs at least two classes; for a "
+                f"{self.names[seen[0]]!r}, and a classifier needs at least two classes; for a "
                 "list of known positives, give --positive with --unlabelled negative"
             )
-        if len(self.classes) > _MOST_CLASSES:
+        if len(self.classes) > _MAX_CLASSES:
             raise InputError(
                 f"train: the labels have {len(self.classes):,} distinct values, and at most "
-                f"{_MOST_CLASSES:,} classes are supported; is the label column an id or an amount?"
+                f"{_MAX_CLASSES:,} classes are supported; is the label column an id or an amount?"
             )
 
 

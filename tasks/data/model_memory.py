@@ -24,7 +24,7 @@ def require_room(
     require(what, scores, "use fewer classes", libraries="arrow", driver=True)
 
 
-def part_size(parts: Output, part: int, taught: int = 0) -> PartSize:
+def part_size(parts: Output, part: int, train_vertices: int = 0) -> PartSize:
     def rows(table: str) -> int:
         with open_parquet(parts.parts(table)[part]) as parquet:
             return int(parquet.metadata.num_rows)
@@ -32,7 +32,7 @@ def part_size(parts: Output, part: int, taught: int = 0) -> PartSize:
     owned = rows("rows")
     # A sample may reach further than the layers do.
     extra = 0 if parts.metrics["approximation"] == "sample" else rows("extra")
-    return PartSize(owned, owned + extra, taught)
+    return PartSize(owned, owned + extra, train_vertices)
 
 
 def described(shape: Architecture) -> str:

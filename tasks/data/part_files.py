@@ -12,6 +12,7 @@ from graphmill.engines.gnn.csr import make_csr
 from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output, open_parquet, read_parquet
+from graphmill.tasks.data import PART_TABLES
 
 _BLOCK_BYTES = 4 << 20
 # Floats hardly compress, and every part reads the others' rows.
@@ -53,17 +54,19 @@ def write_owned(draft: Draft, part: int, vertices: Indices, inputs: Floats) -> N
     _write_rows(draft, "rows", part, {"index": vertices}, inputs)
 
 
-def write_boundary(draft: Draft, part: int, around: Boundary) -> None:
-    owned = around.operator.shape[0] - len(around.inputs)
-    rows = np.arange(owned, around.operator.shape[0], dtype=np.int32)
-    _write_rows(draft, "extra", part, {"row": rows}, around.inputs)
-    _write_matrix(draft, "operator", part, around.operator, "column", 0, {})
-    _write_matrix(draft, "sources", part, around.sources, "index", owned, {"home": around.owners})
+def write_boundary(draft: Draft, part: int, boundary: Boundary) -> None:
+    owned = boundary.operator.shape[0] - len(boundary.inputs)
+    rows = np.arange(owned, boundary.operator.shape[0], dtype=np.int32)
+    _write_rows(draft, "extra", part, {"row": rows}, boundary.inputs)
+    _write_matrix(draft, "operator", part, boundary.operator, "column", 0, {})
+    _write_matrix(
+        draft, "sources", part, boundary.sources, "index", owned, {"home": boundary.owners}
+    )
 
 
 def read_part(parts: Output, part: int, *, sources: bool) -> Part:
     """One part, from its own files alone. Only embeddings need its `sources`."""
-    files = {name: parts.parts(name)[part] for name in ("rows", "extra", "operator", "sources")}
+    files = {name: parts.parts(name)[part] for name in PART_TABLES}
     vertices = read_parquet(files["rows"], ["index"])["index"].to_numpy()
     with open_parquet(files["extra"]) as parquet:
         rows = len(vertices) + parquet.metadata.num_rows

@@ -21,22 +21,22 @@ def training_labels(context: Context, *, quiet: bool = False) -> Labelling:
         return labelling
     found = find_class(labelling.classes, settings.positive)
     if found is None:
-        known = ", ".join(map(repr, labelling.names[:10])) + (", …" * (len(labelling.names) > 10))
+        known = ", ".join(map(repr, labelling.names[:10])) + (", …" if labelling.names[10:] else "")
         raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
     labelling = replace(labelling, positive=found)
     loaded = context.graph
     if not settings.changes_split(loaded):
         return labelling
     eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
-    if not quiet and (idle := int((listed & ~eligible).sum())):
+    if not quiet and (unused := int((listed & ~eligible).sum())):
         context.warn(
-            f"{idle:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
+            f"{unused:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
             "part in training or its scores"
         )
     if not (eligible & (labelling.labels.classes == found)).any():
         raise InputError(f"train: no vertex with the label {settings.positive!r} is on an edge")
     if settings.unlabelled == "negative":
-        labelling = _against_the_rest(labelling, eligible, context.settings.seed)
+        labelling = _one_vs_rest(labelling, eligible, context.settings.seed)
     roles = np.where(eligible, labelling.labels.splits, UNUSED).astype(np.int8)
     split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
     return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
@@ -63,7 +63,7 @@ def candidates(loaded: StoredGraph, sides: list[str] | None) -> NDArray[np.bool_
     return (loaded.degrees() > 0) & loaded.on_sides(sides)
 
 
-def _against_the_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
+def _one_vs_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
     assert labelling.positive is not None
     given = labelling.labels.classes
     classes, positive = _two_classes(labelling.classes, labelling.positive)

@@ -20,7 +20,7 @@ _NUMBERS = ("rank", "score", "log_odds")
 
 @dataclass(frozen=True)
 class Predictions:
-    """`given` holds label and split."""
+    """A model's scores for a graph. `given` holds the user's label and split columns."""
 
     loaded: StoredGraph
     classes: pa.Array
@@ -40,10 +40,10 @@ class Predictions:
             draft.write("predictions", self.loaded.with_ids(columns | dict(self.given)))
             return []
         # The model has learnt nothing about a side without labels, so that side ranks last.
-        log_odds, taught = self.scores.log_odds, self.loaded.on_sides(self.sides)
-        # Of a vertex with neither edges nor features it knows nothing.
-        blank = np.zeros_like(taught) if self.has_features else self.loaded.degrees() == 0
-        order = np.lexsort((-log_odds, blank, ~taught))
+        log_odds, rankable = self.scores.log_odds, self.loaded.on_sides(self.sides)
+        # It has no input for a vertex with neither edges nor features, so those rank next to last.
+        no_input = np.zeros_like(rankable) if self.has_features else self.loaded.degrees() == 0
+        order = np.lexsort((-log_odds, no_input, ~rankable))
         ranks = np.empty(len(order), np.int64)
         ranks[order] = np.arange(1, len(order) + 1)
         ranked = {"score": by_class[self.positive], "rank": ranks, "log_odds": log_odds}
@@ -51,7 +51,7 @@ class Predictions:
         draft.write("predictions", table)
         kept = [name for name in table.column_names if name not in {*columns, "rank", "log_odds"}]
         # The log-odds come last, for programs that read the list's columns by position.
-        ranking = table.select(["rank", *kept, "log_odds"]).take(order[: taught.sum()])
+        ranking = table.select(["rank", *kept, "log_odds"]).take(order[: rankable.sum()])
         draft.write("ranking", ranking)
         return [self._top(ranking)]
 

@@ -1,6 +1,6 @@
-"""A cut that a model remembers. Scores depend a little on the cut, so its own graph gets it again.
+"""The partition saved in a model file. Scores depend a little on it, so the same graph reuses it.
 
-Vertices without an edge come and go with the node table, so they do not make a graph another.
+Isolated vertices come and go with the node table, so they are ignored in recognising the graph.
 """
 
 import hashlib
@@ -14,17 +14,17 @@ from graphmill.tasks.data.graph import StoredGraph
 
 
 def graph_checksum(loaded: StoredGraph) -> str:
-    """Of the degrees in id order. It need prove nothing: any cut is a valid one."""
+    """Of the degrees in id order. A false match is harmless, because any partition is valid."""
     degrees = loaded.degrees()
     return hashlib.sha256(degrees[degrees > 0].astype("<i8").tobytes()).hexdigest()
 
 
-def to_remember(loaded: StoredGraph, assignment: NDArray[Any]) -> NDArray[Any]:
+def parts_to_save(loaded: StoredGraph, assignment: NDArray[Any]) -> NDArray[Any]:
     """The parts of the vertices that have edges, and then of the others."""
     return assignment[np.argsort(loaded.degrees() == 0, kind="stable")]
 
 
-def recall(model: SavedModel, loaded: StoredGraph, parts: int) -> NDArray[np.int32] | None:
+def restore_parts(model: SavedModel, loaded: StoredGraph, parts: int) -> NDArray[np.int32] | None:
     trained = model.description.graph
     if trained is None or trained.checksum != graph_checksum(loaded):
         return None

@@ -23,7 +23,7 @@ from graphmill.tasks.runtime.terminal import Terminal
 
 @dataclass(frozen=True)
 class Host:
-    """What a Prefect task supplies to the function that it wraps."""
+    """Where a stage's function reports and gets its cluster. A Prefect task sets its own."""
 
     listener: Listener
     open_cluster: OpenCluster = Cluster

@@ -1,4 +1,4 @@
-"""Seconds by phase, with compilation kept out of the others."""
+"""Timing by phase. Unlike `Context.timed`, it moves Numba's compile time to its own phase."""
 
 import time
 from collections.abc import Iterator

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.compare import CompareSettings
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import Chart, Finding, Table
+from graphmill.tasks.runtime.findings import Chart, Finding, Table, series
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -75,16 +75,13 @@ class Comparison:
         )
 
     def findings(self) -> list[Finding]:
-        series: dict[str, tuple[list[float], list[float]]] = {}
-        for row in (row for row in self.rows if row["test_accuracy"] is not None):
-            ratios, scores = series.setdefault(row["approximation"], ([], []))
-            ratios.append(row["rows_ratio"])
-            scores.append(row["test_accuracy"])
+        scored = (row for row in self.rows if row["test_accuracy"] is not None)
+        points = series((r["approximation"], r["rows_ratio"], r["test_accuracy"]) for r in scored)
         axes = "rows stored for each vertex", "test accuracy"
         chart = Chart(
-            "Accuracy against storage", *axes, series, kind="scatter", units={axes[1]: "share"}
+            "Accuracy against storage", *axes, points, kind="scatter", units={axes[1]: "share"}
         )
-        return [self.summary(), chart] if series else [self.summary()]
+        return [self.summary(), chart] if points else [self.summary()]
 
 
 def variants(settings: Settings, compare: CompareSettings) -> dict[Variant, Settings]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    """What is known of a stage's work before its key is."""
+    """What `skip` and `also_hashed` are given. It exists before the stage's key does."""
 
     stage: str
     plan: Plan
@@ -52,7 +52,7 @@ class Request:
 class Context(Request):
     """A body's argument. It cannot go to a worker, but its graph, inputs, options and draft can."""
 
-    # Its files from outside the store, by role.
+    # The files that `Stage.sources` named, by role. Read one with `source.file.open()`.
     sources: Mapping[str, Sequence[Source]]
     # Where to write tables, and where to keep finished pieces for the attempt after a kill.
     draft: Draft

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 _GRACE_SECONDS = 2
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _exit_callbacks: list[Callable[[], None]] = []
-# Some libraries turn a KeyboardInterrupt into an error of their own. This tells it for what it is.
+# Set by a signal, because some libraries turn a KeyboardInterrupt into an error of their own.
 signalled = threading.Event()
 
 

@@ -28,7 +28,7 @@ def stage_scope(name: str) -> list[str]:
 
 
 def flow_scope(flow: str) -> list[str]:
-    """The same for a whole run."""
+    """The sections and settings that a whole run takes."""
     others = [name for name, stage in registry.stages().items() if stage.takes_graph]
     own = ["compare"] if flow == "compare" else []
     return list(dict.fromkeys([*own, *_FIRST, *(name for name in others if name != "report")]))

@@ -23,6 +23,7 @@ def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
         plan = _for_training(plan)
     if _will_run(plan, "approximate"):
         plan = _with_features(plan)
+    # The changed settings can make a stage read more, such as the tables of features.
     plan = _with_stages(plan, targets)
     for name in plan.stages:
         if _will_run(plan, name) and name not in plan.skipped:
@@ -36,15 +37,21 @@ def _will_run(plan: Plan, name: str) -> bool:
 
 def _with_stages(plan: Plan, targets: Collection[str]) -> Plan:
     """Add the targets and all that they read. An opt-in stage that is needed is turned on."""
-    needed = set(targets)
+    needed, order = set(targets), list(registry.stages())
     for name, stage in reversed(registry.stages().items()):
         if name not in needed:
             continue
         if stage.opt_in:
             plan = replace(plan, settings=plan.settings.changed(name, enabled=True))
         if plan.settings.section(name).enabled:
-            needed.update(stage.inputs(plan))
-    return replace(plan, stages=[name for name in registry.stages() if name in needed - {"load"}])
+            inputs = set(stage.inputs(plan))
+            if late := inputs.difference(order[: order.index(name)]):
+                raise InputError(
+                    f"{name} reads {min(late)}, which does not run before it; name that stage in "
+                    "its `after`"
+                )
+            needed |= inputs
+    return replace(plan, stages=[name for name in order if name in needed - {"load"}])
 
 
 def _following_saved_model(plan: Plan, store: Store) -> Plan:

@@ -1,4 +1,4 @@
-"""How a running stage speaks to whoever started it."""
+"""Notes, warnings and progress from a running stage."""
 
 import threading
 import time
@@ -11,11 +11,11 @@ from datetime import timedelta
 Advance = Callable[[float], None]
 
 # An estimate needs this much time and this share of the work behind it, at an even pace.
-_LEAST_SECONDS, _LEAST_SHARE, _MOST_PACE_RATIO = 3, 0.02, 1.5
+_MIN_SECONDS, _MIN_SHARE, _MAX_PACE_RATIO = 3, 0.02, 1.5
 
 
 class Listener:
-    """Hears notes, warnings and progress. This one ignores them."""
+    """Receives notes, warnings and progress. This base class ignores them."""
 
     def note(self, message: str) -> None:
         pass
@@ -25,7 +25,7 @@ class Listener:
 
     @contextmanager
     def running(self, stage: str) -> Iterator[None]:
-        """Held around a whole stage, so that there is a sign of life even when it is silent."""
+        """Held around a whole stage, so that its time shows even if it reports no progress."""
         yield
 
     @contextmanager
@@ -67,10 +67,10 @@ class Meter:
             return None
         (start, first), (middle, half) = samples[0], samples[len(samples) // 2]
         done = self.done
-        if now - start < _LEAST_SECONDS or done - first < _LEAST_SHARE * (self.total - done):
+        if now - start < _MIN_SECONDS or done - first < _MIN_SHARE * (self.total - done):
             return None
         slower, faster = sorted([(half - first) / (middle - start), (done - half) / (now - middle)])
-        if faster > _MOST_PACE_RATIO * slower or slower <= 0:
+        if faster > _MAX_PACE_RATIO * slower or slower <= 0:
             return None
         return max(self.total - done, 0) * (now - start) / (done - first)
 
@@ -85,7 +85,7 @@ class Meter:
 
 
 class TickingListener(Listener):
-    """Shows the innermost running work from a thread of its own, since a kernel cannot speak."""
+    """Shows the innermost running work from its own thread, since a kernel blocks the main one."""
 
     def __init__(self) -> None:
         self._meters: list[Meter] = []

@@ -26,7 +26,7 @@ def findings_of(output: Output) -> list[Finding]:
 
 
 def whole_section(output: Output, heading: str, **fields: Any) -> ReportSection:
-    """A section of the report with all of a stage's findings and warnings, but for `fields`."""
+    """A section of the report with all of a stage's findings and warnings; `fields` override."""
     whole = ReportSection(
         output.stage, heading, findings_of(output), "", output.manifest["warnings"]
     )

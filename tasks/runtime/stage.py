@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from graphmill.configs.base import StageSection
     from graphmill.storage.outputs import Output
+    from graphmill.tasks.data.graph import StoredGraph
     from graphmill.tasks.runtime.context import Context, Request
     from graphmill.tasks.runtime.findings import Finding, ReportSection
-    from graphmill.tasks.runtime.offer import FeatureOffer
     from graphmill.tasks.runtime.plan import Plan
     from graphmill.tasks.runtime.settings import Settings
 
@@ -33,6 +33,28 @@ EVERYTHING = ("*",)
 def resolved(given: T | str) -> T:
     """The thing itself, imported if it was given by name."""
     return pkgutil.resolve_name(given) if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class FeatureOffer:
+    """A per-vertex table whose columns can be a model's structural features.
+
+    The functions are given the offering stage's own section of the settings.
+    """
+
+    table: str
+    # Makes the features from the table, in the context of the stage that wants them. By default
+    # they are its columns as they stand. No feature may depend on a label.
+    columns: Callable[[Any, Context], Mapping[str, Any]] | str | None = None
+    # The changes to its settings that make the stage write the table.
+    settings_for_features: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
+    # The changes that reproduce a saved model's features, given the settings that it recorded.
+    settings_for_model: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda _, saved: {
+        **saved,
+        "enabled": True,
+    }
+    # Settings that change the features but not the table. They join the reading stage's key.
+    also_hashed: Callable[[Any], Mapping[str, Any]] = lambda _: {}
 
 
 @dataclass(frozen=True)
@@ -60,7 +82,8 @@ class Stage:
     # Whether a pipeline leaves it out unless the config has its section or a later stage reads it.
     opt_in: bool = True
 
-    # Files from outside the store, by role. Their names and checksums are hashed.
+    # Files from outside the store, by role: a name of the stage's choosing for a list of paths.
+    # Their names and checksums are hashed.
     sources: Callable[[Settings], Mapping[str, Sequence[str]]] = lambda _: {}
     # Whether the body uses `plan.model`, the saved model that a run may follow. It is then hashed.
     uses_model: bool = False
@@ -88,6 +111,14 @@ class Stage:
     exported: Sequence[str] = ()
     # Tables that it copies only when the stage is run by its own command.
     exported_alone: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        # A string would be taken letter by letter, and the key would then miss the real input.
+        lists = [self.required, self.after, self.also_takes, self.form]
+        lists += [self.per_vertex, self.exported, self.exported_alone]
+        for names in (*lists, *(() if callable(self.reads) else self.reads.values())):
+            if isinstance(names, str):
+                raise TypeError(f"{self.name} gives {names!r} for a list; write [{names!r}]")
 
     @property
     def settings_class(self) -> type[StageSection]:

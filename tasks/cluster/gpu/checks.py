@@ -36,7 +36,7 @@ _SOURCE = 1
 
 
 class Mismatch(Exception):
-    """The GPU gave another answer than the CPU."""
+    """The GPU gave another result than the CPU."""
 
 
 def _compare(what: str, gpu: ArrayLike, cpu: ArrayLike, rtol: float = 0.0) -> None:
@@ -62,16 +62,18 @@ def _graphs() -> list[Graph]:
     return [_graph(False), _graph(True)]
 
 
-def _walks(graph: Graph) -> list[pagerank.PageRankProblem]:
+def _pagerank_problems(graph: Graph) -> list[pagerank.PageRankProblem]:
     on = partial(pagerank.PageRankProblem.on, graph)
     return [on(), on(weighted=True, personalise=[0, _SOURCE])]
 
 
 def _pagerank() -> None:
-    for walk in _walks(_graph(True)):
+    for problem in _pagerank_problems(_graph(True)):
         for plan in _PLANS:
-            actual = pagerank.converge(walk, CudaStepper(walk, plan, open_device()))
-            _compare(f"ranks, {plan.blocking}", actual.values, pagerank.pagerank(walk).values, 1e-3)
+            actual = pagerank.converge(problem, CudaStepper(problem, plan, open_device()))
+            _compare(
+                f"ranks, {plan.blocking}", actual.values, pagerank.pagerank(problem).values, 1e-3
+            )
 
 
 def _bfs() -> None:
@@ -106,16 +108,16 @@ def _mine() -> None:
     patterns = {name: parse_pattern(name) for name in ("triangle", "4-cycle", "4-clique")}
     resident = DeviceGraph(device, ranked)
 
-    def answers(gpu: bool) -> dict[str, Any]:
+    def results(gpu: bool) -> dict[str, Any]:
         actual: dict[str, Any] = {}
         for per_vertex in (False, True):
             job = plan_job(ranked, patterns, per_vertex=per_vertex, gpu=gpu, chunks=2)
-            tally = PatternCounter(job, ranked, device=resident if gpu else None).run(
+            partial_counts = PatternCounter(job, ranked, device=resident if gpu else None).run(
                 range(job.chunks)
             )
             if not per_vertex:
-                actual |= job.totals(tally)
-        for name, counts in job.vertex_counts(tally, ranked).items():
+                actual |= job.totals(partial_counts)
+        for name, counts in job.vertex_counts(partial_counts, ranked).items():
             actual[f"{name} by vertex"] = counts
         blocks: list[Any] = []
         listing = plan_listing(ranked, patterns["triangle"], gpu=gpu)
@@ -126,8 +128,8 @@ def _mine() -> None:
         actual["support"] = (resident if gpu else SupportCounter(ranked)).support(labelled, 1)
         return actual
 
-    on_cpu = answers(False)
-    for name, value in answers(True).items():
+    on_cpu = results(False)
+    for name, value in results(True).items():
         _compare(name, value, on_cpu[name])
 
 
@@ -191,9 +193,9 @@ def _parquet(ends: Any, weights: Any) -> None:
 
     from graphmill.configs.load import LoadSettings
     from graphmill.storage.files import Location
+    from graphmill.storage.readers.formats.detect import open_edges
     from graphmill.storage.readers.input_file import InputFile
     from graphmill.storage.readers.tables.frames import on_frames
-    from graphmill.storage.readers.tables.parquet import read_parquet
 
     times = pa.array(np.arange(len(weights)) * 10**6, pa.timestamp("ms", "UTC"))
     names = [f"é{end}" for end in ends[0]]
@@ -202,7 +204,7 @@ def _parquet(ends: Any, weights: Any) -> None:
         file = Location.of(folder) / "edges.parquet"
         pq.write_table(table, file.url, row_group_size=1000)
         settings = LoadSettings(time="time", since="1970-01-20")
-        (piece,) = read_parquet(InputFile.at(file.url, file), settings).pieces
+        (piece,) = open_edges(InputFile.at(file.url, file), settings).pieces
         (actual,), (expected,) = on_frames(piece, "cudf")(1), piece(1)
     for column in ("src", "dst", "weight"):
         _compare(column, getattr(actual, column).tolist(), getattr(expected, column).tolist())
@@ -222,8 +224,10 @@ def _triangles_by_product(graph: Graph) -> Any:
 
 
 def _cugraph_pagerank() -> None:
-    for walk in (walk for graph in _graphs() for walk in _walks(graph)):
-        _compare("ranks", cugraph_calls.pagerank(walk)[0], pagerank.pagerank(walk).values, 1e-3)
+    for problem in (problem for graph in _graphs() for problem in _pagerank_problems(graph)):
+        _compare(
+            "ranks", cugraph_calls.pagerank(problem)[0], pagerank.pagerank(problem).values, 1e-3
+        )
 
 
 def _cugraph_betweenness() -> None:

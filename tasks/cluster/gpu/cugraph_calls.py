@@ -140,11 +140,11 @@ def _undirected(graph: Graph, client: Any, algorithm: str, column: str, default:
     return device_graph.values(device_graph.call(algorithm), column, default)
 
 
-def pagerank(walk: PageRankProblem, client: Any = None) -> tuple[Floats, bool]:
+def pagerank(problem: PageRankProblem, client: Any = None) -> tuple[Floats, bool]:
     """The ranks, and whether they converged. cuGraph cannot run a set number of iterations."""
-    graph, damping = walk.graph, walk.damping
+    graph, damping = problem.graph, problem.damping
     non_isolated = _non_isolated(graph)
-    restarts = walk.restart > 0 if len(walk.restart) else np.ones(graph.vertices, np.bool_)
+    restarts = problem.restart > 0 if len(problem.restart) else np.ones(graph.vertices, np.bool_)
     known = np.flatnonzero(restarts & non_isolated)
     if not len(known):
         return restarts / float(np.count_nonzero(restarts) or 1), True
@@ -158,15 +158,15 @@ def pagerank(walk: PageRankProblem, client: Any = None) -> tuple[Floats, bool]:
     result, converged = device_graph.call(
         "pagerank",
         alpha=damping,
-        personalization=_frame(personalization) if len(walk.restart) else None,
-        max_iter=walk.max_iterations,
+        personalization=_frame(personalization) if len(problem.restart) else None,
+        max_iter=problem.max_iterations,
         # Its tolerance bounds the last change, and ours the error, which isolated vertices add to.
-        tol=walk.tolerance / 4 * (1 - damping) ** (2 if isolated.any() else 1),
+        tol=problem.tolerance / 4 * (1 - damping) ** (2 if isolated.any() else 1),
         fail_on_nonconvergence=False,
     )
     ranks = device_graph.values(result, "pagerank", 0.0)
     # An isolated vertex gets only its share of the teleport mass. The others keep their ratios.
-    ranks[isolated] = (1 - damping + damping * ranks[walk.out_weights < 0].sum()) / len(known)
+    ranks[isolated] = (1 - damping + damping * ranks[problem.out_weights < 0].sum()) / len(known)
     return ranks / ranks.sum(), bool(converged)
 
 

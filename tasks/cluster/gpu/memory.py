@@ -22,8 +22,6 @@ _OUT_OF_MEMORY = re.compile(
     "|CUDA (error: )?out of memory|emulated device cannot allocate"
 )
 _ADVICE = {
-    "load": "use --device cpu",
-    "mine": "use --device cpu",
     "traverse": "spread the graph over several GPUs with --engine cugraph, or use --device cpu",
     "train": "use more GPUs and --parts, a smaller --hidden or approximation, or --device cpu",
 }
@@ -84,9 +82,10 @@ def explain_gpu_oom(stage: str) -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         cause = str(error).partition("\n")[0]
+        advice = _ADVICE.get(stage, "use --device cpu")
         raise Refusal(
             "the GPU ran out of memory. Finished stages and checkpoints are kept. If `nvidia-smi` "
-            f"shows no other program on it, {_ADVICE[stage]} ({cause})"
+            f"shows no other program on it, {advice} ({cause})"
         ) from error
 
 

@@ -15,7 +15,7 @@ from graphmill.tasks.stages.allreduce import direct, fixed, measured, replay
 from graphmill.tasks.stages.allreduce.study import Study, Time
 
 DEFAULT_RANKS = 16
-MOST_SHOWN_ROWS = 48
+MAX_SHOWN_ROWS = 48
 TIMES = pa.schema(
     {
         "network": pa.string(),
@@ -31,7 +31,7 @@ TIMES = pa.schema(
 
 
 def _tables(times: list[Time]) -> list[Table]:
-    """A table a network and collective: a row a device count and size, a column an algorithm."""
+    """A table per network and collective, by device count and size (rows) and algorithm."""
     groups: dict[tuple[str, str, int | None], list[Time]] = defaultdict(list)
     for time in times:
         groups[time.network, time.collective, time.ranks].append(time)
@@ -43,7 +43,7 @@ def _tables(times: list[Time]) -> list[Table]:
             cells[time.aggregators, time.bytes][time.algorithm] = units.show_duration(time.seconds)
         # A long sweep is thinned by whole device counts, from the top.
         counts = list(dict.fromkeys(devices for devices, _ in cells))
-        kept = set(counts[:: -math.ceil(len(cells) / MOST_SHOWN_ROWS)])
+        kept = set(counts[:: -math.ceil(len(cells) / MAX_SHOWN_ROWS)])
         rows: list[list[Cell]] = [
             [devices, units.show_size(size), *(row.get(name) for name in names)]
             for (devices, size), row in cells.items()

@@ -19,7 +19,7 @@ from graphmill.tasks.stages.allreduce.limits import require_plannable, require_w
 from graphmill.tasks.stages.allreduce.study import AXIS_UNITS, CHART_SIZES, Study, Time, size_chart
 
 DEFAULT_PORTS, DEFAULT_DEVICE_PORTS = 4, 8
-MOST_CHARTED_WORKERS = 128
+MAX_CHARTED_WORKERS = 128
 CABLES = pa.schema({"cable": pa.int32(), "a": pa.string(), "b": pa.string()})
 TREES = pa.schema({"tree": pa.int32(), "share": pa.float64(), "cable": pa.int32()})
 
@@ -100,7 +100,7 @@ def _device_chart(planner: Planner, planned: dict[int, float]) -> Chart:
 
 def _size_chart(planner: Planner, devices: int, sizes: Sequence[int]) -> list[Chart]:
     network = planner.network
-    sizes = sorted({*sizes, *(CHART_SIZES if network.workers <= MOST_CHARTED_WORKERS else ())})
+    sizes = sorted({*sizes, *(CHART_SIZES if network.workers <= MAX_CHARTED_WORKERS else ())})
     if len(sizes) == 1:
         return []
     times = {

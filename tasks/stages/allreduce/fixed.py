@@ -13,8 +13,8 @@ from graphmill.tasks.data.hardware import read_server, read_topology
 from graphmill.tasks.runtime.findings import Diagram
 from graphmill.tasks.stages.allreduce.study import CHART_SIZES, MEASURED, Study, Time, size_chart
 
-MOST_CHARTED_RANKS = 16
-MOST_DRAWN_NODES = 128
+MAX_CHARTED_RANKS = 16
+MAX_DRAWN_NODES = 128
 
 
 def described(study: Study) -> list[Topology]:
@@ -55,7 +55,7 @@ def require_distinct_names(networks: Sequence[Topology]) -> None:
 
 
 def diagram(topology: Topology) -> list[Diagram]:
-    if topology.nodes > MOST_DRAWN_NODES:
+    if topology.nodes > MAX_DRAWN_NODES:
         return []
     labels = [
         label.removeprefix("host0.") if topology.hosts == 1 else label for label in topology.labels
@@ -70,7 +70,7 @@ def simulate(study: Study, networks: Sequence[Topology]) -> None:
     for topology in networks:
         network, ranks = FixedNetwork(topology), topology.ranks
         for collective, sizes in study.messages(ranks).items():
-            wanted = sorted({*sizes, *(CHART_SIZES[::2] if ranks <= MOST_CHARTED_RANKS else ())})
+            wanted = sorted({*sizes, *(CHART_SIZES[::2] if ranks <= MAX_CHARTED_RANKS else ())})
             times = {}
             with study.context.progress(f"{collective} on {topology.name}", len(wanted)) as advance:
                 for size in wanted:

@@ -6,9 +6,9 @@ from graphmill.engines.errors import Refusal
 from graphmill.tasks.stages.allreduce.study import Study
 
 # Device counts times message sizes.
-MOST_TIMINGS = 10_000
+MAX_TIMINGS = 10_000
 # A unit of work is the search for trees on one port of one wiring: a millisecond or two.
-MOST_WORK = 300_000
+MAX_WORK = 300_000
 # An exact design tries several wirings.
 _EXACT_WIRINGS = 3
 # A ring of n workers is packed as n paths. So many cables of those paths are a unit of work.
@@ -24,19 +24,19 @@ def require_plannable(study: Study, planner: Planner, asked: range, exchanges: b
     """`asked` are the device counts to time, and `exchanges` whether on an all-to-all too."""
     network, flag = planner.network, f"--aggregators {study.settings.aggregators}"
     useful, sizes = network.conventional_devices, len(planner.sizes)
-    if len(asked) * sizes > MOST_TIMINGS:
+    if len(asked) * sizes > MAX_TIMINGS:
         spare = f", and more than {useful:,} devices cannot help" if asked[-1] > useful else ""
         raise Refusal(
             f"{flag} needs {len(asked) * sizes:,} timings, one for each count and size. The limit "
-            f"is {MOST_TIMINGS:,}{spare}; give a narrower range, or fewer --bytes"
+            f"is {MAX_TIMINGS:,}{spare}; give a narrower range, or fewer --bytes"
         )
     low, high = min(asked[0], useful), min(asked[-1], useful)
-    rungs, ports = planner.candidate_counts(), network.workers * network.ports
-    timed = max(1, sum(low <= rung <= high for rung in rungs))
+    candidates, ports = planner.candidate_counts(), network.workers * network.ports
+    timed = max(1, sum(low <= count <= high for count in candidates))
     # A count is also compared with some below it, the more so the more ports a worker has.
     nearby = network.ports // 4 if 0 < low < useful else 0
-    halvings = len(rungs).bit_length() if study.settings.target else 0
-    designs = min(timed + nearby + halvings * (1 + network.ports // 4), len(rungs))
+    bisections = len(candidates).bit_length() if study.settings.target else 0
+    designs = min(timed + nearby + bisections * (1 + network.ports // 4), len(candidates))
     # Rings fill the ports that a whole number of full trees leaves.
     whole = range(-(-low // network.tree_devices), network.full_trees(high) + 1)
     paths = network.workers**2 * sum((network.ports - trees) // 2 for trees in whole)
@@ -45,9 +45,9 @@ def require_plannable(study: Study, planner: Planner, asked: range, exchanges: b
     work += paths // _PATH_CABLES + exchanges * timed * network.workers * ports // _EXCHANGE_PAIRS
     what = f"planning {network.workers:,} ranks of {network.ports} ports"
     advice = f"narrow {flag}, or {_SMALLER}" if timed > 1 else _SMALLER
-    if work > MOST_WORK:
+    if work > MAX_WORK:
         raise Refusal(
-            f"{what} needs {work:,} units of search. The limit is {MOST_WORK:,}, which takes a "
+            f"{what} needs {work:,} units of search. The limit is {MAX_WORK:,}, which takes a "
             f"few minutes; {advice}"
         )
     # Each wiring keeps its paths, in 4 bytes a cable, and one is packed at a time.

@@ -45,13 +45,17 @@ def replay(study: Study, recorded: TrainingStep) -> None:
             continue
         step = recorded.scaled_to(ranks)
         exchanges = seconds.get((network, ranks, "all-to-all"), {}).values()
-        swap = min((step.cost("all-to-all", each.__getitem__) for each in exchanges), default=None)
+        exchange = min(
+            (step.cost("all-to-all", each.__getitem__) for each in exchanges), default=None
+        )
         # A calibration times one collective, and half of a step's traffic makes no step time.
-        is_whole = swap is not None or all(call.collective == "allreduce" for call in step.calls)
+        is_whole = exchange is not None or all(
+            call.collective == "allreduce" for call in step.calls
+        )
         for algorithm, by_size in algorithms.items():
-            reduce = step.cost("allreduce", by_size.__getitem__)
-            total = step.compute_seconds + reduce + (swap or 0)
-            parts = [each and units.show_duration(each) for each in (reduce, swap)]
+            allreduce = step.cost("allreduce", by_size.__getitem__)
+            total = step.compute_seconds + allreduce + (exchange or 0)
+            parts = [each and units.show_duration(each) for each in (allreduce, exchange)]
             whole = [units.show_duration(total), percent(step.compute_seconds / total)]
             rows.append([network, ranks, algorithm, *parts, *(whole if is_whole else (None, None))])
     columns = ["network", "ranks", "algorithm", "allreduce", "all-to-all", "step", "efficiency"]

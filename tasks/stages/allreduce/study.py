@@ -1,4 +1,4 @@
-"""What the parts of the stage are asked, and what they add up to."""
+"""The state that the stage's modules share: its inputs, and the times and findings so far."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Build the parts on the workers, in two waves: owned rows, then what surrounds them."""
+"""Build the parts on the workers, in two passes: owned rows, then extra rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from graphmill.engines.graph import Graph
 from graphmill.storage.outputs import Draft, Output
 from graphmill.tasks.data import part_files
 from graphmill.tasks.data.features.matrix import Features, prepare_features
-from graphmill.tasks.data.footprints import require_graph
+from graphmill.tasks.data.footprints import require_graph_fits
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
@@ -25,27 +25,27 @@ _SHOWN_PARTS = 32
 class _ApproximationJob:
     features: Features
     partition: Output
-    recipe: ApproximationOptions
+    options: ApproximationOptions
     draft: Draft
 
     @property
     def width(self) -> int:
-        return self.features.source().width * (2 if self.recipe.model == "sage" else 1)
+        return self.features.source().width * (2 if self.options.model == "sage" else 1)
 
     def builder(self, part: int) -> PartBuilder:
-        return PartBuilder(*_structure(self.features.loaded, self.partition), part, self.recipe)
+        return PartBuilder(*_structure(self.features.loaded, self.partition), part, self.options)
 
 
 def run(context: Context) -> Result:
-    require_graph(context, "approximate")
+    require_graph_fits(context, "approximate")
     settings, loaded = context.settings, context.graph
     chosen, partition = settings.approximate, context.inputs["partition"]
     with context.timed("prepare"):
         features = prepare_features(context)
-    recipe = ApproximationOptions(
-        settings.train.model, chosen.approximation, chosen.overlap, settings.seed
+    options = ApproximationOptions(
+        context.plan.features.model, chosen.approximation, chosen.overlap, settings.seed
     )
-    job = _ApproximationJob(features, partition, recipe, context.draft)
+    job = _ApproximationJob(features, partition, options, context.draft)
     parts, vertices = partition.metrics["parts"], loaded.vertices
     work = (job.width + 32) * (2 * loaded.edges + 4 * parts * vertices)
     pool = context.cluster.pool(small=work < _SMALL or parts == 1)
@@ -54,12 +54,12 @@ def run(context: Context) -> Result:
         try:
             for _ in pool.map(_build_owned, range(parts), job):
                 advance(1)
-            for part, size in pool.map(_build_surroundings, range(parts), job):
+            for part, size in pool.map(_build_boundary, range(parts), job):
                 sizes[part] = size
                 advance(1)
         finally:
-            _forget()
-        pool.on_each(_forget)
+            _release()
+        pool.on_each(_release)
     rows = vertices + sum(extra for _, extra, _ in sizes.values())
     metrics = {
         "approximation": chosen.approximation,
@@ -86,7 +86,7 @@ def _structure(loaded: StoredGraph, partition: Output) -> tuple[Graph, Indices]:
     return loaded.csr(undirected=True), assignment
 
 
-def _forget() -> None:
+def _release() -> None:
     """A training rank must not inherit the whole graph."""
     _structure.cache_clear()
 
@@ -97,13 +97,13 @@ def _build_owned(part: int, job: _ApproximationJob) -> None:
     part_files.write_owned(job.draft, part, builder.owned, inputs)
 
 
-def _build_surroundings(part: int, job: _ApproximationJob) -> tuple[int, int, int]:
+def _build_boundary(part: int, job: _ApproximationJob) -> tuple[int, int, int]:
     def others() -> Iterator[tuple[Indices, Floats]]:
         for other in range(job.partition.metrics["parts"]):
             if other != part:
                 yield from part_files.row_blocks(job.draft.file("rows", other), "inputs", "index")
 
     builder = job.builder(part)
-    around = builder.boundary(job.features.source(), RowSource(job.width, others))
-    part_files.write_boundary(job.draft, part, around)
-    return len(builder.owned), len(around.inputs), around.operator.nnz
+    boundary = builder.boundary(job.features.source(), RowSource(job.width, others))
+    part_files.write_boundary(job.draft, part, boundary)
+    return len(builder.owned), len(boundary.inputs), boundary.operator.nnz

@@ -13,7 +13,7 @@ from graphmill.engines.mining.job import MOTIF, MiningJob, plan_job
 from graphmill.engines.mining.listing import plan_listing
 from graphmill.engines.mining.pattern import Pattern, parse_pattern
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
-from graphmill.tasks.data.footprints import require_graph
+from graphmill.tasks.data.footprints import require_graph_fits
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Finding
@@ -22,9 +22,9 @@ from graphmill.tasks.stages.mine import findings, resident, triangles
 from graphmill.tasks.stages.mine.counting import count_chunks
 from graphmill.tasks.stages.mine.frequent import find_frequent, frequent_table
 from graphmill.tasks.stages.mine.matches import write_matches
-from graphmill.tasks.stages.mine.mining import Mining
+from graphmill.tasks.stages.mine.mining import MiningRun
 from graphmill.tasks.stages.mine.plans import explain
-from graphmill.tasks.stages.mine.resident import Labels, Subject
+from graphmill.tasks.stages.mine.resident import Labels, MiningInput
 
 _ESTIMATE_CHUNKS = 2048
 
@@ -38,7 +38,7 @@ def run(context: Context) -> Result:
 
 
 def _run(context: Context) -> Result:
-    require_graph(context, "mine")
+    require_graph_fits(context, "mine")
     settings, loaded = context.settings.mine, context.graph
     labelled = settings.uses_labels and "labels" in loaded.tables
     labels = resident.read_labels(loaded) if labelled else None
@@ -49,37 +49,35 @@ def _run(context: Context) -> Result:
     if loaded.directed:
         context.warn("the graph is directed, and mining ignores direction")
 
-    by_cugraph = triangles.takes(context, patterns)
+    by_cugraph = triangles.uses_cugraph(context, patterns)
     gpu = not by_cugraph and context.cluster.on_gpu("mine", context.listener)
-    subject = Subject(loaded, labelled, gpu)
+    inputs = MiningInput(loaded, labelled, gpu)
     with Clock(context.seconds).timed("prepare"):
-        mining = Mining(context, subject, resident.ranked(subject))
+        mining = MiningRun(context, inputs, resident.ranked(inputs))
     context.seconds.update(compile=0.0, kernel=0.0)
-    metrics: dict[str, Any] = {}
+    metrics: dict[str, Any] = {"counts": {}}
     shown: list[Finding] = []
-    corners = triangles.count(context) if by_cugraph else None
+    cugraph_counts = triangles.count(context) if by_cugraph else None
     if patterns or settings.motifs:
-        metrics, shown = _count(mining, patterns, labels, corners)
-    else:
-        metrics["counts"] = {}
+        metrics, shown = _count(mining, patterns, labels, cugraph_counts)
     if settings.frequent and settings.support and labels:
         found = find_frequent(mining, settings.frequent, settings.support)
         context.draft.write("frequent", frequent_table(found, labels))
         metrics["frequent"] = len(found)
         shown += findings.frequent(found, labels, settings.support)
     mining.release()
-    metrics["engine"] = "graphmill" if corners is None else "cugraph"
-    return Result(metrics, shown, "gpu" if gpu or corners is not None else "cpu")
+    metrics["engine"] = "graphmill" if cugraph_counts is None else "cugraph"
+    return Result(metrics, shown, "gpu" if gpu or cugraph_counts is not None else "cpu")
 
 
 def _count(
-    mining: Mining,
+    mining: MiningRun,
     patterns: Mapping[str, Pattern],
     labels: Labels | None,
-    corners: NDArray[Any] | None,
+    cugraph_counts: NDArray[Any] | None,
 ) -> tuple[dict[str, Any], list[Finding]]:
-    """`corners` are the triangles at each vertex, if cuGraph has counted all that is asked."""
-    context, graph, gpu = mining.context, mining.graph, mining.subject.gpu
+    """`cugraph_counts` are the triangles at each vertex, if cuGraph has already counted them."""
+    context, graph, gpu = mining.context, mining.graph, mining.inputs.gpu
     settings = context.settings.mine
     with context.timed("compile"):
         job = plan_job(
@@ -104,11 +102,11 @@ def _count(
         metrics, shown = _estimate(mining, job)
         return metrics | explained, shown + plans
 
-    if corners is None:
-        tally, _, reused = count_chunks(mining, job, range(job.chunks))
-        totals, chunks = job.totals(tally), job.chunks
+    if cugraph_counts is None:
+        counts, _, reused = count_chunks(mining, job, range(job.chunks))
+        totals, chunks = job.totals(counts), job.chunks
     else:
-        totals, chunks, reused = dict.fromkeys(patterns, int(corners.sum()) // 3), 0, 0
+        totals, chunks, reused = dict.fromkeys(patterns, int(cugraph_counts.sum()) // 3), 0, 0
     context.draft.write("counts", _table(job, count=list(totals.values())))
     metrics = {"counts": {name: totals[name] for name in patterns}}
     if settings.motifs:
@@ -117,41 +115,43 @@ def _count(
     shown = list(findings.counts(job, totals, labels))
     if settings.per_vertex:
         columns = (
-            job.vertex_counts(tally, graph) if corners is None else dict.fromkeys(patterns, corners)
+            job.vertex_counts(counts, graph)
+            if cugraph_counts is None
+            else dict.fromkeys(patterns, cugraph_counts)
         )
         # A motif keeps its prefix only beside a pattern of the same name.
         columns = {
             name if name.removeprefix(MOTIF) in patterns else name.removeprefix(MOTIF): values
             for name, values in columns.items()
         }
-        context.draft.write("per_vertex", mining.subject.loaded.with_ids(columns))
-        shown += findings.top_vertices(mining.subject.loaded, columns)
+        context.draft.write("per_vertex", mining.inputs.loaded.with_ids(columns))
+        shown += findings.top_vertices(mining.inputs.loaded, columns)
     if listings:
         metrics["listed"] = write_matches(mining, listings, totals)
     return metrics | explained, shown + plans
 
 
-def _estimate(mining: Mining, job: MiningJob) -> tuple[dict[str, Any], list[Finding]]:
+def _estimate(mining: MiningRun, job: MiningJob) -> tuple[dict[str, Any], list[Finding]]:
     from graphmill.engines.mining.estimate import CONFIDENCE, StratifiedSample
 
     context = mining.context
     sample = StratifiedSample.draw(
         job.chunks, context.settings.mine.estimate_share, context.settings.seed
     )
-    tally, pool, _ = count_chunks(mining, job, sample.chunks)
+    counts, pool, _ = count_chunks(mining, job, sample.chunks)
     intervals = {
-        answer.name: sample.interval(
-            {c: job.partial_count(answer, sums) for c, sums in tally.sums.items()}
+        query.name: sample.interval(
+            {c: job.partial_count(query, sums) for c, sums in counts.sums.items()}
         )
-        for answer in job.queries
+        for query in job.queries
     }
     for name, interval in intervals.items():
         if not interval.high and len(sample.chunks) < job.chunks:
             context.warn(
                 f"the sample met no match of {name}, which does not show that there is none"
             )
-    threads = pool.workers * (1 if mining.subject.gpu else pool.threads)
-    seconds = float(sample.total({c: Fraction(s) for c, s in tally.seconds.items()})) / threads
+    threads = pool.workers * (1 if mining.inputs.gpu else pool.threads)
+    seconds = float(sample.total({c: Fraction(s) for c, s in counts.seconds.items()})) / threads
     estimates = {
         name: {"count": found.value, "low": found.low, "high": found.high}
         for name, found in intervals.items()
@@ -169,11 +169,11 @@ def _estimate(mining: Mining, job: MiningJob) -> tuple[dict[str, Any], list[Find
 
 
 def _table(job: MiningJob, **counts: Sequence[int]) -> pa.Table:
-    """A row an answer, with columns of exact integers."""
+    """A row for each query, with columns of exact integers."""
     return pa.table(
         {
-            "pattern": pa.array([a.name.removeprefix(MOTIF) for a in job.queries], pa.string()),
-            "induced": pa.array([answer.induced for answer in job.queries], pa.bool_()),
+            "pattern": pa.array([q.name.removeprefix(MOTIF) for q in job.queries], pa.string()),
+            "induced": pa.array([query.induced for query in job.queries], pa.bool_()),
             **{name: _decimals(values) for name, values in counts.items()},
         }
     )

@@ -10,7 +10,7 @@ from graphmill.tasks.runtime.context import Context
 def columns(counts: pa.Table, context: Context) -> dict[str, Any]:
     found = {}
     for name in counts.column_names:
-        if ":" in name:
+        if ":" in name:  # A labelled pattern.
             context.warn(f"{name} is no feature: its counts would give away test labels")
         else:
             found[name] = counts[name].cast(pa.float64(), safe=False).to_numpy()

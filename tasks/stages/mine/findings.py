@@ -18,30 +18,30 @@ if TYPE_CHECKING:
     from graphmill.engines.mining.estimate import Interval
 
 _TOP_VERTICES = 10
-_MOST_RANKINGS = 4
-_MOST_DIAGRAMS = 24
-_MOST_ROWS = 40
+_MAX_RANKINGS = 4
+_MAX_DIAGRAMS = 24
+_MAX_ROWS = 40
 
 
 def counts(job: MiningJob, totals: Mapping[str, int], labels: Labels | None) -> Iterator[Finding]:
-    patterns = [answer for answer in job.queries if not answer.name.startswith(MOTIF)]
-    motifs = [answer for answer in job.queries if answer.name.startswith(MOTIF)]
+    patterns = [query for query in job.queries if not query.name.startswith(MOTIF)]
+    motifs = [query for query in job.queries if query.name.startswith(MOTIF)]
     if patterns:
-        rows: list[list[Cell]] = [[a.name, _kind(a), totals[a.name]] for a in patterns]
-        loose = not all(answer.induced for answer in patterns)
-        note = "An edge-induced match may have further edges among its vertices." if loose else ""
+        rows: list[list[Cell]] = [[q.name, _kind(q), totals[q.name]] for q in patterns]
+        induced = all(query.induced for query in patterns)
+        note = "" if induced else "An edge-induced match may have further edges among its vertices."
         yield Table("Pattern counts", ("pattern", "matched as", "count"), rows, note)
     if motifs:
-        whole = max(sum(totals[answer.name] for answer in motifs), 1)
+        whole = max(sum(totals[query.name] for query in motifs), 1)
         rows = [
-            [a.name.removeprefix(MOTIF), totals[a.name], totals[a.name] / whole] for a in motifs
+            [q.name.removeprefix(MOTIF), totals[q.name], totals[q.name] / whole] for q in motifs
         ]
         title = f"Connected induced subgraphs of {motifs[0].pattern.size} vertices"
         note = "A set of vertices counts once, as the shape that all its edges form."
         yield Table(title, ("motif", "count", "share"), rows, note, units={"share": "share"})
-    for answer in job.queries[:_MOST_DIAGRAMS]:
-        if answer.pattern.size <= MAX_VERTICES:
-            yield _diagram(answer.name, answer.pattern, labels, f"{totals[answer.name]:,} matches")
+    for query in job.queries[:_MAX_DIAGRAMS]:
+        if query.pattern.size <= MAX_VERTICES:
+            yield _diagram(query.name, query.pattern, labels, f"{totals[query.name]:,} matches")
 
 
 def estimates(
@@ -59,7 +59,7 @@ def estimates(
 def top_vertices(
     loaded: StoredGraph, columns: Mapping[str, NDArray[np.int64]]
 ) -> Iterator[Finding]:
-    for name, values in islice(columns.items(), _MOST_RANKINGS):
+    for name, values in islice(columns.items(), _MAX_RANKINGS):
         best = np.argsort(-values, kind="stable")[:_TOP_VERTICES].tolist()
         if rows := [(loaded.vertex_name(i), int(values[i])) for i in best if values[i]]:
             yield Table(
@@ -67,25 +67,25 @@ def top_vertices(
             )
 
 
-def frequent(found: Mapping[Pattern, int], labels: Labels, least: int) -> Iterator[Finding]:
+def frequent(found: Mapping[Pattern, int], labels: Labels, min_support: int) -> Iterator[Finding]:
     by_size: dict[int, list[Pattern]] = {}
     for pattern in found:
         by_size.setdefault(len(pattern.edges), []).append(pattern)
-    shown = [p for level in by_size.values() for p in level[: _MOST_ROWS // len(by_size)]]
+    shown = [p for level in by_size.values() for p in level[: _MAX_ROWS // len(by_size)]]
     yield Table(
         "Frequent patterns",
         ("edges", "shape", "pattern", "support"),
         [[len(p.edges), shape_name(p) or "", pattern_text(p, labels), found[p]] for p in shown],
-        f"{len(found):,} patterns have a support of {least:,} or more."
-        + " These are the best supported of each size." * (len(shown) < len(found)),
+        f"{len(found):,} patterns have a support of {min_support:,} or more."
+        + (" These are the best supported of each size." if len(shown) < len(found) else ""),
     )
     for pattern in [p for level in by_size.values() for p in level[:2]]:
         title = shape_name(pattern) or str(pattern)
         yield _diagram(f"frequent {title}", pattern, labels, f"support {found[pattern]:,}")
 
 
-def _kind(answer: Query) -> str:
-    return "vertex-induced" if answer.induced else "edge-induced"
+def _kind(query: Query) -> str:
+    return "vertex-induced" if query.induced else "edge-induced"
 
 
 def _diagram(title: str, pattern: Pattern, labels: Labels | None, note: str) -> Diagram:

@@ -4,21 +4,22 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 
 import pyarrow as pa
 
 from graphmill.engines.mining.frequent import frequent_patterns
 from graphmill.engines.mining.pattern import Pattern, shape_name
 from graphmill.engines.stopping import on_stoppable_threads
+from graphmill.tasks.runtime.findings import counted
 from graphmill.tasks.stages.mine import resident
-from graphmill.tasks.stages.mine.mining import Mining
-from graphmill.tasks.stages.mine.resident import Labels, Subject
+from graphmill.tasks.stages.mine.mining import MiningRun
+from graphmill.tasks.stages.mine.resident import Labels, MiningInput
 
 _ARC_SECONDS = 2e-9  # for one candidate
 
 
-def find_frequent(mining: Mining, max_edges: int, least: int) -> dict[Pattern, int]:
+def find_frequent(mining: MiningRun, max_edges: int, min_support: int) -> dict[Pattern, int]:
     """The frequent patterns, smallest and then best supported first. Each level is a checkpoint."""
     context = mining.context
 
@@ -26,11 +27,11 @@ def find_frequent(mining: Mining, max_edges: int, least: int) -> dict[Pattern, i
         name = f"frequent-{edges}"
         if stored := context.checkpoints.get(name):
             return ((Pattern.of(links, labels), n) for links, labels, n in json.loads(stored))
-        context.note(f"testing patterns of {edges} edge{'s' * (edges > 1)}")
-        # The level's first blocks say whether it is worth workers, without holding all of it.
-        ahead = [block for _, block in zip(range(256), blocks, strict=False)]
+        context.note(f"testing patterns of {counted(edges, 'edge')}")
+        # A level may not fit in memory, so its first blocks decide whether to start workers.
+        ahead = list(islice(blocks, 256))
         pool = mining.pool(sum(map(len, ahead)) * len(mining.graph.csr.targets) * _ARC_SECONDS)
-        tested = pool.map(_supports, chain(ahead, blocks), mining.subject, least, pool.threads)
+        tested = pool.map(_supports, chain(ahead, blocks), mining.inputs, min_support, pool.threads)
         level = [
             (pattern, support)
             for block, supports in tested
@@ -43,26 +44,24 @@ def find_frequent(mining: Mining, max_edges: int, least: int) -> dict[Pattern, i
         return iter(level)
 
     with context.timed("kernel"):
-        found = frequent_patterns(mining.graph, max_edges, least, test)
+        found = frequent_patterns(mining.graph, max_edges, min_support, test)
     return dict(sorted(found.items(), key=lambda item: (len(item[0].edges), -item[1], item[0])))
 
 
-def _supports(block: list[Pattern], subject: Subject, least: int, threads: int) -> list[int]:
+def _supports(
+    block: list[Pattern], inputs: MiningInput, min_support: int, threads: int
+) -> list[int]:
     with resident.in_use:
-        if subject.gpu:
-            return [resident.on_device(subject).support(pattern, least) for pattern in block]
-        return _supports_on_cpu(block, subject, least, threads)
+        if inputs.gpu:
+            return [resident.on_device(inputs).support(pattern, min_support) for pattern in block]
+        counters, waiting = resident.support_counters(inputs, threads), iter(block)
+        supports = {}
 
+        def work(thread: int) -> None:
+            for pattern in waiting:
+                supports[pattern] = counters[thread].support(pattern, min_support)
 
-def _supports_on_cpu(block: list[Pattern], subject: Subject, least: int, threads: int) -> list[int]:
-    counters, waiting = resident.support_counters(subject, threads), iter(block)
-    supports = {}
-
-    def work(thread: int) -> None:
-        for pattern in waiting:
-            supports[pattern] = counters[thread].support(pattern, least)
-
-    on_stoppable_threads(work, threads)
+        on_stoppable_threads(work, threads)
     return [supports[pattern] for pattern in block]
 
 

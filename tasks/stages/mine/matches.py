@@ -14,8 +14,8 @@ from graphmill.engines.mining.listing import Block, ListingPlan, list_matches
 from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.storage.files import Location
 from graphmill.tasks.stages.mine import resident
-from graphmill.tasks.stages.mine.mining import Mining
-from graphmill.tasks.stages.mine.resident import Subject
+from graphmill.tasks.stages.mine.mining import MiningRun
+from graphmill.tasks.stages.mine.resident import MiningInput
 
 PART_ROWS = 2_000_000
 _MAX_PARTS = 4096
@@ -39,7 +39,7 @@ class _Part:
 
 
 def write_matches(
-    mining: Mining, listings: Mapping[str, ListingPlan], counts: Mapping[str, int]
+    mining: MiningRun, listings: Mapping[str, ListingPlan], counts: Mapping[str, int]
 ) -> dict[str, int]:
     """Write the table, and give each pattern's rows. Parts are checkpoints until all are done."""
     context, limit = mining.context, mining.context.settings.mine.limit
@@ -56,19 +56,19 @@ def write_matches(
 
     folder, listed = context.checkpoints.folder, dict.fromkeys(listings, 0)
     pool = mining.pool(total * _ROW_SECONDS + context.seconds["kernel"])
-    step = 1 if mining.subject.gpu else pool.threads
+    step = 1 if mining.inputs.gpu else pool.threads
     batches = [parts[start : start + step] for start in range(0, len(parts), step)]
     with context.timed("list"), context.progress("listing", total) as advance:
-        for batch, written in pool.map(_write_parts, batches, mining.subject, folder):
+        for batch, written in pool.map(_write_parts, batches, mining.inputs, folder):
             for part, rows in zip(batch, written, strict=True):
                 listed[part.name] += rows
             advance(sum(written))
     if listed != wanted:
         raise ArithmeticError(f"{listed} matches were listed, and {wanted} counted")
     for number, part in enumerate(parts):
-        _adopt(folder / part.checkpoint, context.draft.file("matches", number))
+        _link_into_draft(folder / part.checkpoint, context.draft.file("matches", number))
     if not parts:
-        context.draft.write("matches", _schema(mining.subject.loaded.ids()).empty_table(), 0)
+        context.draft.write("matches", _schema(mining.inputs.loaded.ids()).empty_table(), 0)
     return listed
 
 
@@ -77,9 +77,9 @@ def _schema(ids: pa.Table) -> pa.Schema:
     return pa.schema([("pattern", pa.string()), *((name, pa.list_(kind)) for name, kind in lists)])
 
 
-def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list[int]:
-    graph, ids = resident.ranked(subject), subject.loaded.ids()
-    device, schema = resident.on_device(subject) if subject.gpu else None, _schema(ids)
+def _write_parts(parts: list[_Part], inputs: MiningInput, folder: Location) -> list[int]:
+    graph, ids = resident.ranked(inputs), inputs.loaded.ids()
+    device, schema = resident.on_device(inputs) if inputs.gpu else None, _schema(ids)
 
     def write_part(thread: int) -> int:
         part = parts[thread]
@@ -103,7 +103,7 @@ def _write_parts(parts: list[_Part], subject: Subject, folder: Location) -> list
     return on_stoppable_threads(write_part, len(parts))
 
 
-def _adopt(kept: Location, file: Location) -> None:
+def _link_into_draft(kept: Location, file: Location) -> None:
     """Put a finished part in the draft, and leave it for any other run of the same key."""
     if file.is_local:
         os.makedirs(file.parent.url, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One run of the stage: its graph, and the workers that it has so far needed."""
+"""One run of the stage: its graph, and its workers once they have been started."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,16 @@ from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import resident
-from graphmill.tasks.stages.mine.resident import Subject
+from graphmill.tasks.stages.mine.resident import MiningInput
 
-# Workers must save this much of one thread's time, and that of preparing the graph again.
+# Work shorter than this, plus the time to prepare the graph, is not worth starting workers for.
 SMALL_SECONDS = 6.0
 
 
 @dataclass
-class Mining:
+class MiningRun:
     context: Context
-    subject: Subject
+    inputs: MiningInput
     graph: RankedGraph
     _workers: Pool | None = None
 
@@ -24,11 +24,11 @@ class Mining:
         if self._workers:
             return self._workers
         small = seconds < SMALL_SECONDS + self.context.seconds["prepare"]
-        pool = self.context.cluster.pool(small=small, gpu=self.subject.gpu)
+        pool = self.context.cluster.pool(small=small, gpu=self.inputs.gpu)
         if pool.client is not None:
             self._workers = pool
             with self.context.timed("prepare"):
-                pool.on_each(resident.prepare, self.subject)
+                pool.on_each(resident.prepare, self.inputs)
         return pool
 
     def release(self) -> None:

@@ -32,5 +32,5 @@ def explain(
         for suffix, source in sources.items():
             file = context.draft.attach(f"source/{name}.{suffix}", source.encode())
             metrics["source_folder"] = file.rpartition("/")[0]
-    note = "The generated source is in the output's `source` folder." * bool(plans)
+    note = "The generated source is in the output's `source` folder." if plans else ""
     return metrics, Table("Plan", ("step",), [[line] for line in lines], note)

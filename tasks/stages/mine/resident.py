@@ -23,7 +23,7 @@ in_use = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Subject:
+class MiningInput:
     """The graph to mine, and where. Cheap to send to a worker."""
 
     loaded: StoredGraph
@@ -53,32 +53,33 @@ def read_labels(loaded: StoredGraph) -> Labels:
 
 
 @lru_cache(maxsize=1)
-def ranked(subject: Subject) -> RankedGraph:
-    labels = read_labels(subject.loaded).codes if subject.labelled else None
-    return RankedGraph.of(subject.loaded.csr(undirected=True), labels)
+def ranked(inputs: MiningInput) -> RankedGraph:
+    labels = read_labels(inputs.loaded).codes if inputs.labelled else None
+    return RankedGraph.of(inputs.loaded.csr(undirected=True), labels)
 
 
 @lru_cache(maxsize=1)
-def on_device(subject: Subject) -> "DeviceGraph":
+def on_device(inputs: MiningInput) -> "DeviceGraph":
     from graphmill.engines.cuda import open_device
     from graphmill.engines.mining.cuda.runners import DeviceGraph
 
-    return DeviceGraph(open_device(), ranked(subject))
+    return DeviceGraph(open_device(), ranked(inputs))
 
 
 @lru_cache(maxsize=1)
-def counter(subject: Subject, job: MiningJob, threads: int) -> PatternCounter:
-    device = on_device(subject) if subject.gpu else None
-    return PatternCounter(job, ranked(subject), threads=threads, device=device)
+def counter(inputs: MiningInput, job: MiningJob, threads: int) -> PatternCounter:
+    device = on_device(inputs) if inputs.gpu else None
+    return PatternCounter(job, ranked(inputs), threads=threads, device=device)
 
 
 @lru_cache(maxsize=1)
-def support_counters(subject: Subject, threads: int) -> list[SupportCounter]:
-    return [SupportCounter(ranked(subject)) for _ in range(threads)]
+def support_counters(inputs: MiningInput, threads: int) -> list[SupportCounter]:
+    return [SupportCounter(ranked(inputs)) for _ in range(threads)]
 
 
-def prepare(subject: Subject) -> None:
-    ranked(subject)
+def prepare(inputs: MiningInput) -> None:
+    """Fill a worker's cache. It returns nothing, so the graph is not sent back."""
+    ranked(inputs)
 
 
 def release() -> None:

@@ -10,7 +10,7 @@ from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
 
 
-def takes(context: Context, patterns: Mapping[str, Pattern]) -> bool:
+def uses_cugraph(context: Context, patterns: Mapping[str, Pattern]) -> bool:
     settings = context.settings.mine
     if context.settings.cluster.engine != "cugraph":
         return False
@@ -37,5 +37,5 @@ def count(context: Context) -> cugraph_calls.Integers | None:
         )
 
 
-def _count(loaded: StoredGraph, spread: Any = None) -> cugraph_calls.Integers:
-    return cugraph_calls.triangles(loaded.csr(undirected=True), spread)
+def _count(loaded: StoredGraph, client: Any = None) -> cugraph_calls.Integers:
+    return cugraph_calls.triangles(loaded.csr(undirected=True), client)

@@ -16,7 +16,7 @@ from graphmill.engines.partition import (
 )
 from graphmill.tasks.data.footprints import fewest_undirected_edges
 from graphmill.tasks.data.positives import training_labels
-from graphmill.tasks.data.saved_partition import recall
+from graphmill.tasks.data.saved_partition import restore_parts
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
@@ -49,11 +49,13 @@ def run(context: Context) -> Result:
         "imbalance": imbalance(assignment, parts),
         "training_imbalance": imbalance(assignment[training], parts),
     }
-    sizes, learners = (np.bincount(a, minlength=parts) for a in (assignment, assignment[training]))
+    sizes, train_sizes = (
+        np.bincount(a, minlength=parts) for a in (assignment, assignment[training])
+    )
     table = findings.Table(
         "Parts",
         ["part", "vertices", "training vertices", "cut edges"],
-        np.stack([np.arange(parts), sizes, learners, cut], axis=1)[:_SHOWN_PARTS].tolist(),
+        np.stack([np.arange(parts), sizes, train_sizes, cut], axis=1)[:_SHOWN_PARTS].tolist(),
         f"{metrics['edge_cut']:.1%} of the edges are cut."
         + (f" The first {_SHOWN_PARTS} of {parts:,} parts." if parts > _SHOWN_PARTS else ""),
         headline=False,
@@ -63,8 +65,8 @@ def run(context: Context) -> Result:
 
 def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
     loaded, method = context.graph, context.settings.partition.method
-    if (model := context.plan.model) and (known := recall(model, loaded, parts)) is not None:
-        return known
+    if (model := context.plan.model) and (saved := restore_parts(model, loaded, parts)) is not None:
+        return saved
     if method == "metis" and 1 < parts < len(training):
         return _by_metis(context, parts, training)
     with context.timed("kernel"):

@@ -71,7 +71,7 @@ def _row(each: Placement) -> dict[str, Cell]:
     }
 
 
-def _verdict(placer: PlacementModel, best: Placement | None, needed: int | None) -> str:
+def _recommendation(placer: PlacementModel, best: Placement | None, needed: int | None) -> str:
     if best is None:
         remedy = f"it needs {needed} hosts" if needed else "more hosts would not help"
         return f"The model does not fit: {remedy}."
@@ -158,7 +158,7 @@ def run(context: Context) -> Result:
         "batch": model.batch,
         "assumed": assumed,
     }
-    note = _verdict(placer, best, needed)
+    note = _recommendation(placer, best, needed)
     if assumed:
         note += f" {len(assumed)} of the platform's figures are assumed."
     findings = [

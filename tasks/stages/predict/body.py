@@ -35,8 +35,8 @@ def run(context: Context) -> Result:
     loaded, model = context.graph, context.plan.model
     assert model is not None
     description, metrics = model.description, {"vertices": loaded.vertices}
-    for doubt in doubts(description, loaded):
-        context.warn(doubt)
+    for warning in doubts(description, loaded):
+        context.warn(warning)
     row_vertices = None
     if description.embedding_dim:
         row_vertices = _vertices_of(model.table("embedding_ids"), loaded.ids())
@@ -59,8 +59,8 @@ def run(context: Context) -> Result:
     )
     shown = predictions.write(context.draft) or [_class_sizes(description, scores.by_class)]
     if given.column_names:
-        judged, tables = _judge(context, description, scores)
-        metrics, shown = metrics | judged, shown + tables
+        evaluation, tables = _evaluate(context, description, scores)
+        metrics, shown = metrics | evaluation, shown + tables
     return Result(metrics | {"classes": len(scores.by_class)}, shown, "gpu" if gpu else "cpu")
 
 
@@ -100,7 +100,8 @@ def _require_room(context: Context, job: ScoringJob, pieces: Sequence[range], wo
     ]
     at_once = min(workers, len(pieces))
     change = "a lower --embedding-cache" if shape.embedding_dim > shape.hidden else "more --parts"
-    advice = "use fewer --workers, or " * (at_once > 1) + f"train a smaller model or with {change}"
+    fewer_workers = "use fewer --workers, or " if at_once > 1 else ""
+    advice = f"{fewer_workers}train a smaller model or with {change}"
     require_room(context, f"predict: {described(shape)}", shape, needs, at_once, advice)
 
 
@@ -139,7 +140,7 @@ def _class_sizes(description: Description, by_class: Floats) -> Table:
     return Table("Predicted classes", ["class", "vertices"], rows, note)
 
 
-def _judge(
+def _evaluate(
     context: Context, description: Description, scores: Scores
 ) -> tuple[dict[str, Any], list[Table]]:
     """Against the graph's own labels, which play no part in the scores."""
@@ -147,14 +148,14 @@ def _judge(
     labelling = read_labels(loaded, context.settings.seed)
     places = {str(label): at for at, label in enumerate(description.classes)}
     truth = np.array([*(places.get(name, -1) for name in labelling.names), -1])
-    truth, judged = truth[labelling.labels.classes], labelling.labels.classes >= 0
+    truth, known = truth[labelling.labels.classes], labelling.labels.classes >= 0
     if description.positive is None:
-        return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[judged] == truth[judged])}, []
+        return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[known] == truth[known])}, []
     if description.unlabelled == "negative":
-        judged = candidates(loaded, description.sides)
+        known = candidates(loaded, description.sides)
     elif not description.features["given"]:
-        judged &= candidates(loaded, None)
-    log_odds, positive = scores.log_odds[judged], truth[judged] == description.positive
+        known &= candidates(loaded, None)
+    log_odds, positive = scores.log_odds[known], truth[known] == description.positive
     if positive.all():
         return {}, []
     metrics = ranking_metrics(log_odds, positive, context.settings.train.top_k)

@@ -29,10 +29,10 @@ _STYLE: Any = {
     # A label such as $5$ is the user's text, not a formula.
     "text.parse_math": False,
 }
-_MOST_MARKERS = 30
-_MOST_LABELLED = 48
+_MAX_MARKERS = 30
+_MAX_LABELLED = 48
 _LONGEST_LABEL = 24
-_MOST_SMALL = 8
+_MAX_SMALL_DIAGRAM = 8
 _WIDTH, _HEIGHT = 5.2, 3.1
 
 
@@ -75,7 +75,7 @@ def _chart(chart: Chart) -> Figure:
 def _lines(axes: Axes, chart: Chart) -> list[Any]:
     drawn = []
     for xs, ys in chart.series.values():
-        style: dict[str, Any] = {"marker": "o" if len(xs) <= _MOST_MARKERS else None}
+        style: dict[str, Any] = {"marker": "o" if len(xs) <= _MAX_MARKERS else None}
         if chart.kind == "scatter":
             style = {"marker": "o", "linestyle": "none"}
         drawn += axes.plot(xs, _numbers(ys), markersize=3, linewidth=1.5, **style)
@@ -100,10 +100,10 @@ def _bars(axes: Axes, chart: Chart) -> list[Any]:
 
 def _diagram(diagram: Diagram) -> Figure:
     count = len(diagram.labels)
-    small = count <= _MOST_SMALL
-    labels = [_short(label, 12) for label in diagram.labels] if count <= _MOST_LABELLED else []
-    wordy = any(len(label) > 3 for label in labels)
-    figure = Figure(figsize=(2.1 if wordy else 1.5, 1.4) if small else (_WIDTH, _WIDTH))
+    small = count <= _MAX_SMALL_DIAGRAM
+    labels = [_short(label, 12) for label in diagram.labels] if count <= _MAX_LABELLED else []
+    boxed = any(len(label) > 3 for label in labels)
+    figure = Figure(figsize=(2.1 if boxed else 1.5, 1.4) if small else (_WIDTH, _WIDTH))
     axes = figure.add_axes((0, 0, 1, 1))
     points = diagram.positions or _on_a_circle(diagram)
     edges = Counter((min(edge), max(edge)) for edge in diagram.edges)
@@ -111,30 +111,30 @@ def _diagram(diagram: Diagram) -> Figure:
     widths = [min(repeats, 4) * (1.3 if small else 0.6) for repeats in edges.values()]
     axes.add_collection(LineCollection(segments, linewidths=widths, colors="#8a94a3", zorder=1))
     colours = ["#f9d9b8" if vertex in diagram.marked else "#d4e3f5" for vertex in range(count)]
-    size = 1 if wordy else 240 if any(labels) else 130 if small else 30
+    size = 1 if boxed else 240 if any(labels) else 130 if small else 30
     xs, ys = [x for x, _ in points], [y for _, y in points]
     axes.scatter(xs, ys, size, colours, edgecolors="#4b5563", linewidths=0.7, zorder=2)
     for label, x, y, colour in zip(labels, xs, ys, colours, strict=False):
-        box = {"boxstyle": "round", "fc": colour, "ec": "#4b5563", "lw": 0.7} if wordy else None
+        box = {"boxstyle": "round", "fc": colour, "ec": "#4b5563", "lw": 0.7} if boxed else None
         axes.text(x, y, label, ha="center", va="center", fontsize=7, bbox=box)
     margin = 0.16 if small else 0.08
-    axes.margins(0.5 if small and wordy else margin, margin)
-    if not (small and wordy):
+    axes.margins(0.5 if small and boxed else margin, margin)
+    if not (small and boxed):
         axes.set_aspect("equal", adjustable="datalim")
     axes.axis("off")
     return figure
 
 
 def _on_a_circle(diagram: Diagram) -> list[tuple[float, float]]:
-    """Few vertices are seated for the shortest edges, which draws a cycle without crossings."""
+    """A small diagram takes the order with the shortest edges, so a cycle has no crossings."""
     count = len(diagram.labels)
     turns = [2 * math.pi * (vertex + 0.5 * (count % 2 == 0)) / count for vertex in range(count)]
-    seats = [(math.sin(turn), math.cos(turn)) for turn in turns]
-    if count > _MOST_SMALL:
-        return seats
-    seatings = ([seats[0], *others] for others in itertools.permutations(seats[1:]))
+    points = [(math.sin(turn), math.cos(turn)) for turn in turns]
+    if count > _MAX_SMALL_DIAGRAM:
+        return points
+    orders = ([points[0], *others] for others in itertools.permutations(points[1:]))
     return min(
-        seatings, key=lambda at: round(sum(math.dist(at[a], at[b]) for a, b in diagram.edges), 6)
+        orders, key=lambda at: round(sum(math.dist(at[a], at[b]) for a, b in diagram.edges), 6)
     )
 
 
@@ -161,7 +161,7 @@ def _count(value: float) -> str:
     return f"{value:g}"
 
 
-def _short(text: str, most: int = _LONGEST_LABEL) -> str:
+def _short(text: str, max_length: int = _LONGEST_LABEL) -> str:
     # A control character would make the SVG invalid.
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Multiplications in a step. With fewer, a further thread mostly spins while it waits.
 _WORK_PER_THREAD = 1 << 25
 # Guessing has a loss of log(classes), so no sound training ends near this.
-_WILD_LOSS = 100
+_DIVERGED_LOSS = 100
 
 
 @explain_gpu_oom("train")
@@ -57,11 +57,12 @@ def run(context: Context) -> Result:
         "resumed_from_epoch": reports[0].resumed_from,
         "model_file": write_model(context, reports[0].weights, labelling),
     }
+    note = "With one rank nothing is sent: these are the buffers that would be."
     calls = findings.Table(
         "Collectives in one step",
         ["collective", "carries", "bytes in a rank's buffer", "calls a step", "ranks"],
         [list(row.values()) for row in traffic.to_pylist()],
-        "With one rank nothing is sent: these are the buffers that would be." * (len(jobs) == 1),
+        note if len(jobs) == 1 else "",
         headline=False,
         units={"bytes in a rank's buffer": "bytes"},
         topic="traffic",
@@ -79,18 +80,20 @@ def _warn_of_gaps(context: Context, labelling: Labelling) -> None:
         members = labels.classes[labels.splits == role]
         if len(members) and labelling.positive not in members:
             context.warn(f"the {SPLITS[role]} split has no positive, and so no average precision")
-    taught = np.bincount(labels.classes[labels.splits == TRAIN], minlength=len(labelling.classes))
-    if len(untaught := np.flatnonzero(taught == 0)):
+    train_counts = np.bincount(
+        labels.classes[labels.splits == TRAIN], minlength=len(labelling.classes)
+    )
+    if len(missing := np.flatnonzero(train_counts == 0)):
         context.warn(
-            f"classes with no training vertex cannot be learnt: {len(untaught):,} of "
-            f"{len(taught):,}, such as {labelling.names[untaught[0]]!r}"
+            f"classes with no training vertex cannot be learnt: {len(missing):,} of "
+            f"{len(train_counts):,}, such as {labelling.names[missing[0]]!r}"
         )
 
 
 def _warn_of_divergence(context: Context, history: Sequence[Epoch]) -> None:
     first, last = history[0].loss, history[-1].loss
-    if last > _WILD_LOSS:
-        remedy = "use --scaling standard" if first > _WILD_LOSS else "lower --learning-rate"
+    if last > _DIVERGED_LOSS:
+        remedy = "use --scaling standard" if first > _DIVERGED_LOSS else "lower --learning-rate"
         context.warn(
             f"training did not settle: its loss went from {first:.3g} to {last:.3g}, so the model "
             f"is unlikely to be of use; {remedy}"

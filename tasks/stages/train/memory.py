@@ -17,8 +17,8 @@ def require_room_to_train(context: Context, jobs: Sequence[TrainingJob]) -> None
     shape, settings, parts = jobs[0].architecture, jobs[0].settings, jobs[0].parts
     needs = []
     for job in jobs:
-        taught = {part: int((own.splits == TRAIN).sum()) for part, own in job.labels.items()}
-        sizes = [part_size(parts, part, count) for part, count in taught.items()]
+        train_counts = {part: int((own.splits == TRAIN).sum()) for part, own in job.labels.items()}
+        sizes = [part_size(parts, part, count) for part, count in train_counts.items()]
         needs.append(training_bytes(shape, sizes, settings.embedding_cache, job.gpu))
     advice = _advice(shape, settings)
     require_room(context, f"train: {described(shape)}", shape, needs, len(jobs), advice)

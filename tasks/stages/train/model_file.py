@@ -1,4 +1,4 @@
-"""What a trained model must remember of its training."""
+"""Writing the model file: the weights, and the recipe that made the model's input."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from graphmill.storage import models
 from graphmill.storage.outputs import Output, read_parquet
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.part_files import row_blocks
-from graphmill.tasks.data.saved_partition import graph_checksum, to_remember
+from graphmill.tasks.data.saved_partition import graph_checksum, parts_to_save
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.train import MODEL_FILE, count_ranks
 
@@ -53,7 +53,7 @@ def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labe
         }
     )
     tensors = {f"feature_{name}": scaling[name].to_numpy() for name in ("shift", "scale")}
-    tensors |= {**weights, "parts": to_remember(loaded, _assignment(parts))}
+    tensors |= {**weights, "parts": parts_to_save(loaded, _assignment(parts))}
     embeddings = _embeddings(context) if settings.train.embedding_dim else None
     with (context.draft.folder / MODEL_FILE).open("wb") as sink:
         models.write_model(sink, description, tensors, labelling.classes, embeddings)

@@ -107,12 +107,14 @@ def _ranking(
         labelling.names[labelling.positive],
         context.settings.train.top_k,
     )
-    sought = labels.classes == labelling.positive
+    is_positive = labels.classes == labelling.positive
     members = {SPLITS[role]: labels.splits == role for role in (TEST, VAL)}
-    found = {split: ranking_metrics(log_odds[m], sought[m], ks) for split, m in members.items()}
+    found = {
+        split: ranking_metrics(log_odds[m], is_positive[m], ks) for split, m in members.items()
+    }
     metrics = {f"{split}_{key}": value for split in found for key, value in found[split].items()}
-    tested = members["test"]
-    note = f"The test split has {sought[tested].sum():,} positives among {tested.sum():,} vertices."
+    tested = is_positive[members["test"]]
+    note = f"The test split has {tested.sum():,} positives among {len(tested):,} vertices."
     return metrics | {"positive": name}, ranking_quality(f"Finding {name}", found, note)
 
 
@@ -121,8 +123,8 @@ def _converged(progress: Progress) -> int | None:
     best = progress.history[progress.best_epoch - 1].val_score
     if best is None:
         return None
-    judged = ((e.epoch, e.val_score) for e in progress.history if e.val_score is not None)
-    return next(epoch for epoch, score in judged if score >= best - _CONVERGED_WITHIN)
+    validated = ((e.epoch, e.val_score) for e in progress.history if e.val_score is not None)
+    return next(epoch for epoch, score in validated if score >= best - _CONVERGED_WITHIN)
 
 
 def _curves(history: Sequence[Epoch]) -> Iterator[findings.Chart]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.offer import FeatureOffer
-from graphmill.tasks.runtime.stage import GRAPH, Stage
+from graphmill.tasks.runtime.stage import GRAPH, FeatureOffer, Stage
 
 if TYPE_CHECKING:
     from graphmill.configs.traverse import TraverseSettings
@@ -23,8 +22,8 @@ def _for_model(own: TraverseSettings, saved: Mapping[str, Any]) -> dict[str, Any
         needed = [name for name in needed if name != "pagerank"]
     if not needed:
         return {}
-    deciding = {"damping", "tolerance", "max_iterations", "iterations", "weighted", "samples"}
-    return trained.model_dump(include=deciding) | {
+    relevant = {"damping", "tolerance", "max_iterations", "iterations", "weighted", "samples"}
+    return trained.model_dump(include=relevant) | {
         "algorithms": [*needed, *(own.algorithms if own.enabled else [])],
         "personalise": [] if "pagerank" in needed else own.personalise,
         "enabled": True,
@@ -36,7 +35,7 @@ STAGE = Stage(
     summary="Compute PageRank, distances, betweenness, components or core numbers.",
     settings="graphmill.configs.traverse:TraverseSettings",
     body="graphmill.tasks.stages.traverse.body:run",
-    version=3,
+    version=4,
     reads={"load": (*GRAPH, "weighted")},
     after=("mine",),
     opt_in=False,

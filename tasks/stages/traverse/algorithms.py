@@ -1,4 +1,4 @@
-"""The traversals that run whole, in one process. Betweenness, which is dealt out, is apart."""
+"""The traversals that run in one process. Betweenness is distributed: see `batches`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,14 @@ from graphmill.tasks.cluster.gpu import cugraph_calls
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.stages.traverse import solvers
-from graphmill.tasks.stages.traverse.job import Answer, TraversalJob
+from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult
 
 # A progress bar for less work than this, in arcs visited, would only flicker.
-_WORTH_A_BAR = 10**9
+_MIN_WORK_FOR_PROGRESS_BAR = 10**9
 
 
 def check_weights(job: TraversalJob) -> None:
-    """Refuse before anything runs."""
+    """Refuse unusable weights before any algorithm runs."""
     settings, graph = job.settings, job.graph(weights=True)
     if "sssp" in settings.algorithms and graph.weights is not None:
         checks.check_distances(graph, checks.checked_weights(graph, "sssp"))
@@ -30,19 +30,19 @@ def check_weights(job: TraversalJob) -> None:
 
 
 def solve(
-    algorithm: str, job: TraversalJob, threads: int, listener: Listener, spread: Any = None
-) -> Answer:
-    """`spread` is a Dask client, over whose workers cuGraph is to spread the graph."""
+    algorithm: str, job: TraversalJob, threads: int, listener: Listener, client: Any = None
+) -> TraversalResult:
+    """With a Dask `client`, cuGraph distributes the graph over its workers."""
     if algorithm == "pagerank":
-        return _pagerank(job, threads, listener, spread)
-    return _OTHERS[algorithm](job, threads, spread)
+        return _pagerank(job, threads, listener, client)
+    return _SOLVERS[algorithm](job, threads, client)
 
 
-def _pagerank(job: TraversalJob, threads: int, listener: Listener, spread: Any) -> Answer:
+def _pagerank(job: TraversalJob, threads: int, listener: Listener, client: Any) -> TraversalResult:
     settings, clock = job.settings, Clock()
     graph = job.graph(weights=settings.weighted)
     with clock.timed("prepare"):
-        walk = pagerank.PageRankProblem.on(
+        problem = pagerank.PageRankProblem.on(
             graph,
             damping=settings.damping,
             tolerance=settings.tolerance,
@@ -53,33 +53,35 @@ def _pagerank(job: TraversalJob, threads: int, listener: Listener, spread: Any) 
         )
     if job.route == "cugraph":
         with clock.timed("kernel"):
-            values, converged = cugraph_calls.pagerank(walk, spread)
-        # It tells only whether it reached the limit. Every iteration shrinks the error.
-        limit = walk.max_iterations
+            values, converged = cugraph_calls.pagerank(problem, client)
+        # cuGraph reports only convergence. The error bound follows from the damping.
+        limit = problem.max_iterations
         facts = (
-            (None, True, walk.tolerance) if converged else (limit, False, 2 * walk.damping**limit)
+            (None, True, problem.tolerance)
+            if converged
+            else (limit, False, 2 * problem.damping**limit)
         )
-        return Answer(values, clock.seconds, _progress(*facts), route=job.route)
+        return TraversalResult(values, clock.seconds, _convergence(*facts), route=job.route)
     with clock.timed("prepare"):
-        stepper, route = solvers.stepper(job, walk, threads)
-    if graph.arcs * walk.expected_iterations < _WORTH_A_BAR:
+        stepper, route = solvers.stepper(job, problem, threads)
+    if graph.arcs * problem.expected_iterations < _MIN_WORK_FOR_PROGRESS_BAR:
         listener = Listener()
     with listener.progress("PageRank", 1.0) as advance, clock.timed("kernel"):
-        ranks = pagerank.converge(walk, stepper, advance)
-    metrics = _progress(ranks.iterations, ranks.converged, ranks.error)
-    return Answer(ranks.values, clock.seconds, metrics, None, ranks.blocking, route)
+        ranks = pagerank.converge(problem, stepper, advance)
+    metrics = _convergence(ranks.iterations, ranks.converged, ranks.error)
+    return TraversalResult(ranks.values, clock.seconds, metrics, None, ranks.blocking, route)
 
 
-def _progress(iterations: int | None, converged: bool, error: float) -> dict[str, Any]:
+def _convergence(iterations: int | None, converged: bool, error: float) -> dict[str, Any]:
     return {"iterations": iterations, "converged": converged, "error_bound": error}
 
 
-def _bfs(job: TraversalJob, threads: int, spread: Any) -> Answer:
+def _bfs(job: TraversalJob, threads: int, client: Any) -> TraversalResult:
     graph, clock = job.graph(), Clock()
     blocking, route = "none", job.route
     if route == "cugraph":
         with clock.timed("kernel"):
-            depths = cugraph_calls.bfs(graph, job.source, spread)
+            depths = cugraph_calls.bfs(graph, job.source, client)
     else:
         with clock.timed("prepare"):
             search, route = solvers.search(job, threads)
@@ -88,28 +90,28 @@ def _bfs(job: TraversalJob, threads: int, spread: Any) -> Answer:
         blocking = search.blocking
     unreached = depths == bfs.UNREACHED
     metrics = {"reached": np.count_nonzero(~unreached), "depth": depths.max()}
-    return Answer(depths, clock.seconds, metrics, unreached, blocking, route)
+    return TraversalResult(depths, clock.seconds, metrics, unreached, blocking, route)
 
 
-def _sssp(job: TraversalJob, threads: int, spread: Any) -> Answer:
+def _sssp(job: TraversalJob, threads: int, client: Any) -> TraversalResult:
     graph, clock = job.graph(weights=True), Clock()
     with clock.timed("kernel"):
         if job.route == "cugraph":
-            distances = cugraph_calls.sssp(graph, job.source, spread)
+            distances = cugraph_calls.sssp(graph, job.source, client)
         else:
             distances = dijkstra.sssp(graph, job.source, threads)
     unreached = np.isinf(distances)
     metrics = {"reached": np.count_nonzero(~unreached), "farthest": distances[~unreached].max()}
-    return Answer(distances, clock.seconds, metrics, unreached, route=job.route)
+    return TraversalResult(distances, clock.seconds, metrics, unreached, route=job.route)
 
 
-def _components(job: TraversalJob, threads: int, spread: Any) -> Answer:
+def _components(job: TraversalJob, threads: int, client: Any) -> TraversalResult:
     """Numbered from 0 by falling size, and then by first vertex."""
     graph, clock = job.graph(), Clock()
     firsts: NDArray[Any]
     with clock.timed("kernel"):
         if job.route == "cugraph":
-            firsts = cugraph_calls.components(graph, spread)
+            firsts = cugraph_calls.components(graph, client)
         else:
             firsts = components.components(graph, threads)
     sizes = np.bincount(firsts)
@@ -117,21 +119,21 @@ def _components(job: TraversalJob, threads: int, spread: Any) -> Answer:
     numbers = np.empty_like(sizes)
     numbers[roots[np.argsort(-sizes[roots], kind="stable")]] = np.arange(len(roots))
     metrics = {"components": len(roots), "largest_component": sizes.max(initial=0)}
-    return Answer(numbers[firsts], clock.seconds, metrics, route=job.route)
+    return TraversalResult(numbers[firsts], clock.seconds, metrics, route=job.route)
 
 
-def _cores(job: TraversalJob, threads: int, spread: Any) -> Answer:
+def _cores(job: TraversalJob, threads: int, client: Any) -> TraversalResult:
     graph, clock = job.graph(), Clock()
     with clock.timed("prepare"):
         graph = graph.undirected()
     with clock.timed("kernel"):
         on_gpu = job.route == "cugraph"
-        numbers = cugraph_calls.cores(graph, spread) if on_gpu else cores.cores(graph)
+        numbers = cugraph_calls.cores(graph, client) if on_gpu else cores.cores(graph)
     metrics = {"max_core": numbers.max(initial=0)}
-    return Answer(numbers.astype(np.int64), clock.seconds, metrics, route=job.route)
+    return TraversalResult(numbers.astype(np.int64), clock.seconds, metrics, route=job.route)
 
 
-_OTHERS: dict[str, Callable[[TraversalJob, int, Any], Answer]] = {
+_SOLVERS: dict[str, Callable[[TraversalJob, int, Any], TraversalResult]] = {
     "bfs": _bfs,
     "sssp": _sssp,
     "components": _components,

@@ -1,4 +1,4 @@
-"""Betweenness: batches of sources dealt to the workers, with the sum so far kept on disk."""
+"""Betweenness: batches of sources run on the workers, and their running sum is checkpointed."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.traverse import solvers
-from graphmill.tasks.stages.traverse.job import Answer, Route, TraversalJob
+from graphmill.tasks.stages.traverse.job import Route, TraversalJob, TraversalResult
 
 # Work is counted in arcs. Below this much, threads here finish before workers could start.
 SMALL_WORK = 4 * 10**9
@@ -31,7 +31,7 @@ Sums = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class _Share:
+class _BatchJob:
     """What every batch has in common."""
 
     job: TraversalJob
@@ -39,21 +39,23 @@ class _Share:
     threads: int
 
 
-class _Ready(NamedTuple):
+class _SolverInfo(NamedTuple):
     blocking: str
     route: Route
-    at_once: int
+    sources_per_round: int
     seconds: dict[str, float]
 
 
 # A worker keeps its layouts from one batch to the next.
-_prepared: list[tuple[_Share, solvers.AnyDependencies, Route]] = []
+_prepared: list[tuple[_BatchJob, solvers.AnyDependencies, Route]] = []
 # Layouts have working buffers, and a scheduler's worker may run several tasks at once.
 _in_use = threading.Lock()
 
 
-def solve(context: Context, job: TraversalJob, used: list[Pool], spread: Any = None) -> Answer:
-    """Adds to `used` the pool whose workers hold the graph. `spread` is as for other traversals."""
+def solve(
+    context: Context, job: TraversalJob, used: list[Pool], client: Any = None
+) -> TraversalResult:
+    """Adds to `used` the pool whose workers hold the graph. `client` is as in `algorithms`."""
     settings, vertices, directed = job.settings, job.loaded.vertices, job.loaded.directed
     sources = betweenness.pick_sources(vertices, settings.samples, context.settings.seed)
     work = job.loaded.edges * (1 if directed else 2) + _VERTEX_WORK * vertices + 1
@@ -64,23 +66,23 @@ def solve(context: Context, job: TraversalJob, used: list[Pool], spread: Any = N
 
     left = len(sources) - done
     small = left * work < SMALL_WORK or left < context.cluster.workers
-    # A spread graph takes all the workers for every batch, and is driven from here.
-    pool = Pool(1, 1) if spread else context.cluster.pool(small=small, gpu=job.route != "cpu")
+    # A graph that cuGraph distributes needs all workers for each batch, so this process drives it.
+    pool = Pool(1, 1) if client else context.cluster.pool(small=small, gpu=job.route != "cpu")
     used.append(pool)
-    share = _Share(job, len(sources), pool.threads)
-    if spread:
-        _prepared[:] = [(share, CugraphDependencies.checked(job.graph(), spread), job.route)]
-    blocking, route, at_once, seconds = pool.on_each(_prepare, share)[0]
-    size = _batch_size(pool.workers, at_once, left, work)
+    shared = _BatchJob(job, len(sources), pool.threads)
+    if client:
+        _prepared[:] = [(shared, CugraphDependencies.checked(job.graph(), client), job.route)]
+    blocking, route, sources_per_round, seconds = pool.on_each(_prepare, shared)[0]
+    size = _batch_size(pool.workers, sources_per_round, left, work)
     pieces = ((first, sources[first : first + size]) for first in range(done, len(sources), size))
-    early: dict[int, Sums] = {}
+    out_of_order: dict[int, Sums] = {}
     resumed, compiling, start = done, 0.0, time.perf_counter()
     with context.progress("Betweenness", len(sources), done) as advance:
-        for (first, batch), (sums, compiled) in pool.map(_run_batch, pieces, share):
-            early[first], compiling = sums, max(compiling, compiled)
+        for (first, batch), (sums, compiled) in pool.map(_run_batch, pieces, shared):
+            out_of_order[first], compiling = sums, max(compiling, compiled)
             # Added in order, so that the rounding does not depend on which worker was faster.
-            while done in early:
-                total += early.pop(done)
+            while done in out_of_order:
+                total += out_of_order.pop(done)
                 done = min(done + size, len(sources))
             if first < done < len(sources):
                 context.checkpoints.put(_CHECKPOINT, np.append(total, done).tobytes())
@@ -89,7 +91,7 @@ def solve(context: Context, job: TraversalJob, used: list[Pool], spread: Any = N
     seconds["compile"] += compiling
     values = betweenness.scale(total, len(sources), directed=directed)
     metrics = {"sources": len(sources), "resumed_sources": resumed}
-    return Answer(values, seconds, metrics, None, blocking, route)
+    return TraversalResult(values, seconds, metrics, None, blocking, route)
 
 
 def drop_layouts() -> None:
@@ -97,12 +99,12 @@ def drop_layouts() -> None:
         _prepared.clear()
 
 
-def _batch_size(workers: int, at_once: int, sources: int, work: int) -> int:
-    """A whole number of rounds, where a worker runs `at_once` sources side by side."""
+def _batch_size(workers: int, sources_per_round: int, sources: int, work: int) -> int:
+    """A whole number of rounds, where a worker runs `sources_per_round` sources side by side."""
     rounds = BATCH_WORK // work
     if workers > 1:
-        rounds = min(rounds, sources // (_BATCHES_PER_WORKER * workers * at_once))
-    return max(rounds, 1) * at_once
+        rounds = min(rounds, sources // (_BATCHES_PER_WORKER * workers * sources_per_round))
+    return max(rounds, 1) * sources_per_round
 
 
 def _restore(checkpoints: Checkpoints, vertices: int) -> tuple[int, Sums]:
@@ -114,23 +116,25 @@ def _restore(checkpoints: Checkpoints, vertices: int) -> tuple[int, Sums]:
     return int(numbers[-1]), numbers[:-1].copy()
 
 
-def _dependencies(share: _Share) -> tuple[solvers.AnyDependencies, Route]:
-    if not _prepared or _prepared[0][0] != share:
+def _dependencies(shared: _BatchJob) -> tuple[solvers.AnyDependencies, Route]:
+    if not _prepared or _prepared[0][0] != shared:
         _prepared.clear()
-        _prepared.append((share, *solvers.dependencies(share.job, share.sources, share.threads)))
+        _prepared.append(
+            (shared, *solvers.dependencies(shared.job, shared.sources, shared.threads))
+        )
     return _prepared[0][1:]
 
 
-def _prepare(share: _Share) -> _Ready:
+def _prepare(shared: _BatchJob) -> _SolverInfo:
     clock = Clock()
-    share.job.graph()  # Reading it is no part of any phase.
+    shared.job.graph()  # Read here, so that it is not timed.
     with _in_use, clock.timed("prepare"):
-        dependencies, route = _dependencies(share)
-    return _Ready(dependencies.blocking, route, dependencies.batch, clock.seconds)
+        dependencies, route = _dependencies(shared)
+    return _SolverInfo(dependencies.blocking, route, dependencies.batch, clock.seconds)
 
 
-def _run_batch(piece: tuple[int, NDArray[np.int64]], share: _Share) -> tuple[Sums, float]:
+def _run_batch(piece: tuple[int, NDArray[np.int64]], shared: _BatchJob) -> tuple[Sums, float]:
     clock = Clock()
     with _in_use, clock.timed("kernel"):
-        sums = _dependencies(share)[0].of(piece[1])
+        sums = _dependencies(shared)[0].of(piece[1])
     return sums, clock.seconds["compile"]

@@ -10,37 +10,37 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.traversal.checks import BadWeight
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.cluster.pool import Pool
-from graphmill.tasks.data.footprints import require_graph
+from graphmill.tasks.data.footprints import require_graph_fits
 from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.traverse import algorithms, batches, findings, routes
-from graphmill.tasks.stages.traverse.job import Answer, TraversalJob, drop_graph
+from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult, drop_graph
 from graphmill.tasks.stages.traverse.lookup import find_vertex
 
 
 @explain_gpu_oom("traverse")
 def run(context: Context) -> Result:
-    require_graph(context, "traverse")
+    require_graph_fits(context, "traverse")
     job = _job(context)
     _warn_of_unused(context, job)
     try:
-        answers = _solve(context, job)
+        results = _solve(context, job)
     except BadWeight as bad:
         ends = (job.loaded.vertex_name(end) for end in (bad.src, bad.dst))
         raise InputError(f"traverse: {bad.describe(*ends)}") from None
     finally:
         _release()
-    _warn_of_limit(context, job, answers)
-    for answer in answers.values():
-        for phase, seconds in answer.seconds.items():
+    _warn_of_limit(context, job, results)
+    for result in results.values():
+        for phase, seconds in result.seconds.items():
             context.seconds[phase] = context.seconds.get(phase, 0.0) + seconds
     context.seconds.setdefault("prepare", 0.0)
-    columns = {name: pa.array(a.values, mask=a.unreached) for name, a in answers.items()}
+    columns = {name: pa.array(r.values, mask=r.unreached) for name, r in results.items()}
     context.draft.write("values", job.loaded.with_ids(columns))
-    device = "gpu" if any(answer.device == "gpu" for answer in answers.values()) else "cpu"
-    return Result(_metrics(answers), findings.describe(job, answers), device)
+    device = "gpu" if any(result.device == "gpu" for result in results.values()) else "cpu"
+    return Result(_metrics(results), findings.describe(job, results), device)
 
 
 def _job(context: Context) -> TraversalJob:
@@ -55,47 +55,49 @@ def _job(context: Context) -> TraversalJob:
     return TraversalJob(loaded, settings, source, personalise)
 
 
-def _solve(context: Context, job: TraversalJob) -> dict[str, Answer]:
-    # One process does each but betweenness whole, so starting workers would gain the CPU nothing.
+def _solve(context: Context, job: TraversalJob) -> dict[str, TraversalResult]:
+    # Every algorithm but betweenness runs in one process, so a CPU run starts no workers for it.
     used = [context.cluster.pool(small=True)]
     if job.settings.weighted or "sssp" in job.settings.algorithms:
         list(used[0].map(algorithms.check_weights, [job]))
     jobs: dict[str, TraversalJob] = {
         name: replace(job, route=routes.choose(context, name)) for name in job.settings.algorithms
     }
-    answers: dict[str, Answer] = {}
+    results: dict[str, TraversalResult] = {}
     for name in jobs:
         if jobs[name].route == "cugraph":
-            if answer := _by_cugraph(context, name, jobs[name], used):
-                answers[name] = answer
+            if result := _by_cugraph(context, name, jobs[name], used):
+                results[name] = result
             else:
                 jobs[name] = job
     for route in ("cuda", "cpu"):
         if names := [name for name in jobs if jobs[name].route == route]:
-            answers |= _by_route(context, names, jobs[names[0]], used)
-    for name, answer in answers.items():
-        if answer.route != jobs[name].route:
+            results |= _by_route(context, names, jobs[names[0]], used)
+    for name, result in results.items():
+        if result.route != jobs[name].route:
             context.warn(f"{name} ran on the CPU: the graph does not fit the GPU's memory")
     _release_workers(used)
-    return {name: answers[name] for name in jobs}
+    return {name: results[name] for name in jobs}
 
 
 def _by_route(
     context: Context, names: list[str], job: TraversalJob, used: list[Pool]
-) -> dict[str, Answer]:
-    answers = {}
+) -> dict[str, TraversalResult]:
+    results = {}
     if whole := [name for name in names if name != "betweenness"]:
         pool = context.cluster.pool(small=True, gpu=job.route != "cpu")
         used.append(pool)
         listener = Listener() if pool.client else context.listener
-        answers = dict(pool.map(algorithms.solve, whole, job, pool.threads, listener))
+        results = dict(pool.map(algorithms.solve, whole, job, pool.threads, listener))
     if "betweenness" in names:
-        answers["betweenness"] = batches.solve(context, job, used)
-    return answers
+        results["betweenness"] = batches.solve(context, job, used)
+    return results
 
 
-def _by_cugraph(context: Context, name: str, job: TraversalJob, used: list[Pool]) -> Answer | None:
-    def on_all(client: Any) -> Answer:
+def _by_cugraph(
+    context: Context, name: str, job: TraversalJob, used: list[Pool]
+) -> TraversalResult | None:
+    def on_all(client: Any) -> TraversalResult:
         _release_workers(used)
         try:
             if name == "betweenness":
@@ -130,8 +132,10 @@ def _warn_of_unused(context: Context, job: TraversalJob) -> None:
         context.warn("--weighted changes only pagerank and betweenness; for distances use sssp")
 
 
-def _warn_of_limit(context: Context, job: TraversalJob, answers: Mapping[str, Answer]) -> None:
-    if "pagerank" in answers and not (facts := answers["pagerank"].metrics)["converged"]:
+def _warn_of_limit(
+    context: Context, job: TraversalJob, results: Mapping[str, TraversalResult]
+) -> None:
+    if "pagerank" in results and not (facts := results["pagerank"].metrics)["converged"]:
         context.warn(
             f"PageRank reached its limit of {facts['iterations']:,} iterations and did not "
             f"converge: the ranks are within {facts['error_bound']:.2g} of exact in L1, not "
@@ -139,22 +143,22 @@ def _warn_of_limit(context: Context, job: TraversalJob, answers: Mapping[str, An
         )
 
 
-def _metrics(answers: Mapping[str, Answer]) -> dict[str, Any]:
+def _metrics(results: Mapping[str, TraversalResult]) -> dict[str, Any]:
     """`blocking` is that of the first algorithm that can be blocked, PageRank before the others."""
-    blockable = (name for name in ("pagerank", "betweenness", "bfs") if name in answers)
+    blockable = (name for name in ("pagerank", "betweenness", "bfs") if name in results)
     metrics: dict[str, Any] = {
-        "blocking": next((answers[name].blocking for name in blockable), "none"),
+        "blocking": next((results[name].blocking for name in blockable), "none"),
         "iterations": 0,
     }
-    for answer in answers.values():
-        metrics |= answer.metrics
+    for result in results.values():
+        metrics |= result.metrics
     metrics["algorithms"] = {
         name: {
-            "blocking": answer.blocking,
-            "device": answer.device,
-            "engine": "cugraph" if answer.route == "cugraph" else "graphmill",
-            "seconds": answer.seconds,
+            "blocking": result.blocking,
+            "device": result.device,
+            "engine": "cugraph" if result.route == "cugraph" else "graphmill",
+            "seconds": result.seconds,
         }
-        for name, answer in answers.items()
+        for name, result in results.items()
     }
     return metrics

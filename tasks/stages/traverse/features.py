@@ -12,9 +12,9 @@ _LARGE_COMPONENT = 100
 
 
 def columns(values: pa.Table, context: Context) -> dict[str, Any]:
-    """None may depend on the graph's size, or on vertices that only the node table brought in."""
+    """No feature may depend on the graph's size, or on vertices that only the node table has."""
     graph, model = context.graph, context.plan.model
-    # A model of format 1 was trained without those two rules, and must get what it knows.
+    # A model of format 1 was trained without those two rules, and must get the same features.
     is_format_1 = model is not None and model.description.format == 1
     found = {name: values[name].to_numpy() for name in CENTRALITIES if name in values.column_names}
     if context.settings.traverse.personalise and found.pop("pagerank", None) is not None:

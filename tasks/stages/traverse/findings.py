@@ -1,29 +1,30 @@
 """What a reader wants to know from each traversal."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.tasks.runtime.findings import Chart, Finding, Table
-from graphmill.tasks.stages.traverse.job import Answer, TraversalJob
+from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult
 
 _TOP = 10
-_MOST_BARS = 40
+_MAX_BARS = 40
 
 
-def describe(job: TraversalJob, answers: Mapping[str, Answer]) -> list[Finding]:
+def describe(job: TraversalJob, results: Mapping[str, TraversalResult]) -> list[Finding]:
     if not job.loaded.vertices:
         return []
-    return [found for name, answer in answers.items() for found in _DESCRIBERS[name](job, answer)]
+    return [found for name, result in results.items() for found in _DESCRIBERS[name](job, result)]
 
 
-def _pagerank(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    ranks, count = answer.values, len(answer.values)
+def _pagerank(job: TraversalJob, result: TraversalResult) -> Iterator[Finding]:
+    ranks, count = result.values, len(result.values)
     rows = [(name, rank, rank * count) for name, rank in _highest(job, ranks)]
     title = "Highest personalised PageRank" if job.personalise else "Highest PageRank"
-    iterations = answer.metrics["iterations"]
+    iterations = result.metrics["iterations"]
     note = "By cuGraph." if iterations is None else f"After {iterations:,} iterations."
     yield Table(title, ["vertex", "PageRank", "times the mean"], rows, note)
     places = np.unique(np.geomspace(1, count, 60).round().astype(np.int64))
@@ -35,36 +36,28 @@ def _pagerank(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
     )
 
 
-def _betweenness(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    sources, count = answer.metrics["sources"], len(answer.values)
+def _betweenness(job: TraversalJob, result: TraversalResult) -> Iterator[Finding]:
+    sources, count = result.metrics["sources"], len(result.values)
     note = f"Estimated from {sources:,} of {count:,} sources." if sources < count else ""
     yield Table(
-        "Highest betweenness", ["vertex", "betweenness"], _highest(job, answer.values), note
+        "Highest betweenness", ["vertex", "betweenness"], _highest(job, result.values), note
     )
 
 
-def _bfs(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    yield from _reach(job, answer, "hops")
-
-
-def _sssp(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    yield from _reach(job, answer, "distance")
-
-
-def _reach(job: TraversalJob, answer: Answer, unit: str) -> Iterator[Finding]:
-    assert answer.unreached is not None
-    lengths = answer.values[~answer.unreached]
+def _reach(job: TraversalJob, result: TraversalResult, unit: str) -> Iterator[Finding]:
+    assert result.unreached is not None
+    lengths = result.values[~result.unreached]
     title = f"{unit.capitalize()} from {job.loaded.vertex_name(job.source)}"
-    row = [len(lengths), len(answer.values) - len(lengths), np.median(lengths), lengths.max()]
+    row = [len(lengths), len(result.values) - len(lengths), np.median(lengths), lengths.max()]
     yield Table(title, ["reached", "unreachable", "median", "farthest"], [row])
     yield _histogram(f"Vertices by {unit}", unit, lengths)
 
 
-def _components(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    sizes = np.bincount(answer.values)
-    examples = (int((answer.values == number).argmax()) for number in range(min(5, len(sizes))))
+def _components(job: TraversalJob, result: TraversalResult) -> Iterator[Finding]:
+    sizes = np.bincount(result.values)
+    examples = (int((result.values == number).argmax()) for number in range(min(5, len(sizes))))
     rows = [
-        [number, sizes[number], sizes[number] / len(answer.values), job.loaded.vertex_name(first)]
+        [number, sizes[number], sizes[number] / len(result.values), job.loaded.vertex_name(first)]
         for number, first in enumerate(examples)
     ]
     note = "The graph is connected."
@@ -81,11 +74,11 @@ def _components(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
     )
 
 
-def _cores(job: TraversalJob, answer: Answer) -> Iterator[Finding]:
-    innermost = answer.values.max()
-    row = [innermost, int(np.count_nonzero(answer.values == innermost))]
+def _cores(job: TraversalJob, result: TraversalResult) -> Iterator[Finding]:
+    innermost = result.values.max()
+    row = [innermost, int(np.count_nonzero(result.values == innermost))]
     yield Table("The innermost core", ["core number", "vertices"], [row])
-    yield _histogram("Vertices by core number", "core number", answer.values)
+    yield _histogram("Vertices by core number", "core number", result.values)
 
 
 def _highest(job: TraversalJob, values: NDArray[Any]) -> list[tuple[str, float]]:
@@ -99,22 +92,24 @@ def _highest(job: TraversalJob, values: NDArray[Any]) -> list[tuple[str, float]]
 
 def _histogram(title: str, unit: str, values: NDArray[Any]) -> Chart:
     """A bar for each value while they are few whole numbers, or else a line over equal bins."""
-    if values.dtype.kind == "i" and values.max() < _MOST_BARS:
-        counts = np.bincount(values)
+    # Distances are floats even where every weight is whole.
+    whole = values.dtype.kind == "i" or bool((values == np.floor(values)).all())
+    if whole and values.max() < _MAX_BARS:
+        counts = np.bincount(values.astype(np.int64))
         bars = {"vertices": ([str(value) for value in range(len(counts))], counts.tolist())}
         return Chart(title, unit, "vertices", bars, kind="bar")
-    width = values.max() / _MOST_BARS or 1.0
-    if values.dtype.kind == "i":
+    width = values.max() / _MAX_BARS or 1.0
+    if whole:
         width = np.ceil(width)
     counts = np.bincount((values // width).astype(np.int64))
     line = {"vertices": ((np.arange(len(counts)) * width).tolist(), counts.tolist())}
     return Chart(title, unit, "vertices", line, f"In steps of {width:.4g}.")
 
 
-_DESCRIBERS: dict[str, Callable[[TraversalJob, Answer], Iterator[Finding]]] = {
+_DESCRIBERS: dict[str, Callable[[TraversalJob, TraversalResult], Iterator[Finding]]] = {
     "pagerank": _pagerank,
-    "bfs": _bfs,
-    "sssp": _sssp,
+    "bfs": partial(_reach, unit="hops"),
+    "sssp": partial(_reach, unit="distance"),
     "betweenness": _betweenness,
     "components": _components,
     "cores": _cores,

@@ -19,14 +19,14 @@ Route = Literal["cpu", "cuda", "cugraph"]
 class TraversalJob:
     loaded: StoredGraph
     settings: TraverseSettings
-    # Vertices, where the settings have ids.
+    # Vertex indices. The settings hold the user's ids.
     source: int
     personalise: tuple[int, ...]
     route: Route = "cpu"
 
     def graph(self, *, weights: bool = False) -> Graph:
-        held = _held(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
-        return held.graph if weights else held.unweighted
+        read = _read(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
+        return read.graph if weights else read.unweighted
 
     def plan(self, threads: int) -> BlockingPlan:
         """Call this in the worker, whose caches are the ones that count."""
@@ -34,7 +34,7 @@ class TraversalJob:
 
 
 @dataclass(frozen=True)
-class Answer:
+class TraversalResult:
     """One algorithm's value for each vertex."""
 
     values: NDArray[Any]
@@ -51,7 +51,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class _Held:
+class _CachedGraph:
     graph: Graph
 
     @cached_property
@@ -61,9 +61,9 @@ class _Held:
 
 
 @lru_cache(maxsize=1)
-def _held(loaded: StoredGraph, weights: bool) -> _Held:
-    return _Held(loaded.csr(weights=weights))
+def _read(loaded: StoredGraph, weights: bool) -> _CachedGraph:
+    return _CachedGraph(loaded.csr(weights=weights))
 
 
 def drop_graph() -> None:
-    _held.cache_clear()
+    _read.cache_clear()

@@ -3,7 +3,7 @@
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.traverse.job import Route
 
-_HAVE_KERNELS = ("pagerank", "bfs", "betweenness")
+_WITH_CUDA_KERNELS = ("pagerank", "bfs", "betweenness")
 
 
 def choose(context: Context, algorithm: str) -> Route:
@@ -13,7 +13,7 @@ def choose(context: Context, algorithm: str) -> Route:
     if algorithm == "betweenness" and settings.weighted:
         context.note("betweenness stays off the GPU: nothing there takes weights")
         return "cpu"
-    has_kernel = algorithm in _HAVE_KERNELS
+    has_kernel = algorithm in _WITH_CUDA_KERNELS
     if not has_kernel or cluster.settings.engine == "cugraph":
         if algorithm == "pagerank" and settings.iterations is not None:
             context.note("cuGraph cannot run a set number of iterations, so it is not used")

@@ -1,4 +1,4 @@
-"""The traversals that have CUDA kernels, built for the job's route, with the one they took."""
+"""The traversals that have CUDA kernels, each with the route that it was really built for."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,14 +19,16 @@ OnCpu = TypeVar("OnCpu")
 AnyDependencies = Dependencies | CudaDependencies | CugraphDependencies
 
 
-def stepper(job: TraversalJob, walk: PageRankProblem, threads: int) -> tuple[Stepper, Route]:
+def stepper(job: TraversalJob, problem: PageRankProblem, threads: int) -> tuple[Stepper, Route]:
     plan = job.plan(threads)
-    return _built(job, lambda gpu: CudaStepper(walk, plan, gpu), lambda: CpuStepper(walk, plan))
+    return _on_route(
+        job, lambda gpu: CudaStepper(problem, plan, gpu), lambda: CpuStepper(problem, plan)
+    )
 
 
 def search(job: TraversalJob, threads: int) -> tuple[Bfs | CudaBfs, Route]:
     graph, plan = job.graph(), job.plan(threads)
-    return _built(job, lambda gpu: CudaBfs(graph, plan, gpu), lambda: Bfs(graph, plan))
+    return _on_route(job, lambda gpu: CudaBfs(graph, plan, gpu), lambda: Bfs(graph, plan))
 
 
 def dependencies(job: TraversalJob, sources: int, threads: int) -> tuple[AnyDependencies, Route]:
@@ -34,17 +36,17 @@ def dependencies(job: TraversalJob, sources: int, threads: int) -> tuple[AnyDepe
     graph, plan = job.graph(weights=weighted), job.plan(threads)
     if job.route == "cugraph":
         return CugraphDependencies.checked(graph), job.route
-    return _built(
+    return _on_route(
         job,
         lambda gpu: CudaDependencies(graph, sources, plan, gpu),
         lambda: Dependencies(graph, sources, plan, weighted=weighted),
     )
 
 
-def _built(
+def _on_route(
     job: TraversalJob, on_gpu: Callable[[cuda.Device], OnGpu], on_cpu: Callable[[], OnCpu]
 ) -> tuple[OnGpu | OnCpu, Route]:
-    """A graph that does not fit the GPU still gets its answer. The stage then warns."""
+    """A graph that does not fit the GPU runs on the CPU. The stage then warns."""
     if job.route == "cuda":
         with suppress(MemoryError):
             return on_gpu(cuda.open_device()), "cuda"
