@@ -209,7 +209,8 @@ class LoadSettings(StageSection):
     @property
     def window(self) -> Window:
         now = datetime.now(UTC).replace(microsecond=0)
-        return Window(*(moment(end, now) if end else None for end in (self.since, self.until)))
+        ends = self.since, self.until
+        return Window(*(moment(end, now, self.time_format) if end else None for end in ends))
 
     def fixed_window(self) -> dict[str, str]:
         """`since` and `until` as they stand now, so that they no longer move with the clock."""

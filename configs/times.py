@@ -52,8 +52,11 @@ def age(text: str) -> timedelta:
         raise ValueError(f"{text!r} is too long an age") from None
 
 
-def moment(text: str, now: datetime) -> datetime:
-    """An ISO date or time, a Unix time, `now`, `today`, or an age that counts back from now."""
+def moment(text: str, now: datetime, format: str | None = None) -> datetime:
+    """An ISO date or time, a Unix time, `now`, `today`, or an age that counts back from now.
+
+    With a `format` that counts, such as days, a bare number counts in the same way.
+    """
     text = text.strip()
     try:
         if text in ("now", "today"):
@@ -61,6 +64,9 @@ def moment(text: str, now: datetime) -> datetime:
         if _AGE.fullmatch(text):
             return now - age(text)
         if re.fullmatch(r"[0-9]{1,19}", text) and not _is_compact_date(int(text)):
+            if format in COUNTED_FORMATS:
+                unit, zero = COUNTED_FORMATS[format]
+                return from_microseconds(round((int(text) - zero) * unit))
             unit = next(unit for limit, unit in EPOCH_UNITS if int(text) < limit)
             return from_microseconds(round(int(text) * unit))
         written = datetime.fromisoformat(text)

@@ -4,6 +4,7 @@
 small graph.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ def one_string(data: bytes) -> pa.Array:
     """An array whose only value is this UTF-8 text."""
     offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
     return pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def string_array(values: Sequence[str]) -> pa.Array:
+    encoded = [value.encode() for value in values]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+    buffers = [None, offsets, pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -144,14 +144,18 @@ def text_memory(text: TextFile) -> int:
     return text.source.size * (16 if text.source.codec else 4)
 
 
-def text_pieces(text: TextFile, line: int, convert: Callable[[Block], Edges]) -> list[Piece]:
-    """Pieces for the lines from `line` on, where each block can be converted on its own."""
+def text_spans(text: TextFile, line: int) -> list[tuple[int, int | None]]:
+    """The lines from `line` on, as stretches of bytes that can be read apart from each other."""
     start = text.head.offsets[line]
     # A quoted cell may span lines, and only reading from the top can tell.
     multiline = any(row.count('"') % 2 for row in text.head.lines[line:] if '"' in row)
-    spans = [(start, None)] if multiline else text.spans(start)
-    bare = replace(text)  # Without its head, which adds up over a folder of files.
-    return [partial(_convert_span, bare, begin, end, convert) for begin, end in spans]
+    return [(start, None)] if multiline else text.spans(start)
+
+
+def text_pieces(text: TextFile, line: int, convert: Callable[[Block], Edges]) -> list[Piece]:
+    """Pieces for the lines from `line` on, where each block can be converted on its own."""
+    bare = text.without_head()
+    return [partial(_convert_span, bare, *span, convert) for span in text_spans(text, line)]
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.readers.binary_ids import binary_as_text, is_binary
 from graphmill.storage.readers.buffers import first_true, string_offsets, to_numpy
 
 Place = Callable[[int], str]
@@ -43,6 +44,14 @@ def matches(strings: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_numpy(pc.match_substring_regex(strings, f"^(?:{pattern})$"))
 
 
+def is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 def plain_integers(strings: pa.Array) -> pa.Array | None:
     """The strings as int64, if printing those gives the same strings back."""
     if len(strings) == 0:
@@ -67,8 +76,7 @@ def plain_integers(strings: pa.Array) -> pa.Array | None:
 
 def ids(column: pa.Array, what: str, place: Place) -> pa.Array:
     """A column of any type as ids: int64 if all are plainly written integers, else strings."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     kind = column.type
     if column.null_count:
         raise InputError(f"{place(first_true(to_numpy(column.is_null())) or 0)}: {what} is empty")
@@ -86,7 +94,7 @@ def ids(column: pa.Array, what: str, place: Place) -> pa.Array:
     if pa.types.is_integer(kind) and (kind != pa.uint64() or not (to_numpy(column) >> 63).any()):
         return column.cast(pa.int64())
     try:
-        strings = column.cast(pa.string())
+        strings = binary_as_text(column) if is_binary(kind) else column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(f"{place(0)}: {what} has type {kind}; ids are integers or text") from None
     if (integers := plain_integers(strings)) is not None:
@@ -134,6 +142,11 @@ def decimal_mark(strings: pa.Array) -> Mark | None:
     as_point, as_comma = matches(strings, _written("point")), matches(strings, _written("comma"))
     row = first_true(as_point != as_comma)
     return None if row is None else "point" if as_point[row] else "comma"
+
+
+def is_written_number(strings: pa.Array) -> NDArray[np.bool_]:
+    """Which values are numbers, with either decimal mark."""
+    return matches(strings, f"{_written('point')}|{_written('comma')}")
 
 
 def numbers(

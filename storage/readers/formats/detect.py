@@ -2,60 +2,89 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import Format, LoadSettings
-from graphmill.storage.readers.formats import dimacs, edgelist, gml, lg, matrix_market, metis
+from graphmill.storage.readers.buffers import whole
+from graphmill.storage.readers.formats import (
+    dimacs,
+    edgelist,
+    gml,
+    lg,
+    matrix_market,
+    metis,
+    npz,
+    ogb,
+    pajek,
+)
 from graphmill.storage.readers.formats.graphml import read_graphml
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import extension
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.tables.parquet import read_parquet
+from graphmill.storage.readers.tables.delimited import separate_header
+from graphmill.storage.readers.tables.edges import table_edges
+from graphmill.storage.readers.tables.parquet import open_parquet
+from graphmill.storage.readers.tables.registry import open_table
+from graphmill.storage.readers.tables.source import row_place
 from graphmill.storage.readers.text.file import TextFile
+from graphmill.storage.readers.values import ids
 
 _TEXT_READERS: dict[Format, Callable[[TextFile, LoadSettings], EdgeFile]] = {
-    "edgelist": edgelist.read_edgelist,
     "konect": edgelist.read_konect,
     "mtx": matrix_market.read_matrix_market,
     "metis": metis.read_metis,
     "dimacs": dimacs.read_dimacs,
     "lg": lg.read_lg,
     "gml": gml.read_gml,
-}
-_NOT_GRAPHS = {
-    rb"version https://git-lfs": "a Git LFS pointer, not the data: fetch it with `git lfs pull`",
-    rb"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
-    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a": "an archive other than gzip, bzip2 or zstd: unpack it",
-    rb"(?s).{257}ustar[\0 ]": "a tar archive: unpack it",
-    rb"\x1f\x8b": "compressed twice: unpack it",
-    rb"ARROW1\0|\x93NUMPY|\x89HDF|\x80[\x02-\x05]": "in a binary format other than Parquet",
-    rb"(?i)\s*<(!doctype html|html[\s>])": "a web page, not the data",
-    rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:': "JSON: save the edges as CSV or Parquet",
-    rb"(?i)\*(vertices|network)\s": "a Pajek file: save it as an edge list, GraphML or GML",
-    rb"\s*(strict\s+)?(di)?graph(\s+\S+)?\s*\{": "a DOT file: save it as an edge list or GraphML",
+    "pajek": pajek.read_pajek,
 }
 
 
-def is_parquet(source: InputFile) -> bool:
-    """Whether a file is Parquet and not text. What is neither is refused."""
-    prefix = source.prefix(512)
-    for pattern, what in _NOT_GRAPHS.items():
-        if re.match(pattern, prefix):
-            raise InputError(f"{source.name}: is {what}")
-    return prefix.startswith(b"PAR1") and not prefix[4:12].decode("latin1").isprintable()
+def open_edge_files(
+    sources: Sequence[tuple[InputFile, Sequence[InputFile]]], settings: LoadSettings
+) -> list[EdgeFile]:
+    """Open each file with its companions. The first with named columns is the model for the rest.
+
+    Text without a header takes that of a header file, or else of the last text that had one.
+    """
+    header: Sequence[str] = separate_header([source for source, _ in sources], settings, "edges")
+    files: list[EdgeFile] = []
+    like = None
+    for source, companions in sources:
+        files.append(file := open_edges(source, settings, companions, like, header))
+        if file.header:
+            like = like or file
+            if file.format == "edgelist" and list(file.header) != list(header):
+                header = file.header
+    _require_alike(files)
+    return files
 
 
 def open_edges(
-    source: InputFile, settings: LoadSettings, companions: Sequence[InputFile] = ()
+    source: InputFile,
+    settings: LoadSettings,
+    companions: Sequence[InputFile] = (),
+    like: EdgeFile | None = None,
+    header: Sequence[str] = (),
 ) -> EdgeFile:
     """Understand one file. Its edges are read later, piece by piece."""
     beside = {extension(companion.name): companion for companion in companions}
-    if (is_parquet(source) and settings.format is None) or settings.format == "parquet":
-        return read_parquet(source, settings, beside.get("parquet"))
+    if source.container == "npz":
+        _check_options("npz", settings, source.name)
+        return npz.read_npz(source, settings)
+    if (table := open_table(source, settings, "edges")) is not None:
+        file = table_edges(table, settings, like)
+        return _with_declared(file, beside["parquet"]) if "parquet" in beside else file
     text = TextFile.of(source, settings.encoding)
-    format = settings.format or _detect(text, "v" in beside)
+    format = "ogb" if ogb.is_ogb(companions) else settings.format or _detect(text, "v" in beside)
     _check_options(format, settings, source.name)
+    if format == "ogb" and companions:
+        return ogb.read_ogb(text, companions)
+    if format == "edgelist":
+        return edgelist.read_edgelist(text, settings, like, header)
     if format == "graphml":
         return read_graphml(source, settings)
     if format == "graphalytics":
@@ -64,7 +93,34 @@ def open_edges(
             for kind in ("v", "properties")
         )
         return edgelist.read_graphalytics(text, settings, vertices, properties)
-    return _TEXT_READERS[format](text, settings)
+    if format not in _TEXT_READERS:
+        raise InputError(f"{source.name}: is plain text, so --format {format} cannot apply")
+    file = _TEXT_READERS[format](text, settings)
+    return replace(file, warnings=list(dict.fromkeys([*text.warnings, *file.warnings])))
+
+
+def _require_alike(files: Sequence[EdgeFile]) -> None:
+    """Amounts in two currencies, or ids of two spaces, would be merged unnoticed."""
+    for what, stated in (
+        ("currencies", {file.currency: file.name for file in files if file.currency}),
+        ("id spaces", {" to ".join(f.id_spaces): f.name for f in files if f.id_spaces}),
+    ):
+        if len(stated) > 1:
+            (one, here), (other, there), *_ = stated.items()
+            raise InputError(f"{here} and {there} have different {what}: {one} and {other}")
+
+
+def _with_declared(edges: EdgeFile, source: InputFile) -> EdgeFile:
+    with open_parquet(source) as file:
+        table = file.read()
+    if "id" not in table.column_names:
+        raise InputError(f"{source.name}: has no column 'id'")
+    sides = [table]
+    if "side" in table.column_names:
+        on_dst = np.array(table["side"].to_pylist()) == "dst"
+        sides = [table.filter(~on_dst), table.filter(on_dst)]
+    declared = tuple(ids(whole(side["id"]), "the id", row_place(source.name)) for side in sides)
+    return replace(edges, declared=declared)
 
 
 def _detect(text: TextFile, has_vertex_file: bool) -> Format:
@@ -74,6 +130,8 @@ def _detect(text: TextFile, has_vertex_file: bool) -> Format:
         return "graphml"
     if gml.OPENING.match(start):
         return "gml"
+    if pajek.OPENING.match(start):
+        return "pajek"
     if matrix_market.BANNER.match(start):
         return "mtx"
     if edgelist.KONECT.match(start):
@@ -101,8 +159,8 @@ def _check_options(format: Format, settings: LoadSettings, name: str) -> None:
         "--time": settings.time is not None,
         "--weight": settings.weight
         and settings.wants_weights
-        and format in ("mtx", "metis", "dimacs"),
-        "--bipartite": settings.bipartite and format != "mtx",
+        and format in ("mtx", "metis", "dimacs", "npz", "pajek", "ogb"),
+        "--bipartite": settings.bipartite and format not in ("mtx", "npz", "pajek"),
     }
     for flag, given in unfit.items():
         if given:

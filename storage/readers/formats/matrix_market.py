@@ -112,7 +112,7 @@ def read_matrix_market(text: TextFile, settings: LoadSettings) -> EdgeFile:
     check_declared(sum(declared), min(entries, text_memory(text)), place)
     both_ways = symmetry != "general" and bool(settings.directed or bipartite)
     matrix = _Matrix(
-        replace(text),
+        text.without_head(),
         rows,
         columns,
         width={"pattern": 2, "complex": 4}.get(field, 3),

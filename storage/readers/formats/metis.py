@@ -99,7 +99,7 @@ def _read_lists(
     for block in text.blocks(start):
         cells = split_cells(block, Dialect(None, 0, "%"), keep_blank=True)
         edges, arcs, block_imbalance = _block_edges(cells, lines, header, weighted, both_ways)
-        lines, listed, balance = lines + len(cells.lines), listed + arcs, balance + block_imbalance
+        lines, listed, balance = lines + len(cells), listed + arcs, balance + block_imbalance
         yield edges
     place = text.place(header.line)
     # The last line of an isolated vertex is empty, and may lack its line end.
@@ -136,10 +136,10 @@ def _block_edges(
         return cells.place(rows[entry])
 
     src = vertex[rows]
-    dst = positions(cells.values.take(to_arrow(at)), header.vertices, "the neighbour", place)
+    dst = positions(cells.take(at), header.vertices, "the neighbour", place)
     kept = np.flatnonzero((src <= dst) | both_ways)
     weight = None
     if weighted:
-        weight = numbers(cells.values.take(to_arrow(at + 1)), "the weight", place)[kept]
+        weight = numbers(cells.take(at + 1), "the weight", place)[kept]
     edges = Edges(to_arrow(src[kept]), to_arrow(dst[kept]), weight, lambda row: place(kept[row]))
     return edges, len(src), imbalance(pack(src, dst))

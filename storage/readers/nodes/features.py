@@ -1,8 +1,6 @@
-"""The node table's features, as one float32 matrix and the few columns that need float64."""
+"""Which of the node table's columns are features, and their values."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,53 +9,136 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy, whole
+from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.nodes.files import NodeCells
+from graphmill.storage.readers.nodes.matrix import FeatureMatrix, exceeds_float64, feature_matrix
+from graphmill.storage.readers.nodes.vectors import as_lists, is_vector
 from graphmill.storage.readers.tables import names
-from graphmill.storage.readers.tables.parquet import is_numeric
+from graphmill.storage.readers.tables.amounts import (
+    currency_of,
+    is_numeric,
+    sampled_mark,
+    without_currency,
+)
+from graphmill.storage.readers.tables.nulls import with_nulls
+from graphmill.storage.readers.tables.source import SAMPLE_ROWS
 from graphmill.storage.readers.values import MISSING, NUMBER, Mark, Place, matches, numbers
 
+MOST_CATEGORIES = 1000
 _ZERO = "; --missing-features zero takes it as 0"
-# From here on, float32 rounds by more than a thousandth.
-_LARGE = 2.0**15
-# Below this it runs out of exponent.
-_TINY = 2.0**-110
-# Values within this share of their median keep at most four of float32's seven digits.
-_CROWDED = 2.0**-10
-_SAMPLE_ROWS = 512
+# Ours and Spark's, DGL's, and PyG's.
+_VECTOR_NAMES = ("features", "feat", "x")
 
 
-@dataclass(frozen=True)
-class FeatureMatrix:
-    """`exact` holds some columns again, by position: those whose rounding could matter.
+def choose_features(
+    cells: NodeCells, settings: LoadSettings, taken: Collection[int], warnings: list[str]
+) -> list[int]:
+    if settings.features is not None:
+        return _named(cells, settings.features, taken)
+    others = [
+        at
+        for at, title in enumerate(cells.titles)
+        if at not in taken
+        and not names.is_row_number(title)
+        and names.stated_type(title) != "ignore"
+    ]
+    keys = {at: names.plain(names.property_name(cells.titles[at])) for at in others}
+    vectors = (at for name in _VECTOR_NAMES for at in others if keys[at] == name)
+    vector = next((at for at in vectors if is_vector(cells, at)), None)
+    if vector is None:
+        chosen = [at for at in others if _is_numbers(cells, at, settings, currency=False)]
+    else:
+        names.find(cells.titles, cells.titles[vector], cells.name)  # Refuses a repeated name.
+        chosen = [vector]
+    unused = [at for at in sorted({*others} - {*chosen}) if len(_given(cells, at, settings))]
+    if left_out := [*(cells.titles[at] for at in unused), *cells.unused_keys]:
+        warnings.append(
+            f"{cells.name}: left out {names.listed(left_out)}; --features names the columns to "
+            "use, and takes text as categories"
+        )
+    return chosen
 
-    Times of 1.7e9 and 1.7e9 + 30 are one float32, so they must be centred before they are rounded.
-    """
 
-    rounded: NDArray[np.float32]
-    exact: dict[int, NDArray[np.float64]]
+def _named(cells: NodeCells, option: Sequence[str], taken: Collection[int]) -> list[int]:
+    titles = cells.titles
+    wanted = [
+        name.strip()
+        for given in option
+        for name in ([given] if given in titles else given.split(","))
+    ]
+    if wanted == ["none"] and "none" not in titles:
+        return []
+    chosen = [names.choose(titles, name, "--features", cells.name) for name in wanted if name]
+    for at in set(chosen) & set(taken):
+        raise InputError(f"{cells.name}: {titles[at]!r} is the id, label or split, not a feature")
+    return list(dict.fromkeys(chosen))
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.rounded.shape
+
+def _given(cells: NodeCells, at: int, settings: LoadSettings) -> pa.Array:
+    return with_nulls(cells.column(at), settings.nulls).drop_null()
+
+
+def _is_numbers(cells: NodeCells, at: int, settings: LoadSettings, currency: bool) -> bool:
+    """Text that is mostly numbers counts, so that one bad cell is refused and not overlooked."""
+    if not cells.is_text(at):
+        column = cells.table.column(at)
+        return is_numeric(column.type) and column.null_count < len(column)
+    if names.stated_type(cells.titles[at]) in ("string", "char") or is_vector(cells, at):
+        return False
+    strings = _given(cells, at, settings)
+    if currency:
+        strings = without_currency(strings, currency_of(strings[:SAMPLE_ROWS]))
+    given = len(strings) - np.count_nonzero(matches(strings, MISSING))
+    return bool(2 * np.count_nonzero(matches(strings, f"{NUMBER}|(?i:true|false)")) > given)
 
 
 def read_features(
-    cells: NodeCells, settings: LoadSettings, taken: Collection[int], warnings: list[str]
-) -> tuple[FeatureMatrix | None, list[str]]:
-    """The matrix, a row for each of the table's, and the columns that it came from."""
-    titles = cells.table.column_names
-    chosen = _choose(cells, settings, taken)
-    if not chosen:
-        return None, []
-    mark = settings.decimal or (cells.layout.decimal_mark(chosen) if cells.layout else "point")
-    blocks = [_values(cells, at, mark) for at in chosen]
-    matrix = np.hstack([block.rounded for block in blocks])
-    if matrix.shape[1] == 0:
-        return None, []
+    cells: NodeCells, chosen: Sequence[int], settings: LoadSettings, warnings: list[str]
+) -> tuple[FeatureMatrix | None, list[str], list[str]]:
+    """The matrix, the columns that it came from, and those of them that are categories.
+
+    With categories, the second item names every feature, as in `country=FR`, so that a model can
+    find its own among another graph's.
+    """
+    titles = cells.titles
+    columns = {at: with_nulls(cells.column(at), settings.nulls) for at in chosen}
+    vectors = {at for at in chosen if is_vector(cells, at)}
+    texts = [at for at in chosen if at not in vectors and columns[at].type == pa.string()]
+    categories = [
+        at for at in texts if settings.features and not _is_numbers(cells, at, settings, True)
+    ]
+    amounts = [at for at in texts if at not in categories]
+    for at in amounts:
+        currency = currency_of(columns[at].drop_null()[:SAMPLE_ROWS])
+        columns[at] = without_currency(columns[at], currency)
+    mark = sampled_mark(cells.first, [columns[at][:SAMPLE_ROWS] for at in amounts], settings)
+    blocks, described = {}, []
+    for at, column in columns.items():
+        what = f"the feature {titles[at]!r}"
+        if at in categories:
+            blocks[at], values = _one_hot(column, what, cells.name)
+            described += [f"{titles[at]}={value}" for value in values]
+        elif at in vectors:
+            blocks[at] = _from_lists(as_lists(cells, at, column, what), what, cells, at)
+            described += [f"{titles[at]}[{place}]" for place in range(blocks[at].shape[1])]
+        else:
+            scalars = _scalars(column, what, cells.place, mark, cells.is_text(at))
+            blocks[at] = feature_matrix(scalars, len(column), 1)
+            described.append(titles[at])
+    if not described:
+        return None, [], []
+    matrix = _joined(cells, blocks, settings, warnings)
+    names_taken = described if categories else [titles[at] for at in chosen]
+    return matrix, names_taken, [titles[at] for at in categories]
+
+
+def _joined(
+    cells: NodeCells, blocks: dict[int, FeatureMatrix], settings: LoadSettings, warnings: list[str]
+) -> FeatureMatrix:
+    titles, matrix = cells.titles, np.hstack([block.rounded for block in blocks.values()])
     if not np.isfinite(matrix).all():
         strict = settings.missing_features == "refuse"
-        for at, block in zip(chosen, blocks, strict=True):
+        for at, block in blocks.items():
             what = f"the feature {titles[at]!r}"
             if (row := first_true(np.isinf(block.rounded).any(axis=1))) is not None:
                 raise InputError(f"{cells.place(row)}: {what} is too large for a 32-bit float")
@@ -70,68 +151,32 @@ def read_features(
         )
     exact: dict[int, NDArray[np.float64]] = {}
     first = 0
-    for at, block in zip(chosen, blocks, strict=True):
+    for at, block in blocks.items():
         exact |= {first + place: values for place, values in block.exact.items()}
         first += block.shape[1]
-        if any(map(_exceeds_float64, block.exact.values())):
+        if any(map(exceeds_float64, block.exact.values())):
             warnings.append(
                 f"{cells.name}: the feature {titles[at]!r} varies only in its last digits, if at "
                 "all, and about 16 are kept; subtract a constant from it first"
             )
-    return FeatureMatrix(matrix, exact), [titles[at] for at in chosen]
+    return FeatureMatrix(matrix, exact)
 
 
-def _choose(cells: NodeCells, settings: LoadSettings, taken: Collection[int]) -> list[int]:
-    titles = cells.table.column_names
-    if settings.features is not None:
-        wanted = [
-            name.strip()
-            for given in settings.features
-            for name in ([given] if given in titles else given.split(","))
-        ]
-        if wanted == ["none"] and "none" not in titles:
-            return []
-        chosen = [names.choose(titles, name, "--features", cells.name) for name in wanted if name]
-        for at in set(chosen) & set(taken):
-            raise InputError(
-                f"{cells.name}: {titles[at]!r} is the id, label or split, not a feature"
-            )
-        return list(dict.fromkeys(chosen))
-    listed = names.find(titles, "features", cells.name)
-    if listed is not None and listed not in taken and _is_list(cells, listed):
-        return [listed]
-    others = [
-        at for at, title in enumerate(titles) if at not in taken and not names.is_row_number(title)
-    ]
-    return [at for at in others if _is_numeric(cells, at)]
+def _one_hot(column: pa.Array, what: str, name: str) -> tuple[FeatureMatrix, list[str]]:
+    """A feature for each value, in sorted order. A row without a value has one NaN."""
+    values = column.unique().drop_null().sort()
+    if not 0 < len(values) <= MOST_CATEGORIES:
+        raise InputError(
+            f"{name}: {what} has {len(values):,} distinct values, and a category needs from 1 to "
+            f"the limit of {MOST_CATEGORIES:,}; group the rare ones, or leave it out"
+        )
+    codes = to_numpy(pc.index_in(column, values).fill_null(-1))
+    matrix = np.zeros((len(column), len(values)), np.float32)
+    matrix[np.arange(len(column)), codes] = np.where(codes < 0, np.nan, 1)
+    return FeatureMatrix(matrix, {}), values.to_pylist()
 
 
-def _is_list(cells: NodeCells, at: int) -> bool:
-    column = cells.table.column(at)
-    if cells.is_text:
-        return bool(pc.any(pc.starts_with(column, "[")).as_py())
-    tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-    return any(test(column.type) for test in tests)
-
-
-def _is_numeric(cells: NodeCells, at: int) -> bool:
-    """Text that is mostly numbers counts, so that one bad cell is refused and not overlooked."""
-    column = cells.table.column(at)
-    if not cells.is_text:
-        return is_numeric(column.type) and column.null_count < len(column)
-    strings = whole(column)
-    given = len(strings) - np.count_nonzero(matches(strings, MISSING))
-    return bool(2 * np.count_nonzero(matches(strings, f"{NUMBER}|(?i:true|false)")) > given)
-
-
-def _values(cells: NodeCells, at: int, mark: Mark) -> FeatureMatrix:
-    """One column as rows of numbers, with NaN for what is missing."""
-    column, what = whole(cells.table.column(at)), f"the feature {cells.table.column_names[at]!r}"
-    if not _is_list(cells, at):
-        return _matrix(_scalars(column, what, cells.place, mark, cells.is_text), len(column), 1)
-    if cells.is_text:
-        bare = pc.utf8_trim(pc.replace_substring(column, ",", " "), "[] \n")
-        column = pc.ascii_split_whitespace(pc.if_else(pc.equal(bare, ""), None, bare))
+def _from_lists(column: pa.Array, what: str, cells: NodeCells, at: int) -> FeatureMatrix:
     rows = np.flatnonzero(to_numpy(column.is_valid()))
     lengths = to_numpy(pc.list_value_length(column).drop_null())
     width = int(lengths[0]) if len(rows) else 0
@@ -141,48 +186,13 @@ def _values(cells: NodeCells, at: int, mark: Mark) -> FeatureMatrix:
             f"but earlier rows have {width}"
         )
     flat = _scalars(
-        column.flatten(), what, lambda i: cells.place(rows[i // width]), "point", cells.is_text
+        column.flatten(), what, lambda i: cells.place(rows[i // width]), "point", cells.is_text(at)
     )
     if len(rows) < len(column):
         places = np.full((len(column), width), len(flat))
         places[rows] = np.arange(len(flat)).reshape(len(rows), width)
         flat = pa.concat_arrays([flat, pa.nulls(1, flat.type)]).take(to_arrow(places.reshape(-1)))
-    return _matrix(flat, len(column), width)
-
-
-def _matrix(flat: pa.Array, rows: int, width: int) -> FeatureMatrix:
-    rounded, exact = _floats(flat, pa.float32()).reshape(rows, width), {}
-    if flat.type != pa.float32() and flat.type.bit_width > 16:
-        for at in np.flatnonzero(_needs_float64(rounded)).tolist():
-            values = _floats(flat.take(to_arrow(np.arange(at, len(flat), width))), pa.float64())
-            given = ~np.isnan(values)
-            if (values != rounded[:, at])[given].any():
-                exact[at] = np.where(given, values, 0)
-    return FeatureMatrix(rounded, exact)
-
-
-def _needs_float64(matrix: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """The columns that are large or tiny, or that crowd around a value other than zero.
-
-    A saved model may scale a column by another graph's spread, so outliers here must not decide.
-    """
-    largest = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
-    sample = matrix[:: len(matrix) // _SAMPLE_ROWS + 1].astype(np.float64)
-    sample[~np.isfinite(sample)] = 0
-    median = np.median(sample, axis=0)
-    crowded = np.median(np.abs(sample - median), axis=0) < _CROWDED * np.abs(median)
-    return np.asarray((largest >= _LARGE) | (largest < _TINY) | crowded)
-
-
-def _exceeds_float64(values: NDArray[np.float64]) -> bool:
-    """Whether even whole numbers are rounded, and by a noticeable share of their range."""
-    largest = np.abs(values).max()
-    return bool(largest > 2**53 and np.ptp(values) < 64 * np.spacing(largest))
-
-
-def _floats(column: pa.Array, kind: pa.DataType) -> NDArray[Any]:
-    floats = column.cast(kind, safe=False)
-    return to_numpy(floats.fill_null(np.nan) if floats.null_count else floats)
+    return feature_matrix(flat, len(column), width)
 
 
 def _scalars(column: pa.Array, what: str, place: Place, mark: Mark, is_text: bool) -> pa.Array:
@@ -191,6 +201,7 @@ def _scalars(column: pa.Array, what: str, place: Place, mark: Mark, is_text: boo
         if not is_numeric(column.type):
             raise InputError(f"{place(0)}: {what} has type {column.type}, which is not a number")
         return column
+    column = column.fill_null("") if column.null_count else column
     missing = matches(column, MISSING)
     for digit, cells in (
         ("0", missing | matches(column, "(?i)false")),

@@ -1,109 +1,110 @@
-"""The cells of a node table, from Parquet or delimited text, in one file or several."""
+"""The cells of a node table, from one table or several, whose columns are matched by name."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import pyarrow as pa
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.readers.formats.detect import is_parquet
+from graphmill.storage.readers.buffers import whole
+from graphmill.storage.readers.formats.ogb import is_ogb, open_ogb_nodes
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.tables import names
-from graphmill.storage.readers.tables.parquet import open_parquet, row_place
+from graphmill.storage.readers.tables.delimited import open_delimited, separate_header
+from graphmill.storage.readers.tables.hive import folder_columns, with_folder_columns
+from graphmill.storage.readers.tables.registry import open_table
+from graphmill.storage.readers.tables.source import TableSource
 from graphmill.storage.readers.text.file import TextFile
-from graphmill.storage.readers.text.layout import Layout, sniff
-from graphmill.storage.readers.text.rows import split_rows
-from graphmill.storage.readers.values import Place, is_integer
+from graphmill.storage.readers.values import Place, decoded, is_string
 
 
 @dataclass(frozen=True)
 class NodeCells:
-    """From text, every column is of strings, and `layout` is that of the first file."""
+    """`first` is the first table with rows. `unused_keys` are Hive keys that no option names."""
 
-    name: str
+    first: TableSource
     table: pa.Table
     place: Place
-    layout: Layout | None = None
-    warnings: list[str] = field(default_factory=list)
+    unused_keys: list[str]
+    warnings: list[str]
 
     @property
-    def is_text(self) -> bool:
-        return self.layout is not None
+    def name(self) -> str:
+        return self.first.name
+
+    @property
+    def titles(self) -> list[str]:
+        return list(self.table.column_names)
+
+    def column(self, at: int) -> pa.Array:
+        column = decoded(whole(self.table.column(at)))
+        return column.cast(pa.string()) if is_string(column.type) else column
+
+    def is_text(self, at: int) -> bool:
+        """Whether a column is of strings that may be numbers as people write them."""
+        as_typed = self.first.is_text or at in self.first.constants
+        return as_typed and is_string(self.table.schema.types[at])
 
 
-def read_cells(sources: Sequence[InputFile], settings: LoadSettings) -> NodeCells:
-    parts = [_parquet(s) if is_parquet(s) else _text(s, settings) for s in sources]
-    cells = _joined([part for part in parts if part.table.num_rows] or parts[:1])
-    if not cells.table.num_rows:
-        raise InputError(f"{cells.name}: the node table is empty")
-    return cells
+def open_node_tables(sources: Sequence[InputFile], settings: LoadSettings) -> list[TableSource]:
+    if is_ogb(sources):
+        return [open_ogb_nodes(sources)]
+    tables: list[TableSource] = []
+    header = separate_header(sources, settings, "nodes")
+    for source in sources:
+        table = open_table(source, settings, "nodes")
+        if table is None:
+            text = TextFile.of(source, settings.encoding)
+            table = open_delimited(text, settings, "nodes", header)
+            header = header or (table.names if table.has_header else [])
+        tables.append(table)
+    return tables
 
 
-def _joined(parts: list[NodeCells]) -> NodeCells:
-    first = parts[0]
-    for part in parts:
-        if (part.table.column_names, part.is_text) != (first.table.column_names, first.is_text):
-            raise InputError(
-                f"{part.name}: its columns or format differ from those of {first.name}"
-            )
-    starts = [0, *accumulate(part.table.num_rows for part in parts[:-1])]
+def read_cells(tables: Sequence[TableSource], settings: LoadSettings) -> NodeCells:
+    features = (name for given in settings.features or () for name in given.split(","))
+    wanted = ["label", "split", "side", settings.id_column, settings.label_column, *features]
+    tables = [with_folder_columns(table, wanted) for table in tables]
+    first, parts, places = None, [], []
+    for table in (table for table in tables if table.names):
+        for batch in filter(len, table.batches(range(len(table.names)))):
+            first = first or table
+            columns = [batch.columns[at] for at in _matched(table, first)]
+            parts.append(pa.Table.from_arrays(columns, first.names))
+            places.append(batch.place)
+    if first is None:
+        raise InputError(f"{tables[0].name}: the node table is empty")
+    starts = [0, *accumulate(part.num_rows for part in parts[:-1])]
 
     def place(row: int) -> str:
         at = bisect_right(starts, row) - 1
-        return parts[at].place(row - starts[at])
+        return places[at](row - starts[at])
 
-    same = all(part.table.schema == first.table.schema for part in parts)
+    same = all(part.schema == parts[0].schema for part in parts)
     try:
-        tables = [part.table for part in parts]
-        table = pa.concat_tables(tables, promote_options="none" if same else "permissive")
+        joined = pa.concat_tables(parts, promote_options="none" if same else "permissive")
     except pa.ArrowException as error:
         raise InputError(f"{first.name}: the node table's files differ in type ({error})") from None
-    return replace(first, table=table, place=place)
+    folders = [folder_columns(table) for table in tables]
+    unused = [key for key in folders[0] if len({each.get(key) for each in folders}) > 1]
+    warnings = [warning for table in tables for warning in table.warnings]
+    return NodeCells(first, joined, place, unused, warnings[:10])
 
 
-def _parquet(source: InputFile) -> NodeCells:
-    with open_parquet(source) as file:
-        table = file.read()
-        table.validate(full=True)
-    return NodeCells(source.name, table, row_place(source))
-
-
-def _text(source: InputFile, settings: LoadSettings) -> NodeCells:
-    text = TextFile.of(source, settings.encoding)
-    options = (settings.id_column, settings.label_column, "label")
-    given = {names.plain(name) for name in options if name and not is_integer(name)}
-
-    def is_header(cells: list[str]) -> bool:
-        return names.id_column(cells) is not None or not given.isdisjoint(map(names.plain, cells))
-
-    layout = sniff(text, is_header, comments=settings.comments)
-    if layout.header is None and not layout.rows:
-        return NodeCells(source.name, pa.table({}), text.place, layout)
-    titles, warnings = _titles(layout, settings), layout.warnings()
-    dialect = replace(layout.dialect, short_rows=layout.dialect.short_rows or len(titles) == 2)
-    start = layout.first_line if layout.header or dialect.ids == "names" else layout.rows[0].line
-    parts = []
-    for block in text.blocks(text.head.offsets[start], quoted=True):
-        rows = split_rows(block, dialect, range(len(titles)))
-        table = pa.Table.from_arrays(list(rows.columns.values()), titles)
-        parts.append(NodeCells(source.name, table, rows.place, layout, warnings))
-    return _joined(parts) if parts else NodeCells(source.name, pa.table({}), text.place, layout)
-
-
-def _titles(layout: Layout, settings: LoadSettings) -> list[str]:
-    if layout.header is not None:
-        return layout.header.cells
-    first, width = layout.rows[0], layout.dialect.width
-    if settings.id_column is not None:
-        if is_integer(settings.id_column):
-            return names.numbered(width)
-        names.choose(first.cells, settings.id_column, "--id-column", layout.text.place(first.line))
-    if width <= 2 and any(map(is_integer, first.cells)):
-        return ["id", "label"][:width]
-    raise InputError(
-        f"{layout.text.place(first.line)}: no column is called 'id'; name one with --id-column, "
-        "by its number if the table has no header"
-    )
+def _matched(table: TableSource, first: TableSource) -> list[int]:
+    """Where a table has each of the first one's columns."""
+    if table.is_text != first.is_text:
+        raise InputError(f"{table.name}: its format differs from that of {first.name}")
+    if table.names == first.names:
+        return list(range(len(first.names)))
+    found = [names.find(table.names, name, table.header_place) for name in first.names]
+    order = [at for at in found if at is not None]
+    if sorted(order) != list(range(len(table.names))) or None in found:
+        raise InputError(
+            f"{table.name}: its columns differ from those of {first.name}: it has "
+            f"{names.listed(table.names)}, and that has {names.listed(first.names)}"
+        )
+    return order

@@ -16,25 +16,41 @@ from graphmill.configs.errors import InputError
 from graphmill.storage.frame_renumbering import series_to_arrow
 from graphmill.storage.readers.buffers import to_arrow
 from graphmill.storage.readers.model import Edges, Piece
-from graphmill.storage.readers.tables.parquet import RowGroups, row_place, weights
-from graphmill.storage.readers.values import ids
+from graphmill.storage.readers.tables.edges import EdgeConverter, TablePiece
+from graphmill.storage.readers.tables.parquet import RowGroups
+from graphmill.storage.readers.tables.source import row_place
 
 
 def on_frames(piece: Piece, library: str) -> Piece:
     """The same piece read by `library`, if it is Parquet of the types that frames hold as Arrow."""
-    # cuDF would expand a name such as `[draft].parquet` as a pattern.
+    if not (isinstance(piece, TablePiece) and isinstance(groups := piece.fragment, RowGroups)):
+        return piece
+    converter = piece.converter
+    chosen = {role: at for role, at in vars(converter.columns).items() if at is not None}
     if (
-        isinstance(piece, RowGroups)
-        and piece.plain
-        and not glob.has_magic(piece.source.location.url)
+        all(_is_plain(groups.schema.types[at], role) for role, at in chosen.items())
+        and not (converter.drop_missing or converter.direction)
+        # Frames read INT96 as nanoseconds, which overflow.
+        and not (groups.has_int96 and "time" in chosen)
+        # cuDF would expand a name such as `[draft].parquet` as a pattern.
+        and not glob.has_magic(groups.source.location.url)
     ):
-        return _FramePiece(piece, library)
+        return _FramePiece(groups, converter, library)
     return piece
+
+
+def _is_plain(kind: pa.DataType, role: str) -> bool:
+    if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string()):
+        return True
+    return role not in ("src", "dst") and (
+        kind in (pa.float32(), pa.float64()) or pa.types.is_timestamp(kind)
+    )
 
 
 @dataclass(frozen=True)
 class _FramePiece:
     groups: RowGroups
+    converter: EdgeConverter
     library: str
 
     def __call__(self, threads: int) -> Iterator[Edges]:
@@ -42,13 +58,14 @@ class _FramePiece:
             edges = self._read()
         except (InputError, RuntimeError, ValueError, OSError):
             # If the file is at fault, Arrow's reader names the row and the cause.
-            for _ in self.groups(threads):
+            for _ in TablePiece(self.groups, self.converter)(threads):
                 pass
             raise
         yield edges
 
     def _read(self) -> Edges:
-        groups, columns = self.groups, self.groups.columns
+        groups, converter = self.groups, self.converter
+        columns = converter.columns.named(groups.schema.names)
         frame = import_module(self.library).read_parquet(
             groups.source.location.url,
             columns=list(dict.fromkeys(columns.values())),
@@ -56,18 +73,18 @@ class _FramePiece:
             use_pandas_metadata=False,
             dataset_kwargs={"partitioning": None},
         )
-        rows, place = len(frame), row_place(groups.source, groups.first_row)
+        entries, place = len(frame), row_place(groups.source.name, groups.first_row)
         time = series_to_arrow(frame[columns["time"]]) if "time" in columns else None
-        filtered = groups.time_filter.apply(time, rows, place)
-        if filtered.rows is not None:
-            frame = frame.take(filtered.rows)
+        rows = converter.time_filter.apply(time, entries, place)
+        if rows.rows is not None:
+            frame = frame.take(rows.rows)
         weight = None
         if "weight" in columns:
-            weight = weights(series_to_arrow(frame[columns["weight"]]), filtered.place)
-        src, dst = (self._coded(frame[columns[end]]) for end in ("src", "dst"))
-        return Edges(src, dst, weight, filtered.place, rows, filtered.span)
+            weight = converter.weights.read(series_to_arrow(frame[columns["weight"]]), rows.place)
+        src, dst = self._coded(0, frame[columns["src"]]), self._coded(1, frame[columns["dst"]])
+        return Edges(src, dst, weight, rows.place, entries, rows.span, rows.time)
 
-    def _coded(self, column: Any) -> pa.Array:
+    def _coded(self, end: int, column: Any) -> pa.Array:
         frames, name = import_module(self.library), self.groups.source.name
         if not len(column):
             return to_arrow(np.empty(0, np.int64))
@@ -76,6 +93,6 @@ class _FramePiece:
         codes, distinct = column.factorize()
         return pa.DictionaryArray.from_arrays(
             series_to_arrow(frames.Series(codes.astype(np.int32))),
-            ids(series_to_arrow(frames.Series(distinct)), "an id", lambda _: name),
+            self.converter.end(end, series_to_arrow(frames.Series(distinct)), lambda _: name),
             safe=False,
         )

@@ -1,11 +1,9 @@
 """Choose columns by what they are called."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from graphmill.configs.errors import InputError
-from graphmill.configs.load import LoadSettings
 
 _PAIRS = [
     *[("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination")],
@@ -15,6 +13,17 @@ _PAIRS = [
 ]
 _AFFIX = re.compile(r"^(node|vertex)|(n|node|vertex)?(id|name|index)$|(node|vertex)$")
 _NUMBERED = re.compile(r"(node|vertex|id|nodeid|numericid|user|userid)([12ab])")
+# Words that name an end even without their partner. Others, such as "start", may mean a time.
+_LONE_ENDS = dict.fromkeys(("src", "source", "from", "sender"), "src") | dict.fromkeys(
+    ("dst", "dest", "destination", "target", "tgt", "trg", "to", "receiver", "recipient"), "dst"
+)
+# A column of Neo4j's import header: name:type, with an id space and options for an id.
+_NEO4J = re.compile(
+    r"(?P<name>.*):(?P<type>(?:start_|end_)?id|label|type|ignore|(?:int|long|float|double|boolean"
+    r"|byte|short|char|string|point|date|(?:local)?(?:date)?time|duration)(?:\[\])?)"
+    r"(?:\((?P<space>[^()]*)\))?(?:\{.*\})?",
+    re.IGNORECASE,
+)
 _IDS = ["id", "nodeid", "vertexid", "node", "vertex", "name"]
 _NOUNS = """
     account actor amount article author buyer card citing cited class col column company count
@@ -25,22 +34,29 @@ _NOUNS = """
 _COLUMN_WORDS = {*_NOUNS.split(), *(name for pair in _PAIRS for name in pair)}
 
 
-@dataclass(frozen=True)
-class EdgeColumns:
-    """Positions from 0."""
-
-    src: int
-    dst: int
-    weight: int | None
-    time: int | None
-
-    def named(self, names: Sequence[str]) -> dict[str, str]:
-        return {role: names[at] for role, at in vars(self).items() if at is not None}
-
-
 def plain(name: str) -> str:
     """A name without case, blanks or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def stated_type(name: str) -> str:
+    """The type in a Neo4j header, such as `start_id` or `int`, or nothing."""
+    return found["type"].lower() if (found := _NEO4J.fullmatch(name)) else ""
+
+
+def property_name(name: str) -> str:
+    return found["name"] if (found := _NEO4J.fullmatch(name)) else name
+
+
+def id_space(name: str) -> str:
+    return found["space"] or "" if (found := _NEO4J.fullmatch(name)) else ""
+
+
+def end_of(name: str) -> str | None:
+    """`src` or `dst`, if a column's name says which end it is."""
+    key = plain(property_name(name))
+    stated = {"start_id": "src", "end_id": "dst"}.get(stated_type(name))
+    return stated or _LONE_ENDS.get(key) or _LONE_ENDS.get(_AFFIX.sub("", key))
 
 
 def is_row_number(name: str) -> bool:
@@ -55,6 +71,9 @@ def sounds_like_column(cell: str) -> bool:
 
 def endpoints(names: Sequence[str]) -> tuple[int, int] | None:
     """The source and target columns, if they have common names."""
+    types = [stated_type(name) for name in names]
+    if "start_id" in types and "end_id" in types:
+        return types.index("start_id"), types.index("end_id")
     exact = [plain(name) for name in names]
     for keys in (exact, [_AFFIX.sub("", key) for key in exact]):
         for src, dst in _PAIRS:
@@ -68,19 +87,25 @@ def endpoints(names: Sequence[str]) -> tuple[int, int] | None:
 
 
 def id_column(names: Sequence[str]) -> int | None:
+    if "id" in (types := [stated_type(name) for name in names]):
+        return types.index("id")
     keys = [plain(name) for name in names]
     return next((keys.index(key) for key in _IDS if key in keys), None)
 
 
 def find(names: Sequence[str], wanted: str, place: str) -> int | None:
-    """The column with this name: exactly, else in any letter case."""
-    for key in (str, str.casefold, plain):
+    """The column with this name: exactly, else in any letter case, else without a Neo4j type."""
+    for key in (str, str.casefold, plain, _bare):
         found = [at for at, name in enumerate(names) if key(name) == key(wanted) != ""]
         if len(found) > 1:
             raise InputError(f"{place}: {len(found)} columns are called {wanted!r}; rename one")
         if found:
             return found[0]
     return None
+
+
+def _bare(name: str) -> str:
+    return plain(property_name(name) or stated_type(name))
 
 
 def choose(names: Sequence[str], wanted: str, flag: str, place: str) -> int:
@@ -101,49 +126,3 @@ def listed(names: Sequence[str]) -> str:
 def numbered(width: int) -> list[str]:
     """Names for columns that have none."""
     return [f"column {at + 1}" for at in range(width)]
-
-
-def edge_columns(
-    names: Sequence[str],
-    settings: LoadSettings,
-    place: str,
-    *,
-    positional: bool = False,
-    not_ids: Collection[int] = (),
-    time: int | None = None,
-) -> EdgeColumns:
-    """The options decide, then common names, then position if that leaves no choice."""
-    src, dst = (
-        None if wanted is None else choose(names, wanted, flag, place)
-        for wanted, flag in ((settings.src, "--src"), (settings.dst, "--dst"))
-    )
-    if settings.weight is None:
-        weight = find(names, "weight", place)
-    elif settings.weight.lower() == "none" and settings.weight not in names:
-        weight = None
-    else:
-        weight = choose(names, settings.weight, "--weight", place)
-    if src is None or dst is None:
-        pair = endpoints(names)
-        for at in pair or ():
-            find(names, names[at], place)  # Refuses a name that stands twice.
-        others = [at for at, name in enumerate(names) if not is_row_number(name)]
-        others = [at for at in others if at not in (weight, time)]
-        if len(others) > 2:
-            others = [at for at in others if at not in not_ids]
-        free = [at for at in pair or others if at not in (src, dst)]
-        missing = [src, dst].count(None)
-        if len(free) < missing or (len(free) > missing and not (pair or positional)):
-            raise InputError(
-                f"{place}: cannot tell the source and target among the columns {listed(names)}: "
-                "name them with --src and --dst"
-            )
-        src = free.pop(0) if src is None else src
-        dst = free[-1 if pair else 0] if dst is None else dst
-    if src == dst:
-        raise InputError(f"{place}: --src and --dst are the same column, {names[src]!r}")
-    if time in (src, dst):
-        raise InputError(f"{place}: --time is the column {names[time]!r}, which holds ids")
-    if positional and settings.weight is None and weight is None:
-        weight = 2 if len(names) > 2 and 2 not in (src, dst, time) else None
-    return EdgeColumns(src, dst, None if settings.duplicates == "count" else weight, time)

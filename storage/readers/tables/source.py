@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from graphmill.configs.load import Format
 from graphmill.configs.times import Window
-from graphmill.storage.readers.buffers import whole
-from graphmill.storage.readers.values import Mark, Place
+from graphmill.storage.readers.buffers import string_array, to_arrow, whole
+from graphmill.storage.readers.values import Mark, Place, is_string
 
 R = TypeVar("R")
 
@@ -29,6 +31,16 @@ class Batch:
 
     columns: dict[int, pa.Array]
     place: Place
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def without(self, rows: NDArray[np.bool_]) -> "Batch":
+        if not rows.any():
+            return self
+        kept, place = np.flatnonzero(~rows), self.place
+        columns = {at: column.take(to_arrow(kept)) for at, column in self.columns.items()}
+        return Batch(columns, lambda row: place(int(kept[row])))
 
 
 class Fragment(ABC):
@@ -51,7 +63,8 @@ class TableSource:
 
     `name` is what messages call it, and `memory` estimates the bytes needed to load it in one
     process. With `is_text`, string columns may hold numbers as people write them. Without
-    `has_header`, the column names are made up and position decides.
+    `has_header`, the column names are made up and position decides. The last columns may be
+    `constants` that Hive folders give.
     """
 
     name: str
@@ -62,10 +75,15 @@ class TableSource:
     is_text: bool = False
     has_header: bool = True
     warnings: list[str] = field(default_factory=list)
+    constants: dict[int, str] = field(default_factory=dict, kw_only=True)
 
     @property
     def names(self) -> list[str]:
         return list(self.schema.names)
+
+    @property
+    def own_width(self) -> int:
+        return len(self.schema) - len(self.constants)
 
     @property
     def header_place(self) -> str:
@@ -82,8 +100,20 @@ class TableSource:
 
     def sample(self, column: int) -> pa.Array:
         """The first values of a column."""
+        if column in self.constants:
+            return string_array([self.constants[column]])
         found = (cells for batch in self.batches([column]) if len(cells := batch.columns[column]))
         return next(found, pa.nulls(0, self.schema.types[column]))[:SAMPLE_ROWS]
+
+    def holds_measures(self, column: int) -> bool:
+        """Whether a column is of amounts, flags or times, which are no ids."""
+        tests = pa.types.is_floating, pa.types.is_temporal, pa.types.is_boolean
+        kind = self.schema.types[column]
+        if pa.types.is_decimal(kind) and kind.scale == 0:
+            # Snowflake's integers are decimals, so they are ids unless other columns can be.
+            others = (k for k in self.schema.types if pa.types.is_integer(k) or is_string(k))
+            return sum(1 for _ in others) >= 2
+        return any(test(kind) for test in tests) or bool(pa.types.is_decimal(kind))
 
     def within(self, column: int, window: Window) -> Self:
         """The table, perhaps without fragments whose times all lie outside the window."""

@@ -1,7 +1,7 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -47,14 +47,27 @@ class Head:
 class TextFile:
     source: InputFile
     encoding: str
+    is_guess: bool = False
 
     @classmethod
     def of(cls, source: InputFile, encoding: str | None = None) -> "TextFile":
-        return cls(source, encoding or _encoding_of(source))
+        return cls(source, encoding or _encoding_of(source), is_guess=encoding is None)
 
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def warnings(self) -> list[str]:
+        """One stray byte makes a whole file Windows-1252, which changes its other letters too."""
+        if not self.is_guess or self.encoding == "utf_8":
+            return []
+        name = self.encoding.replace("_", "-")
+        return [f"{self.name}: is not UTF-8, and was read as {name}; --encoding names its encoding"]
+
+    def without_head(self) -> "TextFile":
+        """A copy to keep or send: the cached heads would add up over a folder of files."""
+        return replace(self)
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line + 1}"

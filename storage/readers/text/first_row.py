@@ -6,8 +6,8 @@ from typing import NoReturn
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.tables import names
-from graphmill.storage.readers.text.layout import IsHeader, Layout, Row
-from graphmill.storage.readers.text.rows import filled
+from graphmill.storage.readers.text.layout import IsHeader, Layout
+from graphmill.storage.readers.text.rows import Row, filled
 from graphmill.storage.readers.values import is_number, show
 
 
@@ -25,6 +25,8 @@ def settle_first_row(layout: Layout, warnings: list[str]) -> Layout:
     if layout.header is None:
         return _names_above_names(layout, warnings)
     pair = names.endpoints(layout.header.cells)
+    if any(map(names.stated_type, layout.header.cells)):
+        return layout
     if pair is not None:
         return _familiar_header(layout, layout.header, pair)
     if not any(map(names.sounds_like_column, layout.header.cells)):

@@ -1,30 +1,20 @@
 """Work out a delimited table's layout from its first lines: delimiter, title, header and width."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from graphmill.configs.errors import InputError
+from graphmill.configs.load import DELIMITERS
 from graphmill.storage.readers.text.file import TextFile
-from graphmill.storage.readers.text.rows import Dialect, filled
-from graphmill.storage.readers.values import Mark, decimal_mark, is_integer, is_number, show
-
-DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": None}
+from graphmill.storage.readers.text.rows import Dialect, Row, filled
+from graphmill.storage.readers.values import is_integer, is_number, show
 
 _SAMPLE_LINES = 300
 _TITLE_LINES = 20
 
 IsHeader = Callable[[list[str]], bool]
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int
-    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,7 +31,7 @@ class Layout:
     def first_line(self) -> int:
         """The line at which reading starts."""
         above = self.header or (self.title[-1] if self.title else None)
-        return 0 if above is None else above.line + 1
+        return 0 if above is None else above.last_line + 1
 
     def with_header(self) -> "Layout":
         """The same table, with its first row taken as the header."""
@@ -49,13 +39,6 @@ class Layout:
 
     def column(self, at: int) -> list[str]:
         return [row.cells[at] for row in self.rows if at < len(row.cells) and row.cells[at]]
-
-    def decimal_mark(self, columns: list[int]) -> Mark:
-        """What the sample tells of these columns."""
-        cells = [cell for at in columns for cell in self.column(at) if not is_integer(cell)]
-        if self.dialect.delimiter != ";" and not any("," in cell for cell in cells):
-            return "likely point"
-        return decimal_mark(pa.array(cells, pa.string())) or "unknown"
 
     def warnings(self) -> list[str]:
         """Of lines that were skipped as a title, and could have been data."""
@@ -72,18 +55,23 @@ def sniff(
     is_header: IsHeader,
     *,
     delimiter: str | None = None,
+    or_another: bool = False,
     header: bool | None = None,
     comments: bool | None = None,
 ) -> Layout:
-    """`is_header` recognises a row of column names. The rest are the user's options."""
+    """`is_header` recognises a row of column names. The rest are the user's options.
+
+    With `or_another`, the delimiter is only tried first.
+    """
     marks = "" if comments is False else "#%"
     lines = _sample(text, marks)
     if not lines and marks and not comments:
         lines = [(at, line) for at, line in _sample(text, "") if re.match(r"[#%][^\s#%]", line)]
-    names = [delimiter] if delimiter else list(DELIMITERS)
-    splits = [_split(lines, DELIMITERS[name]) for name in names]
+    given = DELIMITERS.get(delimiter, delimiter) if delimiter else None
+    candidates = [given] if delimiter and not or_another else _candidates(lines, given)
+    splits = [_split(lines, candidate) for candidate in candidates]
     dialect, rows = max(splits, key=lambda split: _score(split[0], split[1], is_header))
-    rows = [Row(row.line, cells) for row in rows if (cells := filled(row.cells))]
+    rows = [replace(row, cells=cells) for row in rows if (cells := filled(row.cells))]
     if not rows:
         if not text.head.whole:
             raise InputError(f"{text.name}: no data in its first {len(text.head.lines):,} lines")
@@ -127,23 +115,25 @@ def _sample(text: TextFile, marks: str) -> list[tuple[int, str]]:
     return sample
 
 
+def _candidates(lines: list[tuple[int, str]], preferred: str | None) -> list[str | None]:
+    """The delimiters that occur in the sample, in the order that settles a tie."""
+    marks = [preferred, *DELIMITERS.values()] if preferred else list(DELIMITERS.values())
+    found = [mark for mark in marks if mark is None or any(mark in line for _, line in lines)]
+    # Ids hold "::" too, so it must be on every line.
+    return [*found, "::"] if lines and all("::" in line for _, line in lines) else found
+
+
 def _split(lines: list[tuple[int, str]], delimiter: str | None) -> tuple[Dialect, list[Row]]:
     dialect = Dialect(delimiter, 0)
-    if delimiter is not None:
-        reader = csv.reader([line for _, line in lines], delimiter=delimiter, skipinitialspace=True)
-        # A row may span lines, and is known by its last.
-        rows = [Row(lines[reader.line_num - 1][0], [c.strip() for c in cells]) for cells in reader]
-        return dialect, rows
     dictionary = re.compile(r"(\S+\s+\S+)\s\{(|'.*)\}\s*")
-    if lines and all(dictionary.fullmatch(line) for _, line in lines):
-        weight = ["1"] if any("'weight':" in line for _, line in lines) else []
-        rows = [Row(at, line.split()[:2] + weight) for at, line in lines]
-        return replace(dialect, dictionaries=True), rows
-    return dialect, [Row(at, dialect.cells(line)) for at, line in lines]
+    if delimiter is None and lines and all(dictionary.fullmatch(line) for _, line in lines):
+        weighted = any("'weight':" in line for _, line in lines)
+        dialect = Dialect(None, 3 if weighted else 2, dictionaries=True)
+    return dialect, dialect.rows(lines)
 
 
 def _score(dialect: Dialect, rows: list[Row], is_header: IsHeader) -> tuple[float, ...]:
-    """Of equals `max` keeps the first, so the order of DELIMITERS settles a tie."""
+    """How well a delimiter splits the sample. Earlier items weigh more."""
     widths = [len(row.cells) for row in rows]
     if not rows or max(widths) < 2:
         return (0,)
@@ -220,5 +210,5 @@ def _name_row_numbers(layout: Layout) -> Layout:
     if header is None or not rows or not layout.text.head.lines[rows[0].line].startswith('"1"'):
         return layout
     if all(len(row.cells) == len(header.cells) + 1 for row in rows):
-        return replace(layout, header=Row(header.line, ["", *header.cells]))
+        return replace(layout, header=replace(header, cells=["", *header.cells]))
     return layout

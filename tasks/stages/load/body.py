@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from graphmill.configs.errors import InputError
+from graphmill.configs.load import LoadSettings
 from graphmill.configs.times import show_moment
 from graphmill.engines.machine import available_cores, available_memory, total_memory
-from graphmill.storage.readers.formats.detect import open_edges
+from graphmill.storage.readers.formats.detect import open_edge_files
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import is_web
 from graphmill.storage.readers.model import EdgeFile
@@ -21,7 +23,8 @@ from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.load import companions_role, tables
 from graphmill.tasks.stages.load.in_memory import load_in_memory
-from graphmill.tasks.stages.load.job import Counts, LoadJob, agree
+from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob, agree
+from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.shuffle import Shuffle
 from graphmill.tasks.stages.load.vertices import Vertices
 
@@ -31,11 +34,9 @@ _WORTH_A_GPU = 1 << 30
 
 @explain_gpu_oom("load")
 def run(context: Context) -> Result:
-    files, cluster, draft = (
-        _open_edges(context, lambda source: source),
-        context.cluster,
-        context.draft,
-    )
+    cluster, draft, settings = context.cluster, context.draft, context.settings.load
+    open_files = partial(_open_edges, context, lambda source: source)
+    files = open_files(settings)
     needed = sum(file.memory for file in files)
     limit = cluster.settings.memory_bytes
     fits = _fits(needed, limit)
@@ -44,16 +45,21 @@ def run(context: Context) -> Result:
     # The GPUs of several workers, or of a scheduler's, are not this process's to use.
     here = fits and not (gpu and cluster.pool(gpu=True).client)
     if not here and not cluster.is_local:
-        files = _open_edges(context, context.for_workers)
+        open_files = partial(_open_edges, context, context.for_workers)
+        files = open_files(settings)
     job = replace(_job(context, files), frames="cudf" if gpu else None)
-    if here:
-        vertices, counts, gpu = _in_memory(context, job)
-    else:
-        if not fits:
-            context.note("the edges may not fit in memory, so they are sorted through the store")
-        # Under a limit that no worker could work in, this process shuffles alone.
-        pool = cluster.pool(small=bool(limit and limit < 2 * LIBRARY_BYTES["arrow"]), gpu=gpu)
-        vertices, counts = Shuffle(job, draft, pool, context.progress).load()
+    threads = context.settings.cluster.threads or available_cores()
+    with ParseCache(context, files, open_files, threads) as cache:
+        if here:
+            vertices, counts, gpu = _in_memory(context, job, cache, threads)
+        else:
+            if not fits:
+                context.note(
+                    "the edges may not fit in memory, so they are sorted through the store"
+                )
+            # Under a limit that no worker could work in, this process shuffles alone.
+            pool = cluster.pool(small=bool(limit and limit < 2 * LIBRARY_BYTES["arrow"]), gpu=gpu)
+            vertices, counts = Shuffle(job, cache, draft, pool, context.progress).load()
     if counts.conflicts and job.settings.duplicates is None:
         context.warn(
             f"{job.name}: {counts.conflicts:,} repeated edges differ in weight from the first, "
@@ -76,33 +82,38 @@ def run(context: Context) -> Result:
         "format": described.format,
         "columns": described.columns,
         "files": len(files),
+        "parsed_files": cache.parsed_files,
+        "missing_ends": counts.read.missing_ends,
         "bipartite": job.bipartite,
         "labelled": tables.write_labels(draft, job, vertices),
         "features": 0 if features is None else features.shape[1],
         "feature_columns": job.nodes.feature_columns if job.nodes else [],
     }
-    if counts.span:
-        oldest, newest = counts.span.moments
+    if job.nodes and job.nodes.categories:
+        metrics["categories"] = job.nodes.categories
+    if counts.read.span:
+        oldest, newest = counts.read.span.moments
         ends = vars(job.settings.window) | {"oldest": oldest, "newest": newest}
         metrics["window"] = {name: end and end.isoformat() for name, end in ends.items()}
     summary = _summary(metrics, [len(side) for side in vertices.sides])
     return Result(metrics, [summary], "gpu" if gpu else "cpu")
 
 
-def _in_memory(context: Context, job: LoadJob) -> tuple[Vertices, Counts, bool]:
-    """Also gives whether the GPU did it. Nothing is written until the GPU's part is done."""
-    threads = context.settings.cluster.threads or available_cores()
+def _in_memory(
+    context: Context, job: LoadJob, cache: ParseCache, threads: int
+) -> tuple[Vertices, EdgeCounts, bool]:
+    """Also gives whether the GPU did it. No table is written until the GPU's part is done."""
     gpu = job.frames is not None
     try:
-        with context.progress(
-            "Loading", sum(len(file.pieces) for file in job.files) + 1
-        ) as advance:
-            return *load_in_memory(job, context.draft, threads, advance), gpu
+        # Reading is about three quarters of the work.
+        with context.progress("Loading", 4 / 3) as advance:
+            return *load_in_memory(job, cache, context.draft, threads, advance), gpu
     except Exception as error:
         if not (gpu and is_out_of_memory(error)):
             raise
     context.listener.warn("load runs on the CPU: the edges do not fit the GPU's memory")
-    return _in_memory(context, replace(job, frames=None))
+    cache.clear_drafts()
+    return _in_memory(context, replace(job, frames=None), cache, threads)
 
 
 def _input_file(context: Context, source: Source) -> InputFile:
@@ -111,15 +122,17 @@ def _input_file(context: Context, source: Source) -> InputFile:
     return InputFile.at(source.url, near.file)
 
 
-def _open_edges(context: Context, placed: Callable[[Source], Source]) -> list[EdgeFile]:
-    return [
-        open_edges(
+def _open_edges(
+    context: Context, placed: Callable[[Source], Source], settings: LoadSettings
+) -> list[EdgeFile]:
+    sources = [
+        (
             _input_file(context, placed(source)),
-            context.settings.load,
             [_input_file(context, other) for other in context.sources.get(companions_role(at), ())],
         )
         for at, source in enumerate(context.sources["edges"])
     ]
+    return open_edge_files(sources, settings)
 
 
 def _job(context: Context, files: list[EdgeFile]) -> LoadJob:
@@ -127,9 +140,9 @@ def _job(context: Context, files: list[EdgeFile]) -> LoadJob:
     bipartite, directed = agree(files, settings)
     nodes = None
     if sources := context.sources.get("nodes"):
-        nodes = read_nodes(
-            [_input_file(context, source) for source in sources], settings, bipartite
-        )
+        id_spaces = next((file.id_spaces for file in files if file.id_spaces), ())
+        node_files = [_input_file(context, source) for source in sources]
+        nodes = read_nodes(node_files, settings, bipartite, id_spaces)
     elif settings.features not in (None, ["none"]) or (
         (settings.id_column or settings.label_column)
         and files[0].format not in ("graphml", "gml", "lg")
@@ -161,6 +174,8 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
         "weighted" if metrics["weighted"] else "unweighted",
     ]
     files = f", {metrics['files']:,} files" if metrics["files"] > 1 else ""
+    if metrics["parsed_files"] < metrics["files"]:
+        files += f" ({metrics['parsed_files']:,} parsed in this load)"
     split = f" ({sides[0]:,} src, {sides[1]:,} dst)" if metrics["bipartite"] else ""
     names = metrics["feature_columns"]
     taken = ", ".join(names[:12]) + (", …" if names[12:] else "")
@@ -173,6 +188,9 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
         "vertices": f"{metrics['vertices']:,}{split}",
         "edges": f"{metrics['edges']:,}",
         "self-loops dropped": f"{metrics['self_loops']:,}",
+        "rows without an end dropped": f"{metrics['missing_ends']:,}"
+        if metrics["missing_ends"]
+        else "",
         "repeats merged": f"{metrics['duplicates']:,}",
         "labelled vertices": f"{metrics['labelled']:,}" if metrics["labelled"] else "",
         "features": f"{metrics['features']:,}, from {taken}" if names else "",

@@ -1,6 +1,6 @@
 """What is to be loaded: the files as they were understood, and what they agree on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -12,14 +12,16 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import Duplicates, LoadSettings
 from graphmill.configs.times import EPOCH, show_moment
 from graphmill.storage.frame_renumbering import FrameRenumberer
-from graphmill.storage.readers.model import EdgeFile, Piece
+from graphmill.storage.readers.model import EdgeFile
 from graphmill.storage.readers.nodes.table import NodeTable
 from graphmill.storage.readers.partitions import partition_of
-from graphmill.storage.readers.tables.frames import on_frames
-from graphmill.storage.readers.times import Span
-from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer
-from graphmill.tasks.stages.load.batches import Seen
+from graphmill.storage.renumbering import HostRenumberer, Renumberer
+from graphmill.tasks.stages.load.chunks import RowCounts
 from graphmill.tasks.stages.load.freshness import is_future
+
+
+def renumberer_of(frames: str | None) -> Renumberer:
+    return FrameRenumberer(frames) if frames else HostRenumberer()
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,7 @@ class LoadJob:
 
     @property
     def renumberer(self) -> Renumberer:
-        return FrameRenumberer(self.frames) if self.frames else HostRenumberer()
-
-    def pieces(self, file: EdgeFile) -> list[Piece]:
-        return [on_frames(piece, self.frames) if self.frames else piece for piece in file.pieces]
+        return renumberer_of(self.frames)
 
     @property
     def name(self) -> str:
@@ -61,32 +60,44 @@ class LoadJob:
     def has_weights(self) -> bool:
         return any(file.weighted for file in self.files)
 
-    def check_entries(self, seen: Sequence[Seen]) -> None:
-        """Hold each file to its header, before anything of the declared size is made."""
-        for file, each in zip(self.files, seen, strict=True):
+    @property
+    def has_times(self) -> bool:
+        return self.settings.time is not None
+
+    def check_entries(self, counts: Sequence[RowCounts]) -> None:
+        """Check each file against its header, before anything of the declared size is made."""
+        for file, each in zip(self.files, counts, strict=True):
             if file.declared_count and (warning := file.declared_count.check(each.entries)):
                 self.warn(warning)
-        if self.settings.time is not None:
-            self._check_times(seen)
+        if self.has_times:
+            self._check_times(counts)
         declares = any(
             side if isinstance(side, int) else len(side) for f in self.files for side in f.declared
         )
-        if not any(each.entries for each in seen) and not declares:
+        if not any(each.entries for each in counts) and not declares:
             raise InputError(f"{self.name}: is empty, or holds no edges")
 
-    def _check_times(self, seen: Sequence[Seen]) -> None:
+    def _check_times(self, counts: Sequence[RowCounts]) -> None:
         window = self.settings.window
-        if not any(each.edges for each in seen):
-            raise InputError(f"{self.name}: holds no edge {window}".strip())
-        oldest, newest = sum(seen, Seen()).span.moments
+        if not any(each.edges for each in counts):
+            advice = ""
+            if window and self.settings.time_format is None:
+                advice = "; if its times are day numbers or Excel's, give --time-format"
+            raise InputError(f"{self.name}: holds no edge {window}".strip() + advice)
+        oldest, newest = sum(counts, RowCounts()).span.moments
         if window.since and EPOCH < window.since < EPOCH + timedelta(7) and oldest.year > 1970:
             raise InputError(
                 f"--since is {show_moment(window.since)}: a bare number is a Unix time; write an "
                 "age with its unit, as in 30d, or a date as in 2026-03-01"
             )
+        if oldest.year in (1969, 1970) and self.settings.time_format is None:
+            self.warn(
+                f"{self.name}: an edge is dated {show_moment(oldest)}; a small number is read as "
+                "seconds since 1970, and --time-format days, excel or seconds says what it counts"
+            )
         if is_future(newest):
             self.warn(f"{self.name}: an edge is dated {show_moment(newest)}, in the future")
-        for file, each in zip(self.files, seen, strict=True):
+        for file, each in zip(self.files, counts, strict=True):
             if window and each.span and (partition := partition_of(file.name, self.settings)):
                 oldest, newest = each.span.moments
                 if oldest < partition.first or newest > partition.last:
@@ -100,33 +111,22 @@ class LoadJob:
 
 
 @dataclass(frozen=True)
-class Counts:
-    """`read` edges became `edges` distinct ones.
+class EdgeCounts:
+    """The rows that were `read` became `edges` distinct ones.
 
     If any were repeats, `ends` counts how often each vertex was a source, and a target.
     """
 
-    read: int
+    read: RowCounts
     loops: int
     edges: int
     conflicts: int
     directed: bool
-    span: Span
     ends: NDArray[np.int64] | None
 
     @property
     def duplicates(self) -> int:
-        return self.read - self.loops - self.edges
-
-
-def count_ends(edges: Iterable[tuple[Indices, Indices]], vertices: int) -> NDArray[np.int64]:
-    """How often each vertex is a source, and a target. Loops do not count."""
-    counts = np.zeros((2, vertices), np.int64)
-    for src, dst in edges:
-        proper = (src != dst).astype(np.int64)
-        np.add.at(counts[0], src, proper)
-        np.add.at(counts[1], dst, proper)
-    return counts
+        return self.read.edges - self.loops - self.edges
 
 
 def agree(files: Sequence[EdgeFile], settings: LoadSettings) -> tuple[bool, bool | None]:

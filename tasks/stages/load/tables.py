@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import one_string, to_arrow
-from graphmill.storage.readers.nodes.features import FeatureMatrix
+from graphmill.storage.readers.nodes.matrix import FeatureMatrix
 from graphmill.storage.renumbering import Keys, unpack
 from graphmill.tasks.stages.load.job import LoadJob
+from graphmill.tasks.stages.load.rows import EdgeRows
 from graphmill.tasks.stages.load.vertices import Vertices
 
 PART_EDGES = 1 << 21
@@ -18,7 +19,7 @@ _FEATURE_GROUP_BYTES = 4 << 20
 _DELTA = "DELTA_BINARY_PACKED"
 
 
-def edge_parts(edges: int) -> list[tuple[int | None, range]]:
+def table_parts(edges: int) -> list[tuple[int | None, range]]:
     """Each part's number and rows. A small table is one file, with no number."""
     if edges <= PART_EDGES:
         return [(None, range(edges))]
@@ -45,6 +46,20 @@ def write_edges(
         column_encoding={"src": _DELTA, "dst": _DELTA},
         compression="none",
         write_statistics=["src"],
+    )
+
+
+def write_events(draft: Draft, part: int | None, rows: EdgeRows) -> None:
+    columns = {name: to_arrow(column) for name, column in rows.columns.items()}
+    time = columns.pop("time").view(pa.timestamp("us", "UTC"))
+    draft.write(
+        "events",
+        pa.table(columns).add_column(2, "time", time),
+        part,
+        use_dictionary=False,
+        column_encoding=dict.fromkeys(("src", "dst", "time"), _DELTA),
+        compression="none",
+        write_statistics=["time"],
     )
 
 

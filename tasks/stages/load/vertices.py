@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
+from graphmill.storage.merging import merge_ids
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
 from graphmill.storage.readers.nodes.table import NodeTable
 from graphmill.storage.readers.values import lookalikes, matches, show
-from graphmill.storage.renumbering import Indices, Renumberer, number_coded
+from graphmill.storage.renumbering import HostRenumberer, Indices
 from graphmill.tasks.stages.load.job import LoadJob
 
 
@@ -32,20 +33,22 @@ class Vertices:
 
 
 def number_vertices(
-    job: LoadJob, ends: Sequence[Sequence[pa.Array]], renumberer: Renumberer
+    job: LoadJob, ends: Sequence[Sequence[pa.Array]], threads: int
 ) -> tuple[Vertices, list[list[Indices]]]:
-    """`ends` holds each side's columns of ids, which come back as indices."""
+    """`ends` holds each side's runs of sorted, distinct ids, which come back as indices."""
     declared = next((file.declared for file in job.files if file.declared), (0, 0))
     listed = [_rows_on(job.nodes, side) for side in range(job.sides)]
-    columns = [
-        [*ends[side], _spelt_out(declared[side]), _ids_of(job.nodes, listed[side])]
+    others = [
+        [_expand_declared(declared[side]), _ids_of(job.nodes, listed[side])]
         for side in range(job.sides)
     ]
-    as_text = any(getattr(c, "dictionary", c).type == pa.string() for side in columns for c in side)
+    as_text = any(column.type == pa.string() for side in (*ends, *others) for column in side)
     sides: list[pa.Array] = []
     ranks: list[list[Indices]] = []
-    for side_columns in columns:
-        ids, indices = number_coded(renumberer, side_columns, as_text)
+    for runs, unsorted in zip(ends, others, strict=True):
+        other_ids, other_ranks = HostRenumberer().number(unsorted)
+        ids, (*indices, of_others) = merge_ids([*runs, other_ids], threads, as_text)
+        indices += [of_others[column] for column in other_ranks]
         if sides:
             for column in indices:
                 column += len(sides[0])
@@ -62,7 +65,6 @@ def number_vertices(
         if job.nodes and (vertices.node_rows[in_table] != rows).any():
             _refuse_repeat(job.nodes, rows, in_table)
     _check_coverage(job, vertices, ranks)
-    _warn_of_odd_ids(job, sides)
     return vertices, ranks
 
 
@@ -74,7 +76,7 @@ def _ids_of(nodes: NodeTable | None, rows: NDArray[np.int64]) -> pa.Array:
     return to_arrow(rows) if nodes is None else nodes.ids.take(to_arrow(rows))
 
 
-def _spelt_out(declared: pa.Array | int) -> pa.Array:
+def _expand_declared(declared: pa.Array | int) -> pa.Array:
     return to_arrow(np.arange(1, declared + 1)) if isinstance(declared, int) else declared
 
 
@@ -129,12 +131,18 @@ def _require(job: LoadJob, vertices: Vertices, lacking: NDArray[np.bool_], cause
     raise InputError(f"{job.name}: the vertex {show(pa.concat_arrays(wanted)[0])} {cause}")
 
 
-def _warn_of_odd_ids(job: LoadJob, sides: list[pa.Array]) -> None:
+def warn_of_odd_ids(job: LoadJob, sides: list[pa.Array]) -> None:
     if sides[0].type != pa.string():
         return
     for alike in filter(None, map(lookalikes, sides)):
         job.warn(f"{job.name}: the ids {alike}, so they are two vertices")
     ids = pa.concat_arrays(sides)
+    nulls = matches(ids, r"(?i)null|nan|none|n/a|#n/a|<na>|\(null\)|(?-i:NA)")
+    if (row := first_true(nulls)) is not None:
+        job.warn(
+            f"{job.name}: {show(ids[row])} is kept as a vertex; if it stands for a missing id, "
+            f"give --null-values {ids[row]} with --missing-ends drop"
+        )
     rounded = matches(ids, r"[0-9]([.,][0-9]+)?[Ee]\+[0-9]{2,3}")
     if (row := first_true(rounded)) is not None:
         job.warn(

@@ -93,7 +93,7 @@ def test_a_file_moved_to_another_day_is_read_again(run_stage, tmp_path):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("a,b,2026-01-01\nb,c,01/02/2026\n", {}, "line 3: the time '01/02/2026' cannot be read"),
+        ("a,b,2026-01-01\nb,c,01/02/2026\n", {}, "line 3: the time '01/02/2026' could be day-"),
         ("a,b,2026-01-01\nb,c,2026-02-30\n", {}, "line 3: the time '2026-02-30' cannot be read"),
         ("a,b,2026-01-01\nb,c,\n", {}, "line 3: the time is empty"),
         ("a,b,2025-01-01\nb,,2026-01-01\n", {"since": "2026-01-01"}, "line 3: the target is empty"),
