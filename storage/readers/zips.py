@@ -15,7 +15,15 @@ from graphmill.configs.errors import InputError
 Container = Literal["xlsx", "npz"]
 
 MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+# A short file makes zipfile seek before its start, which Arrow calls invalid.
+_DAMAGE = (
+    pa.ArrowInvalid,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+)
 
 
 def container(file: Any, name: str) -> Container | None:

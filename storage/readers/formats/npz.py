@@ -45,9 +45,9 @@ def open_feature_matrix(source: InputFile) -> TableSource:
     """As a node table: row i holds the features of the vertex i."""
     matrix = _matrix(source)
     rows, width = matrix.shape
-    if not 0 < rows * width <= _FEATURE_CELLS:
+    if rows * width > _FEATURE_CELLS:
         raise InputError(
-            f"{source.name}: {rows:,} by {width:,} features are outside 1 to {_FEATURE_CELLS:,} cells"
+            f"{source.name}: {rows:,} by {width:,}: the limit is {_FEATURE_CELLS:,} cells"
         )
     dense = matrix.astype(np.result_type(matrix.dtype, np.float32)).toarray()
     features = pa.FixedSizeListArray.from_arrays(to_arrow(dense.ravel()), width)
@@ -84,6 +84,8 @@ def _matrix(source: InputFile) -> Any:
         ) from None
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(f"{source.name}: is not a two-dimensional matrix of real numbers")
+    if 0 in matrix.shape:
+        raise InputError(f"{source.name}: the matrix is empty")
     check_declared(max(matrix.shape), matrix.nnz, source.name)
     return matrix
 

@@ -101,7 +101,8 @@ def open_delimited(
         text,
         is_header,
         delimiter=settings.delimiter,
-        or_another=role == "nodes",
+        # --delimiter describes the edges, but a sheet's own delimiter is certain.
+        or_another=role == "nodes" and text.source.content is None,
         header=settings.header if role == "edges" else None,
         comments=settings.comments,
     )
