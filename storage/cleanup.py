@@ -1,12 +1,13 @@
 """Freeing the space that no kept or running run needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from graphmill.storage.files import Location
 from graphmill.storage.leases import live_leases
+from graphmill.storage.parse_cache import PARSED, used_by
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import CHECKPOINTS, MANIFEST, DamagedOutput, Store
 
@@ -38,14 +39,18 @@ def collect(store: Store, stages: Iterable[str], keep: int, days: float, dry_run
             if f"{stage}/{key}" in needed_keys:
                 spared |= {CHECKPOINTS, _published(store, stage, key) or ""}
             garbage.folders |= _collect_key(store, stage, key, spared, horizon, dry_run)
-    for folder in _spare_inputs(store, kept, horizon):
+    used = _parsed_keys(store, (store.root / "load").children(), garbage.folders)
+    for key in (store.root / PARSED).children():
+        spared = {_published(store, PARSED, key) or ""} if key in used else set()
+        garbage.folders |= _collect_key(store, PARSED, key, spared, horizon, dry_run)
+    for folder in _unused_inputs(store, kept, horizon):
         garbage.folders[f"inputs/{folder.name}"] = _size(folder)
         if not dry_run:
             folder.remove()
     if not dry_run:
         for run in dropped:
             runs.remove(run)
-        _forget_the_dead(store)
+        _remove_dead_leases(store)
     return garbage
 
 
@@ -63,11 +68,11 @@ def _collect_key(
 ) -> dict[str, int]:
     home, published = store.root / stage / key, _published(store, stage, key)
     folders = [home / name for name in home.children() if name not in {MANIFEST, *spared}]
-    doomed = {folder.name: _size(folder) for folder in folders if _changed(folder) <= horizon}
-    if not doomed or _claimed(store, stage, key):
+    expired = {folder.name: _size(folder) for folder in folders if _changed(folder) <= horizon}
+    if not expired or _claimed(store, stage, key):
         return {}
     if not dry_run:
-        if published in doomed:
+        if published in expired:
             # Unpublish, then look again: a run that claimed the key meanwhile may have found it.
             manifest = (home / MANIFEST).read()
             (home / MANIFEST).remove()
@@ -75,15 +80,15 @@ def _collect_key(
                 if not (home / MANIFEST).exists():
                     (home / MANIFEST).replace(manifest)
                 return {}
-        for name in doomed:
+        for name in expired:
             (home / name).remove()
         with suppress(OSError):
             if home.is_local:
                 home.filesystem.rmdir(home.path)
-    return {f"{stage}/{key}/{name}": size for name, size in doomed.items()}
+    return {f"{stage}/{key}/{name}": size for name, size in expired.items()}
 
 
-def _spare_inputs(store: Store, kept: list[Run], horizon: datetime) -> Iterator[Location]:
+def _unused_inputs(store: Store, kept: list[Run], horizon: datetime) -> Iterator[Location]:
     """Copies of inputs. No lease names them, so none goes while anything runs."""
     files = [
         url
@@ -99,7 +104,7 @@ def _spare_inputs(store: Store, kept: list[Run], horizon: datetime) -> Iterator[
             yield folder
 
 
-def _forget_the_dead(store: Store) -> None:
+def _remove_dead_leases(store: Store) -> None:
     folder = store.root / "leases"
     listed = folder.children()
     live = live_leases(store)
@@ -109,7 +114,19 @@ def _forget_the_dead(store: Store) -> None:
 
 
 def _claimed(store: Store, stage: str, key: str) -> bool:
-    return any(f"{stage}/{key}" in keys for keys in live_leases(store).values())
+    claims = {claim for claims in live_leases(store).values() for claim in claims}
+    if stage == PARSED:
+        loads = [claim.removeprefix("load/") for claim in claims if claim.startswith("load/")]
+        return key in _parsed_keys(store, loads)
+    return f"{stage}/{key}" in claims
+
+
+def _parsed_keys(store: Store, loads: Iterable[str], removed: Collection[str] = ()) -> set[str]:
+    """The parse cache's entries that the attempts of these keys of load use."""
+    attempts = (
+        f"load/{key}/{name}" for key in loads for name in (store.root / "load" / key).children()
+    )
+    return {key for name in attempts if name not in removed for key in used_by(store.root / name)}
 
 
 def _published(store: Store, stage: str, key: str) -> str | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.load import Duplicates
-from graphmill.storage.renumbering import HostRenumberer, Indices, Keys, Simple
+from graphmill.storage.renumbering import HostRenumberer, Indices, Keys, SimpleEdges
 
 # The longest column that cuDF can hold.
 MOST_ROWS = 2**31 - 1
@@ -37,24 +37,28 @@ class FrameRenumberer:
             return np.empty(0, np.int32)
         return self._to_host(self._series(ids).searchsorted(self._series(some.cast(ids.type))))
 
-    def simplify(self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates) -> Simple:
+    def simplify(
+        self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates
+    ) -> SimpleEdges:
         if not 0 < len(keys) <= MOST_ROWS:
             return HostRenumberer().simplify(keys, weights, rule)
         frames = import_module(self.library)
         if rule == "count" or (rule == "sum" and weights is None):
             counts = frames.Series(keys).value_counts(sort=False).sort_index()
-            return Simple(_writable(counts.index), counts.astype("float64").to_numpy(copy=True))
+            return SimpleEdges(
+                _writable(counts.index), counts.astype("float64").to_numpy(copy=True)
+            )
         if weights is None:
-            return Simple(_writable(frames.Series(keys).drop_duplicates().sort_values()), None)
+            return SimpleEdges(_writable(frames.Series(keys).drop_duplicates().sort_values()), None)
         edges = frames.DataFrame({"key": keys, "weight": weights})
         if rule != "first":
             merged = edges.groupby("key", sort=True)["weight"].agg(rule)
-            return Simple(_writable(merged.index), _writable(merged))
+            return SimpleEdges(_writable(merged.index), _writable(merged))
         # cuDF has no stable sort by name, but its drop_duplicates does keep the first.
         firsts = edges.drop_duplicates(subset=["key"], keep="first").sort_values("key")
         paired = edges.merge(firsts, on="key", suffixes=("", "_first"))
         conflicts = int((paired["weight"] != paired["weight_first"]).sum())
-        return Simple(_writable(firsts["key"]), _writable(firsts["weight"]), conflicts)
+        return SimpleEdges(_writable(firsts["key"]), _writable(firsts["weight"]), conflicts)
 
     def _series(self, values: pa.Array | pa.ChunkedArray) -> Any:
         return import_module(self.library).DataFrame.from_arrow(pa.table({"id": values}))["id"]

@@ -2,6 +2,7 @@
 
 Vertices are numbered 0 to n - 1 in the order of their ids, with a bipartite graph's `src` side
 first. Edges are distinct and sorted, and have no loops; an undirected edge is stored once.
+A graph that was loaded with times also has events: its input rows, with repeats and direction.
 
 Planning reads this module, so the array libraries are imported only by the methods that need them.
 """
@@ -9,6 +10,7 @@ Planning reads this module, so the array libraries are imported only by the meth
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,16 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from graphmill.engines.graph import Graph
+
+
+@dataclass(frozen=True)
+class Events:
+    """A row for each input row that is no loop. `time` is in microseconds since 1970, in UTC."""
+
+    src: NDArray[np.int32]
+    dst: NDArray[np.int32]
+    time: NDArray[np.int64]
+    weight: NDArray[np.float64] | None = None
 
 
 class StoredGraph(Output):
@@ -81,6 +93,11 @@ class StoredGraph(Output):
         window = self.window
         return (window["newest"] - window["oldest"]) / timedelta(days=1) if window else None
 
+    @property
+    def has_events(self) -> bool:
+        """Whether it was loaded with --time, by a release that keeps events."""
+        return "events" in self.tables
+
     def csr(self, *, weights: bool = False, undirected: bool = False) -> Graph:
         """The whole graph in memory. Weights come only if asked for and present."""
         import numpy as np
@@ -90,16 +107,43 @@ class StoredGraph(Output):
         columns = {end: np.empty(self.edges, np.int32) for end in ("src", "dst")}
         if weights and self.weighted:
             columns["weight"] = np.empty(self.edges, np.float64)
-        # Filled a batch at a time, so that the table is never in memory twice.
+        self._fill("edges", columns)
+        ends, directed = (columns["src"], columns["dst"]), self.directed and not undirected
+        return Graph.from_edges(self.vertices, *ends, columns.get("weight"), directed=directed)
+
+    def events(self, *, weights: bool = False) -> Events:
+        """All events in time order, with ties in the input's order.
+
+        Weights come only if asked for and present. A stage that calls this reads "events".
+        """
+        import numpy as np
+
+        rows = self.edges + int(self.metrics["duplicates"])
+        dtypes = {"src": "int32", "dst": "int32", "time": "int64"}
+        with open_parquet(self.parts("events")[0]) as first:
+            if weights and "weight" in first.schema_arrow.names:
+                dtypes["weight"] = "float64"
+        columns = {name: np.empty(rows, dtype) for name, dtype in dtypes.items()}
+        self._fill("events", columns)
+        time = columns["time"]
+        if (time[1:] < time[:-1]).any():
+            order = np.argsort(time, kind="stable")
+            columns = {name: column[order] for name, column in columns.items()}
+        return Events(**columns)
+
+    def _fill(self, table: str, columns: Mapping[str, NDArray[Any]]) -> None:
+        """Read a batch at a time, so that the table is never in memory twice."""
+        import numpy as np
+        import pyarrow as pa
+
         filled = 0
-        for part in self.parts("edges"):
+        for part in self.parts(table):
             with open_parquet(part) as parquet:
                 for batch in parquet.iter_batches(1 << 20, columns=list(columns)):
                     for name, array in columns.items():
-                        array[filled : filled + len(batch)] = np.from_dlpack(batch[name])
+                        values = batch[name].view(pa.from_numpy_dtype(array.dtype))
+                        array[filled : filled + len(batch)] = np.from_dlpack(values)
                     filled += len(batch)
-        ends, directed = (columns["src"], columns["dst"]), self.directed and not undirected
-        return Graph.from_edges(self.vertices, *ends, columns.get("weight"), directed=directed)
 
     def edge_batches(
         self, columns: Sequence[str] = ("src", "dst"), *, backwards: bool = False

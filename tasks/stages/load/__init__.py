@@ -40,7 +40,7 @@ STAGE = Stage(
     summary="Read a graph file, and store its vertices and edges as Parquet.",
     settings="graphmill.configs.load:LoadSettings",
     body="graphmill.tasks.stages.load.body:run",
-    version=3,
+    version=4,
     reads={},
     opt_in=False,
     sources=_sources,
@@ -48,5 +48,5 @@ STAGE = Stage(
     skip=lambda request: "no graph is given" if request.options.graph is None else None,
     check_output=_require_fresh,
     form=("graph", "nodes", "directed", "time", "since", "until"),
-    exported_alone=("vertices", "edges", "labels", "features"),
+    exported_alone=("vertices", "edges", "events", "labels", "features"),
 )

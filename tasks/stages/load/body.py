@@ -11,11 +11,9 @@ from graphmill.configs.load import LoadSettings
 from graphmill.configs.times import show_moment
 from graphmill.engines.machine import available_cores, available_memory, total_memory
 from graphmill.storage.readers.formats.detect import open_edge_files
-from graphmill.storage.readers.input_file import InputFile
-from graphmill.storage.readers.listing import is_web
 from graphmill.storage.readers.model import EdgeFile
 from graphmill.storage.readers.nodes.table import read_nodes
-from graphmill.storage.sources import Source, copy_into
+from graphmill.storage.sources import Source
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom, is_out_of_memory
 from graphmill.tasks.cluster.memory import LIBRARY_BYTES
 from graphmill.tasks.runtime.context import Context
@@ -23,6 +21,7 @@ from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.load import companions_role, tables
 from graphmill.tasks.stages.load.in_memory import load_in_memory
+from graphmill.tasks.stages.load.inputs import for_workers, input_file, resolve_sources
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob, agree
 from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.shuffle import Shuffle
@@ -34,6 +33,7 @@ _WORTH_A_GPU = 1 << 30
 
 @explain_gpu_oom("load")
 def run(context: Context) -> Result:
+    context, versions = resolve_sources(context)
     cluster, draft, settings = context.cluster, context.draft, context.settings.load
     open_files = partial(_open_edges, context, lambda source: source)
     files = open_files(settings)
@@ -45,7 +45,7 @@ def run(context: Context) -> Result:
     # The GPUs of several workers, or of a scheduler's, are not this process's to use.
     here = fits and not (gpu and cluster.pool(gpu=True).client)
     if not here and not cluster.is_local:
-        open_files = partial(_open_edges, context, context.for_workers)
+        open_files = partial(_open_edges, context, partial(for_workers, context))
         files = open_files(settings)
     job = replace(_job(context, files), frames="cudf" if gpu else None)
     threads = context.settings.cluster.threads or available_cores()
@@ -89,6 +89,8 @@ def run(context: Context) -> Result:
         "features": 0 if features is None else features.shape[1],
         "feature_columns": job.nodes.feature_columns if job.nodes else [],
     }
+    if versions:
+        metrics["versions"] = versions
     if job.nodes and job.nodes.categories:
         metrics["categories"] = job.nodes.categories
     if counts.read.span:
@@ -116,19 +118,13 @@ def _in_memory(
     return _in_memory(context, replace(job, frames=None), cache, threads)
 
 
-def _input_file(context: Context, source: Source) -> InputFile:
-    # A file is opened several times and sought in, which many web servers do not allow.
-    near = copy_into(context.store, source) if is_web(source.file.url) else source
-    return InputFile.at(source.url, near.file)
-
-
 def _open_edges(
     context: Context, placed: Callable[[Source], Source], settings: LoadSettings
 ) -> list[EdgeFile]:
     sources = [
         (
-            _input_file(context, placed(source)),
-            [_input_file(context, other) for other in context.sources.get(companions_role(at), ())],
+            input_file(context, placed(source)),
+            [input_file(context, other) for other in context.sources.get(companions_role(at), ())],
         )
         for at, source in enumerate(context.sources["edges"])
     ]
@@ -141,7 +137,7 @@ def _job(context: Context, files: list[EdgeFile]) -> LoadJob:
     nodes = None
     if sources := context.sources.get("nodes"):
         id_spaces = next((file.id_spaces for file in files if file.id_spaces), ())
-        node_files = [_input_file(context, source) for source in sources]
+        node_files = [input_file(context, source) for source in sources]
         nodes = read_nodes(node_files, settings, bipartite, id_spaces)
     elif settings.features not in (None, ["none"]) or (
         (settings.id_column or settings.label_column)
@@ -182,6 +178,7 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
     times = [metrics["window"][end] for end in ("oldest", "newest")] if "window" in metrics else []
     rows: dict[str, Cell] = {
         "format": metrics["format"] + files,
+        "table version": ", ".join(f"{v} ({r})" for r, v in metrics.get("versions", {}).items()),
         "columns": ", ".join(f"{role} = {name}" for role, name in metrics["columns"].items()),
         "kind": ", ".join(kind),
         "times": " to ".join(show_moment(datetime.fromisoformat(time)) for time in times),

@@ -1,88 +1,115 @@
 """Loading in this process, on threads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from graphmill.storage.merging import merge_edges
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
-from graphmill.storage.readers.times import Span
-from graphmill.storage.renumbering import Indices, Simple, edge_keys, imbalance
-from graphmill.tasks.stages.load.batches import Batches, Seen
-from graphmill.tasks.stages.load.job import Counts, LoadJob, count_ends
-from graphmill.tasks.stages.load.tables import edge_parts, write_edges
-from graphmill.tasks.stages.load.vertices import Vertices, number_vertices
+from graphmill.storage.renumbering import SimpleEdges, edge_keys, imbalance, sort_edges
+from graphmill.tasks.stages.load.chunks import Chunk, RowCounts
+from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
+from graphmill.tasks.stages.load.parse_cache import ParseCache
+from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
+from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
+from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
+from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids
 
-
-@dataclass(frozen=True)
-class _Numbered:
-    src: list[Indices]
-    dst: list[Indices]
-    weights: list[NDArray[np.float64]]
-    span: Span
+# This many rows are sorted within the CPU's cache.
+RUN_ROWS = 1 << 18
 
 
 def load_in_memory(
-    job: LoadJob, draft: Draft, threads: int, advance: Callable[[int], None]
-) -> tuple[Vertices, Counts]:
-    vertices, edges = _read(job, threads, advance)
+    job: LoadJob, cache: ParseCache, draft: Draft, threads: int, advance: Callable[[float], None]
+) -> tuple[Vertices, EdgeCounts]:
+    """`advance` is given the share of the input that was read."""
+    vertices, rows, read = _read(job, cache, threads, advance)
     pa.default_memory_pool().release_unused()
-    read = sum(map(len, edges.src))
     directed = job.directed is not False
-    simple, proper = _simplify(job, edges, directed, threads)
-    if job.directed is None and imbalance(simple.keys) == 0:
+    ranges = _simplify(job, rows, directed, threads)
+    if job.directed is None and sum(imbalance(each.keys) for each in ranges) % 2**64 == 0:
         directed = False
-        del simple
-        simple, proper = _simplify(job, edges, directed, threads)
-    ends = None
-    if proper > len(simple.keys):
-        ends = count_ends(zip(edges.src, edges.dst, strict=True), len(vertices))
-    counts = Counts(
-        read, read - proper, len(simple.keys), simple.conflicts, directed, edges.span, ends
+        del ranges
+        ranges = _simplify(job, rows, directed, threads)
+    proper, edges = sum(map(len, rows)), sum(len(each.keys) for each in ranges)
+    conflicts = sum(each.conflicts for each in ranges)
+    writes = [partial(_write_edges, draft, ranges, *part) for part in table_parts(edges)]
+    if job.has_times:
+        writes += [partial(_write_events, draft, rows, *part) for part in table_parts(proper)]
+    with ThreadPoolExecutor(threads) as pool:
+        written = pool.map(call, writes)
+        # This thread's own work overlaps the writing.
+        warn_of_odd_ids(job, vertices.sides)
+        ends = count_ends(rows, len(vertices)) if proper > edges else None
+        list(written)
+    return vertices, EdgeCounts(read, read.edges - proper, edges, conflicts, directed, ends)
+
+
+def _read(
+    job: LoadJob, cache: ParseCache, threads: int, advance: Callable[[float], None]
+) -> tuple[Vertices, list[EdgeRows], RowCounts]:
+    """The vertices, and each chunk's rows that are no loops, between those."""
+    reader, unreported = ChunkReader.of(job), 1.0
+
+    def run(tasks: Sequence[ReadTask]) -> list[ReadResult[Chunk] | None]:
+        nonlocal unreported
+        # The GPU takes one piece at a time. Threads that have no piece help within the others.
+        at_once = 1 if job.frames else max(1, min(threads, len(tasks)))
+        read = partial(reader.read, threads=-(-threads // at_once), keep=lambda chunk, _: chunk)
+        results = []
+        for result in in_order(read, tasks, at_once):
+            results.append(result)
+            advance(unreported / len(tasks))
+        unreported = 0
+        return results
+
+    read = read_files(job, cache, run)
+    chunks = read.chunks
+    ids = [[chunk.ids[side] for chunk in chunks] for side in range(job.sides)]
+    vertices, ranks = number_vertices(job, ids, threads)
+
+    # Popping frees each chunk as soon as it is renumbered.
+    chunks.reverse()
+    waiting = ((chunks.pop().rows, own) for own in zip(*ranks, strict=True))
+    renumbered = in_order(
+        lambda each: each[0].renumbered(each[1]).without_loops(), waiting, threads
     )
-    del edges
-
-    def write(part: tuple[int | None, range]) -> None:
-        rows = slice(part[1].start, part[1].stop)
-        weights = None if simple.weights is None else simple.weights[rows]
-        write_edges(draft, part[0], simple.keys[rows], weights)
-
-    list(in_order(write, edge_parts(len(simple.keys)), threads))
-    return vertices, counts
+    return vertices, list(renumbered), read.counts
 
 
-def _read(job: LoadJob, threads: int, advance: Callable[[int], None]) -> tuple[Vertices, _Numbered]:
-    batches, seen = Batches(), []
-    for file in job.files:
-        seen.append(Seen())
-        for piece in job.pieces(file):
-            for edges in piece(threads):
-                batches.add(edges)
-                seen[-1] += Seen.of(edges)
-            advance(1)
-    job.check_entries(seen)
-    vertices, ranks = number_vertices(job, batches.by_side(job.sides), job.renumberer)
-    return vertices, _Numbered(*batches.by_end(ranks), batches.weights, sum(seen, Seen()).span)
+def _simplify(
+    job: LoadJob, chunks: list[EdgeRows], directed: bool, threads: int
+) -> list[SimpleEdges]:
+    """The simple graph, in consecutive ranges of keys."""
 
-
-def _simplify(job: LoadJob, edges: _Numbered, directed: bool, threads: int) -> tuple[Simple, int]:
-    """The simple graph, and how many edges were no loops."""
-    keys = np.empty(sum(map(len, edges.src)), np.int64)
-    weights = np.empty(len(keys)) if job.has_weights else None
-    filled = 0
-    for some, their_weights in in_order(
-        lambda at: edge_keys(
-            edges.src[at], edges.dst[at], None if weights is None else edges.weights[at], directed
-        ),
-        range(len(edges.src)),
+    if not any(map(len, chunks)):
+        weights = np.empty(0) if job.has_weights else None
+        return [job.renumberer.simplify(np.empty(0, np.int64), weights, job.rule)]
+    if job.frames:
+        rows = EdgeRows.joined(chunks)
+        keys = edge_keys(rows.src, rows.dst, directed)
+        return [job.renumberer.simplify(keys, rows.weight, job.rule)]
+    slices = (rows[at : at + RUN_ROWS] for rows in chunks for at in range(0, len(rows), RUN_ROWS))
+    runs = in_order(
+        lambda rows: sort_edges(edge_keys(rows.src, rows.dst, directed), rows.weight),
+        slices,
         threads,
-    ):
-        keys[filled : filled + len(some)] = some
-        if weights is not None:
-            weights[filled : filled + len(some)] = their_weights
-        filled += len(some)
-    kept = None if weights is None else weights[:filled]
-    return job.renumberer.simplify(keys[:filled], kept, job.rule), filled
+    )
+    return merge_edges(list(runs), job.rule, threads)
+
+
+def _write_edges(draft: Draft, ranges: list[SimpleEdges], part: int | None, rows: range) -> None:
+    cuts = slices_of([len(each.keys) for each in ranges], rows) or [(0, slice(0))]
+    keys = np.concatenate([ranges[at].keys[cut] for at, cut in cuts])
+    weights = [own[cut] for at, cut in cuts if (own := ranges[at].weights) is not None]
+    write_edges(draft, part, keys, np.concatenate(weights) if weights else None)
+
+
+def _write_events(draft: Draft, chunks: list[EdgeRows], part: int | None, rows: range) -> None:
+    cuts = slices_of([len(chunk) for chunk in chunks], rows) or [(0, slice(0))]
+    write_events(draft, part, EdgeRows.joined([chunks[at][cut] for at, cut in cuts]))

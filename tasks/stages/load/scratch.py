@@ -1,5 +1,6 @@
 """Arrays that the steps of a shuffle hand to each other through the store."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from graphmill.storage.files import Location
 from graphmill.storage.renumbering import Keys
+from graphmill.tasks.stages.load.rows import EdgeRows
 
-Stretch = tuple[str, int, int]
+RowSlice = tuple[str, int, int]
 """A name, and the rows from and to."""
 
 
@@ -18,11 +20,10 @@ Stretch = tuple[str, int, int]
 class Scratch:
     folder: Location
 
-    def put(self, name: str, *parts: NDArray[Any]) -> None:
+    def put(self, name: str, values: NDArray[Any]) -> None:
         # A lost worker's piece is run again, perhaps while another reads its first result.
         with (self.folder / name).replacing() as file:
-            for part in parts:
-                file.write(np.ascontiguousarray(part).data.cast("B"))
+            file.write(np.ascontiguousarray(values).data.cast("B"))
 
     def get(
         self, name: str, dtype: DTypeLike, start: int = 0, stop: int | None = None
@@ -46,12 +47,18 @@ class Scratch:
             self.put(f"{name}.weights", weights)
 
     def get_edges(
-        self, stretches: list[Stretch], weighted: bool
+        self, slices: list[RowSlice], weighted: bool
     ) -> tuple[Keys, NDArray[np.float64] | None]:
-        def joined(kind: str, dtype: DTypeLike) -> NDArray[Any]:
-            parts = [
-                self.get(f"{name}.{kind}", dtype, start, stop) for name, start, stop in stretches
-            ]
-            return np.concatenate([np.empty(0, dtype), *parts])
+        keys = self._get_joined(slices, "keys", np.int64)
+        return keys, self._get_joined(slices, "weights", np.float64) if weighted else None
 
-        return joined("keys", np.int64), joined("weights", np.float64) if weighted else None
+    def put_rows(self, name: str, rows: EdgeRows) -> None:
+        for column, values in rows.columns.items():
+            self.put(f"{name}.{column}", values)
+
+    def get_rows(self, slices: list[RowSlice], dtypes: Mapping[str, DTypeLike]) -> EdgeRows:
+        return EdgeRows(**{name: self._get_joined(slices, name, dtypes[name]) for name in dtypes})
+
+    def _get_joined(self, slices: list[RowSlice], column: str, dtype: DTypeLike) -> NDArray[Any]:
+        parts = [self.get(f"{name}.{column}", dtype, start, stop) for name, start, stop in slices]
+        return np.concatenate([np.empty(0, dtype), *parts])

@@ -1,50 +1,49 @@
 """Loading more edges than fit in a process: a sample sort, through files in the store.
 
-1. Workers read pieces, and spill chunks that are numbered by their own distinct ids.
-2. The driver merges those ids into the vertex table, which is all that it ever holds.
-3. Workers renumber each chunk into a sorted run.
+1. Workers parse pieces into chunks, or find those in the parse cache, and apply the window.
+2. The driver merges the chunks' ids into the vertex table, which is all that it ever holds.
+3. Workers renumber each chunk into a sorted run, and into events.
 4. Workers merge the runs, a range of keys each, and drop the repeats.
-5. Workers cut the result into the same parts as loading in memory does.
+5. Workers cut the results into the same parts as loading in memory does.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import count, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from graphmill.configs.load import Duplicates
+from graphmill.storage.files import Location
+from graphmill.storage.merging import merge_ids
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import to_arrow
-from graphmill.storage.readers.model import Piece
 from graphmill.storage.renumbering import (
-    HostRenumberer,
     Keys,
     Renumberer,
     edge_keys,
     imbalance,
-    number_coded,
     sort_edges,
     unpack,
 )
 from graphmill.tasks.cluster.pool import Pool
-from graphmill.tasks.stages.load.batches import Batches, Seen
-from graphmill.tasks.stages.load.job import Counts, LoadJob, count_ends
-from graphmill.tasks.stages.load.scratch import Scratch, Stretch
-from graphmill.tasks.stages.load.tables import edge_parts, write_edges
-from graphmill.tasks.stages.load.vertices import Vertices, number_vertices
-
-# The GPUs are the workers'.
-_IN_THE_DRIVER = HostRenumberer()
+from graphmill.tasks.stages.load.chunks import Chunk
+from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
+from graphmill.tasks.stages.load.parse_cache import ParseCache
+from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
+from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
+from graphmill.tasks.stages.load.scratch import RowSlice, Scratch
+from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
+from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids
 
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
 
-CHUNK_BYTES = 96 << 20
 RANGE_EDGES = 1 << 22
 SAMPLE_STEP = 1 << 10
 
@@ -55,20 +54,28 @@ class _Shared:
 
     scratch: Scratch
     renumberer: Renumberer
-    sides: int
+    reader: ChunkReader
     weighted: bool
     rule: Duplicates
     threads: int
-    chunk_bytes: int
+    timed: bool
     sample_step: int
+
+
+@dataclass(frozen=True)
+class _StoredChunk:
+    """Its ids are also in the scratch folder under `name`, for the driver to read alone."""
+
+    name: str
+    file: Location
 
 
 @dataclass(frozen=True)
 class _Run:
     name: str
-    read: int
     rows: int
     sample: Keys
+    dtypes: dict[str, DTypeLike]
 
 
 @dataclass(frozen=True)
@@ -81,41 +88,43 @@ class _Range:
 
 
 class Shuffle:
-    def __init__(self, job: LoadJob, draft: Draft, pool: Pool, progress: Progress) -> None:
-        self.job, self.draft, self.pool, self.progress = job, draft, pool, progress
-        scratch = Scratch(draft.folder / "scratch")
+    def __init__(
+        self, job: LoadJob, cache: ParseCache, draft: Draft, pool: Pool, progress: Progress
+    ) -> None:
+        self.job, self.cache, self.draft = job, cache, draft
+        self.pool, self.progress = pool, progress
         self.shared = _Shared(
-            scratch,
-            job.renumberer,
-            job.sides,
-            job.has_weights,
-            job.rule,
-            pool.threads,
-            CHUNK_BYTES,
-            SAMPLE_STEP,
+            scratch=Scratch(draft.folder / "scratch"),
+            renumberer=job.renumberer,
+            reader=ChunkReader.of(job),
+            weighted=job.has_weights,
+            rule=job.rule,
+            threads=pool.threads,
+            timed=job.has_times,
+            sample_step=SAMPLE_STEP,
         )
+        self._task_numbers = count()
 
-    def load(self) -> tuple[Vertices, Counts]:
-        chunks, seen = self._spill()
-        vertices = self._number(chunks)
+    def load(self) -> tuple[Vertices, EdgeCounts]:
+        scratch, read = self.shared.scratch, read_files(self.job, self.cache, self._read)
+        vertices = self._number(read.chunks)
         directed = self.job.directed is not False
-        runs, ranges = self._sort(chunks, directed)
+        runs, ranges = self._sort(read.chunks, directed)
         if self.job.directed is None and sum(each.imbalance for each in ranges) % 2**64 == 0:
             directed = False
-            runs, ranges = self._sort(chunks, directed)
-        starts = [0, *accumulate(each.rows for each in ranges)]
-        proper, ends = sum(run.rows for run in runs), None
-        if proper > starts[-1]:
-            keys = (self.shared.scratch.get(f"{run.name}.keys", np.int64) for run in runs)
-            ends = count_ends(map(unpack, keys), len(vertices))
-        (self.shared.scratch.folder / "runs").remove()
-        parts = [(part, _stretches(ranges, starts, rows)) for part, rows in edge_parts(starts[-1])]
-        self._each("Writing edges", _write_part, parts, self.draft, ranges[0].weighted)
-        self.shared.scratch.folder.remove()
-        read, conflicts = sum(run.read for run in runs), sum(each.conflicts for each in ranges)
-        return vertices, Counts(
-            read, read - proper, starts[-1], conflicts, directed, seen.span, ends
-        )
+            runs, ranges = self._sort(read.chunks, directed)
+        proper, edges = sum(run.rows for run in runs), sum(each.rows for each in ranges)
+        ends = None
+        if proper > edges:
+            keys = (scratch.get(f"{run.name}.keys", np.int64) for run in runs)
+            ends = count_ends((EdgeRows(*unpack(each)) for each in keys), len(vertices))
+        if self.job.has_times:
+            self._each("Writing events", _write_events, _parts(runs), self.draft, runs[0].dtypes)
+        (scratch.folder / "runs").remove()
+        self._each("Writing edges", _write_edges, _parts(ranges), self.draft, ranges[0].weighted)
+        scratch.folder.remove()
+        loops, conflicts = read.counts.edges - proper, sum(each.conflicts for each in ranges)
+        return vertices, EdgeCounts(read.counts, loops, edges, conflicts, directed, ends)
 
     def _each(self, label: str, work: Callable[..., R], items: Sequence[T], *extra: Any) -> list[R]:
         """`work(number, item, shared, *extra)` for every item, with the results in order."""
@@ -128,31 +137,29 @@ class Shuffle:
                 advance(1)
         return [done[at] for at in range(len(items))]
 
-    def _spill(self) -> tuple[list[str], Seen]:
-        pieces = [piece for file in self.job.files for piece in self.job.pieces(file)]
-        spilled = self._each("Reading edges", _spill_piece, pieces)
-        ends = [0, *accumulate(len(file.pieces) for file in self.job.files)]
-        seen = [sum((each for _, each in spilled[a:b]), Seen()) for a, b in pairwise(ends)]
-        self.job.check_entries(seen)
-        return [chunk for chunks, _ in spilled for chunk in chunks], sum(seen, Seen())
+    def _read(self, tasks: Sequence[ReadTask]) -> list[ReadResult[_StoredChunk] | None]:
+        named = [(f"chunks/{next(self._task_numbers)}", task) for task in tasks]
+        return self._each("Reading edges", _read_task, named)
 
-    def _number(self, chunks: list[str]) -> Vertices:
+    def _number(self, chunks: list[_StoredChunk]) -> Vertices:
         ends = [[self._distinct(chunks, side)] for side in range(self.job.sides)]
-        vertices, _ = number_vertices(self.job, ends, _IN_THE_DRIVER)
+        vertices, _ = number_vertices(self.job, ends, self.pool.threads)
+        warn_of_odd_ids(self.job, vertices.sides)
         for side, ids in enumerate(vertices.sides):
             self.shared.scratch.put_ids(f"all.ids{side}", ids)
         return vertices
 
-    def _distinct(self, chunks: list[str], side: int) -> pa.Array:
-        held = [to_arrow(np.empty(0, np.int64))]
+    def _distinct(self, chunks: list[_StoredChunk], side: int) -> pa.Array:
+        held, waiting = [to_arrow(np.empty(0, np.int64))], 0
         for chunk in chunks:
-            held.append(self.shared.scratch.get_ids(f"{chunk}.ids{side}"))
-            # Merging only when as much again has come keeps the work linear.
-            if sum(ids.nbytes for ids in held[1:]) > max(held[0].nbytes, self.shared.chunk_bytes):
-                held = [_IN_THE_DRIVER.number(held)[0]]
-        return _IN_THE_DRIVER.number(held)[0]
+            held.append(self.shared.scratch.get_ids(f"{chunk.name}.ids{side}"))
+            waiting += held[-1].nbytes
+            # Merging only when the ids have doubled keeps the work linear.
+            if waiting > max(held[0].nbytes, self.shared.reader.chunk_bytes):
+                held, waiting = [merge_ids(held, self.pool.threads)[0]], 0
+        return merge_ids(held, self.pool.threads)[0]
 
-    def _sort(self, chunks: list[str], directed: bool) -> tuple[list[_Run], list[_Range]]:
+    def _sort(self, chunks: list[_StoredChunk], directed: bool) -> tuple[list[_Run], list[_Range]]:
         runs = self._each("Renumbering", _sort_chunk, chunks, directed)
         if self.job.directed is not None:
             (self.shared.scratch.folder / "chunks").remove()
@@ -160,26 +167,29 @@ class Shuffle:
         sample = np.sort(np.concatenate([np.empty(0, np.int64), *(run.sample for run in runs)]))
         every = max(1, RANGE_EDGES // step)
         bounds = [0, *np.unique(sample[every::every]).tolist(), 2**63 - 1]
-        shares = [
-            (low, high, [around for run in runs if (around := _around(run, low, high, step))])
+        key_ranges = [
+            (low, high, [cut for run in runs if (cut := _slice_in_range(run, low, high, step))])
             for low, high in pairwise(bounds)
         ]
-        return runs, self._each("Merging repeats", _merge_range, shares, self.job.directed is None)
+        return runs, self._each(
+            "Merging repeats", _merge_range, key_ranges, self.job.directed is None
+        )
 
 
-def _around(run: _Run, low: int, high: int, step: int) -> Stretch | None:
+def _slice_in_range(run: _Run, low: int, high: int, step: int) -> RowSlice | None:
     """The rows of a run that may hold keys in the range, as far as its sample tells."""
     first, last = np.searchsorted(run.sample, [low, high]).tolist()
     start, stop = max(0, first - 1) * step, min(run.rows, last * step)
     return (run.name, start, stop) if start < stop else None
 
 
-def _stretches(ranges: list[_Range], starts: list[int], rows: range) -> list[Stretch]:
-    cuts = [
-        (each.name, max(rows.start - start, 0), min(rows.stop - start, each.rows))
-        for each, start in zip(ranges, starts, strict=False)
+def _parts(stored: Sequence[_Run] | Sequence[_Range]) -> list[tuple[int | None, list[RowSlice]]]:
+    """Each part of the table that these make end to end, with the slices that it is made of."""
+    lengths = [each.rows for each in stored]
+    return [
+        (part, [(stored[at].name, cut.start, cut.stop) for at, cut in slices_of(lengths, rows)])
+        for part, rows in table_parts(sum(lengths))
     ]
-    return [cut for cut in cuts if cut[1] < cut[2]]
 
 
 def _step(item: tuple[int, Any], work: Callable[..., R], *shared: Any) -> R:
@@ -189,67 +199,71 @@ def _step(item: tuple[int, Any], work: Callable[..., R], *shared: Any) -> R:
         pa.default_memory_pool().release_unused()
 
 
-def _spill_piece(number: int, piece: Piece, shared: _Shared) -> tuple[list[str], Seen]:
-    chunks: list[str] = []
-    batches, seen = Batches(), Seen()
-    for edges in piece(shared.threads):
-        batches.add(edges)
-        seen += Seen.of(edges)
-        if batches.nbytes >= shared.chunk_bytes:
-            chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
-            batches = Batches()
-    if batches.src:
-        chunks.append(_spill_chunk(f"chunks/{number}-{len(chunks)}", batches, shared))
-    return chunks, seen
+def _read_task(
+    _number: int, named: tuple[str, ReadTask], shared: _Shared
+) -> ReadResult[_StoredChunk] | None:
+    (prefix, task), numbers = named, count()
+
+    def spill(chunk: Chunk, file: Location | None) -> _StoredChunk:
+        name = f"{prefix}-{next(numbers)}"
+        for side, ids in enumerate(chunk.ids):
+            shared.scratch.put_ids(f"{name}.ids{side}", ids)
+        if file is None:
+            chunk.save(file := shared.scratch.folder / name)
+        return _StoredChunk(name, file)
+
+    return shared.reader.read(task, shared.threads, spill)
 
 
-def _spill_chunk(name: str, batches: Batches, shared: _Shared) -> str:
-    ranks = []
-    for side, columns in enumerate(batches.by_side(shared.sides)):
-        ids, indices = number_coded(shared.renumberer, columns)
-        shared.scratch.put_ids(f"{name}.ids{side}", ids)
-        ranks.append(indices)
-    for end, indices in zip(("src", "dst"), batches.by_end(ranks), strict=True):
-        shared.scratch.put(f"{name}.{end}", *indices)
-    if shared.weighted:
-        shared.scratch.put(f"{name}.weights", *batches.weights)
-    return name
-
-
-def _sort_chunk(number: int, chunk: str, shared: _Shared, directed: bool) -> _Run:
-    scratch, tables, first = shared.scratch, [], 0
-    for side in range(shared.sides):
-        ids = scratch.get_ids(f"all.ids{side}")
-        tables.append(first + shared.renumberer.rank(ids, scratch.get_ids(f"{chunk}.ids{side}")))
+def _sort_chunk(number: int, stored: _StoredChunk, shared: _Shared, directed: bool) -> _Run:
+    name, chunk, ranks, first = f"runs/{number}", Chunk.load(stored.file), [], 0
+    for side, own_ids in enumerate(chunk.ids):
+        ids = shared.scratch.get_ids(f"all.ids{side}")
+        ranks.append(first + shared.renumberer.rank(ids, own_ids))
         first += len(ids)
-    src = tables[0].take(scratch.get(f"{chunk}.src", np.int32), mode="clip")
-    dst = tables[-1].take(scratch.get(f"{chunk}.dst", np.int32), mode="clip")
-    weights = scratch.get(f"{chunk}.weights", np.float64) if shared.weighted else None
-    keys, weights = sort_edges(*edge_keys(src, dst, weights, directed))
-    scratch.put_edges(f"runs/{number}", keys, weights)
-    return _Run(f"runs/{number}", len(src), len(keys), keys[:: shared.sample_step].copy())
+    rows = chunk.rows.renumbered(ranks).without_loops()
+    if shared.timed:
+        shared.scratch.put_rows(name, rows)
+    keys, weights = sort_edges(edge_keys(rows.src, rows.dst, directed), rows.weight)
+    shared.scratch.put_edges(name, keys, weights)
+    dtypes: dict[str, DTypeLike] = {column: values.dtype for column, values in rows.columns.items()}
+    return _Run(name, len(keys), keys[:: shared.sample_step].copy(), dtypes)
 
 
 def _merge_range(
-    number: int, share: tuple[int, int, list[Stretch]], shared: _Shared, weigh_balance: bool
+    number: int, key_range: tuple[int, int, list[RowSlice]], shared: _Shared, check_symmetry: bool
 ) -> _Range:
-    low, high, stretches = share
-    keys, weights = shared.scratch.get_edges(stretches, shared.weighted)
+    low, high, slices = key_range
+    keys, weights = shared.scratch.get_edges(slices, shared.weighted)
     inside = (keys >= low) & (keys < high)
     keys, weights = keys[inside], None if weights is None else weights[inside]
     simple = shared.renumberer.simplify(keys, weights, shared.rule)
     shared.scratch.put_edges(f"ranges/{number}", simple.keys, simple.weights)
-    tilt = imbalance(simple.keys) if weigh_balance else 0
+    asymmetry = imbalance(simple.keys) if check_symmetry else 0
     return _Range(
-        f"ranges/{number}", len(simple.keys), simple.conflicts, tilt, simple.weights is not None
+        f"ranges/{number}",
+        len(simple.keys),
+        simple.conflicts,
+        asymmetry,
+        simple.weights is not None,
     )
 
 
-def _write_part(
+def _write_edges(
     _number: int,
-    part: tuple[int | None, list[Stretch]],
+    part: tuple[int | None, list[RowSlice]],
     shared: _Shared,
     draft: Draft,
     weighted: bool,
 ) -> None:
     write_edges(draft, part[0], *shared.scratch.get_edges(part[1], weighted))
+
+
+def _write_events(
+    _number: int,
+    part: tuple[int | None, list[RowSlice]],
+    shared: _Shared,
+    draft: Draft,
+    dtypes: dict[str, DTypeLike],
+) -> None:
+    write_events(draft, part[0], shared.scratch.get_rows(part[1], dtypes))
