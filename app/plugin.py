@@ -5,8 +5,9 @@ from graphmill.configs.errors import InputError
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context, Request
 from graphmill.tasks.runtime.findings import Chart, Diagram, ReportSection, Table
+from graphmill.tasks.runtime.offer import FeatureOffer
 from graphmill.tasks.runtime.results import findings_of, whole_section
-from graphmill.tasks.runtime.stage import GRAPH, FeatureOffer, Result, Stage
+from graphmill.tasks.runtime.stage import GRAPH, Result, Stage
 
 __all__ = [
     "GRAPH",

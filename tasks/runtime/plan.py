@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from graphmill.storage.models import SavedModel
     from graphmill.storage.sources import Source
     from graphmill.tasks.data.graph import StoredGraph
+    from graphmill.tasks.runtime.offer import FeatureOffer
     from graphmill.tasks.runtime.settings import Settings
-    from graphmill.tasks.runtime.stage import FeatureOffer
 
 
 @dataclass(frozen=True)

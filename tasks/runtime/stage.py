@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from graphmill.configs.base import StageSection
     from graphmill.storage.outputs import Output
-    from graphmill.tasks.data.graph import StoredGraph
     from graphmill.tasks.runtime.context import Context, Request
     from graphmill.tasks.runtime.findings import Finding, ReportSection
+    from graphmill.tasks.runtime.offer import FeatureOffer
     from graphmill.tasks.runtime.plan import Plan
     from graphmill.tasks.runtime.settings import Settings
 
@@ -33,28 +33,6 @@ EVERYTHING = ("*",)
 def resolved(given: T | str) -> T:
     """The thing itself, imported if it was given by name."""
     return pkgutil.resolve_name(given) if isinstance(given, str) else given
-
-
-@dataclass(frozen=True)
-class FeatureOffer:
-    """A per-vertex table whose columns can be a model's structural features.
-
-    The functions are given the offering stage's own section of the settings.
-    """
-
-    table: str
-    # Makes the features from the table, in the context of the stage that wants them. By default
-    # they are its columns as they stand. No feature may depend on a label.
-    columns: Callable[[Any, Context], Mapping[str, Any]] | str | None = None
-    # The changes to its settings that make the stage write the table.
-    settings_for_features: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
-    # The changes that reproduce a saved model's features, given the settings that it recorded.
-    settings_for_model: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda _, saved: {
-        **saved,
-        "enabled": True,
-    }
-    # Settings that change the features but not the table. They join the reading stage's key.
-    also_hashed: Callable[[Any], Mapping[str, Any]] = lambda _: {}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
-from graphmill.tasks.runtime.stage import GRAPH, FeatureOffer, Reads, Stage
+from graphmill.tasks.runtime.offer import FeatureOffer
+from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
 
 if TYPE_CHECKING:
     from graphmill.configs.mine import MineSettings

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.stage import GRAPH, FeatureOffer, Stage
+from graphmill.tasks.runtime.offer import FeatureOffer
+from graphmill.tasks.runtime.stage import GRAPH, Stage
 
 if TYPE_CHECKING:
     from graphmill.configs.traverse import TraverseSettings

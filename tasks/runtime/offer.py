@@ -1,0 +1,33 @@
+"""How a stage offers its per-vertex results as features."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphmill.tasks.data.graph import StoredGraph
+    from graphmill.tasks.runtime.context import Context
+
+
+@dataclass(frozen=True)
+class FeatureOffer:
+    """A per-vertex table whose columns can be a model's structural features.
+
+    The functions are given the offering stage's own section of the settings.
+    """
+
+    table: str
+    # Makes the features from the table, in the context of the stage that wants them. By default
+    # they are its columns as they stand. No feature may depend on a label.
+    columns: Callable[[Any, Context], Mapping[str, Any]] | str | None = None
+    # The changes to its settings that make the stage write the table.
+    settings_for_features: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
+    # The changes that reproduce a saved model's features, given the settings that it recorded.
+    settings_for_model: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda _, saved: {
+        **saved,
+        "enabled": True,
+    }
+    # Settings that change the features but not the table. They join the reading stage's key.
+    also_hashed: Callable[[Any], Mapping[str, Any]] = lambda _: {}
