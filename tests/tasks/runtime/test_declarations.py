@@ -1,5 +1,7 @@
 """Mistakes in a stage's declaration are named."""
 
+from dataclasses import replace
+
 import pytest
 
 import graphmill
@@ -16,7 +18,7 @@ def test_a_string_in_place_of_a_list_is_refused(fields):
 
 
 def test_reading_a_later_stage_is_refused(tmp_path, monkeypatch):
-    early = Stage("mine", "Mine.", StageSection, "", reads=lambda _: {"traverse": ["values"]})
+    early = replace(registry.stages()["mine"], reads=lambda _: {"traverse": ["values"]})
     monkeypatch.setitem(registry.stages(), "mine", early)
     (tmp_path / "g.txt").write_text("1 2\n")
     with pytest.raises(InputError, match="mine reads traverse, which does not run before it"):
