@@ -52,8 +52,7 @@ class Record:
     def files_of(self, name: str, settings: Settings) -> Listing | None:
         """A stage's input files as the run first listed them."""
         if name not in self.run.files and settings.section(name).enabled:
-            listed = registry.stages()[name].sources(settings)
-            self.run.files[name] = {role: list(urls) for role, urls in listed.items()}
+            self.run.files[name] = registry.stages()[name].listing(settings)
         return self.run.files.get(name)
 
     def claim(self, stage: str, key: str) -> None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from graphmill.tasks import stages as built_in_package
@@ -18,7 +19,7 @@ ENTRY_POINT = "graphmill.stages"
 _RESERVED = {
     *("demo", "run", "resume", "serve", "compare", "payments", "runs", "gc", "doctor"),
     *("cluster", "notify", "store", "output", "csv", "seed", "changes", "recompute"),
-    *("leases", "sources", "inputs", "settings"),
+    *("leases", "sources", "inputs", "parsed", "settings"),
 }
 
 
@@ -50,7 +51,7 @@ def _plugins() -> Iterator[Stage]:
             stage = entry.load()
             if not re.fullmatch("[a-z][a-z0-9_]*", stage.name) or keyword.iskeyword(stage.name):
                 raise ValueError(f"its name {stage.name!r} is no lower-case identifier")
-            if stage.name in taken:
+            if stage.name in taken or find_spec(f"graphmill.{stage.name}"):
                 raise ValueError(f"its name {stage.name!r} is taken")
             # Every setting needs a default.
             stage.settings_class()

@@ -94,7 +94,7 @@ class Runner:
         request = Request(stage.name, self.plan, inputs, skipped, self.store, self.cluster)
         if reason := self.plan.skipped.get(stage.name) or stage.skip(request):
             return Skipped(stage.name, reason)
-        listing = stage.sources(self.plan.settings) if files is None else files
+        listing = stage.listing(self.plan.settings) if files is None else files
         return retry_on_change(
             lambda: self._reuse_or_make(stage, request, listing, listener), listener
         )

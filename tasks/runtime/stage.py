@@ -106,6 +106,11 @@ class Stage:
     def takes_graph(self) -> bool:
         return "load" in (self.name, *self.also_takes)
 
+    def listing(self, settings: Settings) -> dict[str, list[str]]:
+        """Its `sources`, where a single path stands for a list of one."""
+        given = self.sources(settings).items()
+        return {role: [urls] if isinstance(urls, str) else list(urls) for role, urls in given}
+
     def inputs(self, plan: Plan) -> Reads:
         return self.reads(plan) if callable(self.reads) else self.reads
 

@@ -42,6 +42,8 @@ def _joined(context: Context) -> pa.Table:
         for name in registry.stages()[stage].per_vertex:
             table = output.read(name) if name in output.tables else pa.table({})
             for column in table.column_names:
-                if column not in joined.column_names:
-                    joined = joined.append_column(column, table[column])
+                if column not in ("id", "side"):
+                    # A name that an earlier stage has taken gets this stage's before it.
+                    title = f"{stage}_{column}" if column in joined.column_names else column
+                    joined = joined.append_column(title, table[column])
     return joined
