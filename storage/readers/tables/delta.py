@@ -98,7 +98,8 @@ def open_delta(commit: Location) -> Snapshot:
             )
         schema = pa.schema(table.schema().to_arrow())
         mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none").lower()
-        actions = pa.table(table.get_add_actions(flatten=True)).to_pylist()
+        # Its own flattening fails if only some files have a deletion vector.
+        actions = pa.table(table.get_add_actions()).flatten().to_pylist()
         has_vectors = any(add.get("deletion_vector.storageType") for add in actions)
         deleted = _deleted_rows(table) if has_vectors else {}
         partitioned = table.metadata().partition_columns

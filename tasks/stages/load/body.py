@@ -1,6 +1,6 @@
 """Understand the files, load them in memory or by a shuffle, and say what was found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -35,8 +35,9 @@ _WORTH_A_GPU = 1 << 30
 def run(context: Context) -> Result:
     context, versions = resolve_sources(context)
     cluster, draft, settings = context.cluster, context.draft, context.settings.load
+    all_files = range(len(context.sources["edges"]))
     open_files = partial(_open_edges, context, lambda source: source)
-    files = open_files(settings)
+    files = open_files(settings, all_files)
     needed = sum(file.memory for file in files)
     limit = cluster.settings.memory_bytes
     fits = _fits(needed, limit)
@@ -46,7 +47,7 @@ def run(context: Context) -> Result:
     here = fits and not (gpu and cluster.pool(gpu=True).client)
     if not here and not cluster.is_local:
         open_files = partial(_open_edges, context, partial(for_workers, context))
-        files = open_files(settings)
+        files = open_files(settings, all_files)
     job = replace(_job(context, files), frames="cudf" if gpu else None)
     threads = context.settings.cluster.threads or available_cores()
     with ParseCache(context, files, open_files, threads) as cache:
@@ -119,14 +120,17 @@ def _in_memory(
 
 
 def _open_edges(
-    context: Context, placed: Callable[[Source], Source], settings: LoadSettings
+    context: Context,
+    placed: Callable[[Source], Source],
+    settings: LoadSettings,
+    chosen: Sequence[int],
 ) -> list[EdgeFile]:
     sources = [
         (
-            input_file(context, placed(source)),
+            input_file(context, placed(context.sources["edges"][at])),
             [input_file(context, other) for other in context.sources.get(companions_role(at), ())],
         )
-        for at, source in enumerate(context.sources["edges"])
+        for at in chosen
     ]
     return open_edge_files(sources, settings)
 
@@ -173,7 +177,7 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
     if metrics["parsed_files"] < metrics["files"]:
         files += f" ({metrics['parsed_files']:,} parsed in this load)"
     split = f" ({sides[0]:,} src, {sides[1]:,} dst)" if metrics["bipartite"] else ""
-    names = metrics["feature_columns"]
+    names, dropped = metrics["feature_columns"], metrics["missing_ends"]
     taken = ", ".join(names[:12]) + (", …" if names[12:] else "")
     times = [metrics["window"][end] for end in ("oldest", "newest")] if "window" in metrics else []
     rows: dict[str, Cell] = {
@@ -185,9 +189,7 @@ def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
         "vertices": f"{metrics['vertices']:,}{split}",
         "edges": f"{metrics['edges']:,}",
         "self-loops dropped": f"{metrics['self_loops']:,}",
-        "rows without an end dropped": f"{metrics['missing_ends']:,}"
-        if metrics["missing_ends"]
-        else "",
+        "rows without an end dropped": f"{dropped:,}" if dropped else "",
         "repeats merged": f"{metrics['duplicates']:,}",
         "labelled vertices": f"{metrics['labelled']:,}" if metrics["labelled"] else "",
         "features": f"{metrics['features']:,}, from {taken}" if names else "",

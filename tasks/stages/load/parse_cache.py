@@ -22,8 +22,10 @@ from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.load import STAGE, companions_role
 from graphmill.tasks.stages.load.reading import CHUNK_SUFFIX, ReadTask
 
+OpenFiles = Callable[[LoadSettings, Sequence[int]], list[EdgeFile]]
+
 # These readers have done all their work before their pieces are read.
-_READ_WHOLE_ON_OPENING = ("graphml", "gml", "lg", "pajek", "npz")
+_READ_WHOLE_ON_OPENING = ("graphml", "gml", "lg", "pajek", "npz", "xlsx")
 # The settings that apply only after parsing, or only to the node table.
 _NOT_FOR_PARSING = {
     "since",
@@ -50,10 +52,10 @@ class ParseCache:
         self,
         context: Context,
         files: Sequence[EdgeFile],
-        open_files: Callable[[LoadSettings], list[EdgeFile]],
+        open_files: OpenFiles,
         threads: int,
     ) -> None:
-        """`files` were opened with the window, and `open_files` opens them with other settings."""
+        """`files` were opened with the window, and `open_files` opens some of them again."""
         self._context, self._files, self._threads = context, files, threads
         self._keys = {
             at: digest(self._recipe(at))[:32]
@@ -124,7 +126,7 @@ class ParseCache:
 
     def _recipe(self, at: int) -> dict[str, Any]:
         """Everything that decides a file's chunks. Its hash is the entry's key."""
-        file, settings = self._files[at], self._context.settings.load
+        (source, *companions), settings = self._sources(at), self._context.settings.load
         return {
             "version": STAGE.version,
             "settings": {
@@ -133,11 +135,10 @@ class ParseCache:
                 if name not in _NOT_FOR_PARSING
             },
             "sources": [
-                [source.checksum, extension(source.url), hive_keys(source.url)]
-                for source in self._sources(at)
+                [source.checksum, extension(source.url), hive_keys(source.url)],
+                *([companion.checksum, companion.file.name] for companion in companions),
             ],
-            # Columns are matched across files, so these may depend on the file's neighbours.
-            "understood": [file.format, file.columns, file.header, file.weighted, file.bipartite],
+            "layout": _layout(self._files[at]),
         }
 
     def _find_entries(self) -> dict[int, Output]:
@@ -159,24 +160,33 @@ class ParseCache:
                 entries[at] = found
         return entries
 
-    def _open_unwindowed(
-        self, open_files: Callable[[LoadSettings], list[EdgeFile]]
-    ) -> dict[int, EdgeFile]:
+    def _open_unwindowed(self, open_files: OpenFiles) -> dict[int, EdgeFile]:
         """The files that get a new entry, opened so as to give all their rows."""
         settings, files = self._context.settings.load, self._files
         missing = [at for at in self._keys if at not in self._hits]
-        if missing and settings.window:
-            try:
-                files = open_files(settings.model_copy(update={"since": None, "until": None}))
-            except InputError:
-                return {}
-        # One month of a file of years is read sooner by its statistics than it is cached.
-        return {
-            at: files[at]
-            for at in missing
-            if files[at].memory - self._files[at].memory
-            <= max(self._files[at].memory, MOST_EXTRA_BYTES)
-        }
+        if not (missing and settings.window):
+            return {at: files[at] for at in missing}
+        # A file takes its columns from the first with a header, or from a file that is only one.
+        named = [at for at, file in enumerate(files) if file.header]
+        headers = [at for at, f in enumerate(files) if f.format == "edgelist" and not f.pieces]
+        chosen = sorted({*missing, *named[:1], *headers})
+        try:
+            opened = open_files(settings.model_copy(update={"since": None, "until": None}), chosen)
+        except InputError:
+            return {}
+        whole = dict(zip(chosen, opened, strict=True))
+        return {at: whole[at] for at in missing if _can_stand_in(whole[at], files[at])}
+
+
+def _can_stand_in(whole: EdgeFile, windowed: EdgeFile) -> bool:
+    """One month of a file of years is read sooner by its statistics than it is cached."""
+    extra, allowed = whole.memory - windowed.memory, max(windowed.memory, MOST_EXTRA_BYTES)
+    return extra <= allowed and _layout(whole) == _layout(windowed)
+
+
+def _layout(file: EdgeFile) -> list[Any]:
+    """Columns are matched across files, so this may depend on the file's neighbours."""
+    return [file.format, file.columns, file.header, file.weighted, file.bipartite]
 
 
 def _is_forced(context: Context) -> bool:
