@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from graphmill.tasks.functions import (
         allreduce,
         approximate,
+        features,
         load,
         mine,
         partition,
@@ -34,6 +35,7 @@ __all__ = [
     "approximate",
     "compare",
     "demo",
+    "features",
     "load",
     "mine",
     "partition",

@@ -134,6 +134,8 @@ class RunOptions(GraphOptions, total=False):
     restarts: int
     rank_timeout: float
     model_file: Path | None
+    hops: int
+    columns: Sequence[Text] | Text
 
 
 def load(
@@ -334,6 +336,41 @@ def traverse(
         InputError: The input or a setting is wrong. The message names the place and the cause.
     """
     return call_stage("traverse", locals())
+
+
+def features(
+    graph: object,
+    *,
+    hops: int = 2,
+    columns: Sequence[Text] | Text = (),
+    patterns: Sequence[Text] | Text = (),
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[GraphOptions],
+) -> StageResult:
+    """Make one table of each vertex's features, and of its neighbours'.
+
+    Args:
+        graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
+            result.
+        hops: How many steps away the neighbours' means and maxima reach.
+        columns: Make exactly these columns, in this order, such as those of an earlier table that a
+            model was trained on. By default they are chosen to suit the graph.
+        patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
+            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+        force: Recompute this stage even if the store has its output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
+            settings.
+
+    Returns:
+        The stage's metrics and tables, reused from the store where nothing has changed.
+
+    Raises:
+        InputError: The input or a setting is wrong. The message names the place and the cause.
+    """
+    return call_stage("features", locals())
 
 
 def partition(

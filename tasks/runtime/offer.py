@@ -31,3 +31,7 @@ class FeatureOffer:
     }
     # Settings that change the features but not the table. They join the reading stage's key.
     also_hashed: Callable[[Any], Mapping[str, Any]] = lambda _: {}
+    # Further changes to its settings when the `features` stage runs, which takes more columns.
+    settings_for_table: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
+    # Words for a feature, given its name, that can stand as a reason in the report.
+    describe: Callable[[str], str] = lambda name: name.replace("_", " ")

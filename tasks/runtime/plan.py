@@ -53,6 +53,8 @@ class Plan:
     # The saved model whose recipe the run follows. Stages read a copy of it in the store.
     model: SavedModel | None = None
     model_source: Source | None = None
+    # The stages whose tables the `features` stage takes, in running order.
+    table_offers: Mapping[str, FeatureOffer] = field(default_factory=dict)
 
     def training_recipe(self) -> dict[str, Any]:
         """The settings that make a model's input, which its file records."""

@@ -1,17 +1,19 @@
 """Settling a run's stages and settings, once the graph is loaded and before anything else runs.
 
 This is the only place where a later stage's needs change an earlier stage's settings. There are
-two such needs: a saved model wants its features made as in training, and structural features want
-per-vertex tables from the stages that offer them.
+two such needs: a saved model wants its features made as in training, and structural features and
+the `features` stage want per-vertex tables from the stages that offer them.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.plan import FeaturePlan, LabelPlan, Plan
+from graphmill.tasks.runtime.settings import Settings
 
 
 def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
@@ -23,6 +25,9 @@ def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
         plan = _for_training(plan)
     if _will_run(plan, "approximate"):
         plan = _with_features(plan)
+    plan = _with_stages(plan, targets)
+    if _will_run(plan, "features"):
+        plan = _with_table_offers(plan)
     # The changed settings can make a stage read more, such as the tables of features.
     plan = _with_stages(plan, targets)
     for name in plan.stages:
@@ -99,3 +104,36 @@ def _with_features(plan: Plan) -> Plan:
     train = settings.train
     features = FeaturePlan(train.model, train.scaling, train.structural, offers)
     return replace(plan, settings=settings, features=features)
+
+
+def _with_table_offers(plan: Plan) -> Plan:
+    """Ask each stage that is on, and runs before `features`, for the table that it offers."""
+    settings, graph, offers = plan.settings, plan.graph, {}
+    names = settings.pipeline_stages()
+    # A saved model's recipe has already asked for all that its columns need.
+    follows_recipe = plan.model is not None and settings.features.columns
+    for name in names[: names.index("features")]:
+        offer = registry.stages()[name].features
+        if graph and offer and settings.section(name).enabled:
+            offers[name] = offer
+            changes = offer.settings_for_features(settings.section(name), graph)
+            settings = settings.changed(name, **changes)
+            if not follows_recipe:
+                changes = offer.settings_for_table(settings.section(name), graph)
+                settings = settings.changed(name, **changes)
+    return replace(plan, settings=settings, table_offers=offers)
+
+
+def _with_feature_recipe(
+    settings: Settings, recipe: Mapping[str, Mapping[str, Any]], url: str
+) -> Settings:
+    """The settings that reproduce a saved model's columns, from `FeatureTable.recipe`."""
+    for name, saved in recipe.items():
+        if name == "features":
+            changes: Mapping[str, Any] = {**saved, "enabled": True}
+        elif (stage := registry.stages().get(name)) and stage.features:
+            changes = stage.features.settings_for_model(settings.section(name), saved)
+        else:
+            raise InputError(f"{url}: its features come from {name}, a stage that is not installed")
+        settings = settings.changed(name, **changes)
+    return settings

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.offer import FeatureOffer
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.stage import resolved
 
@@ -27,12 +28,15 @@ def structural_features(context: Context) -> Columns:
         if reason := context.skipped.get(stage):
             context.warn(f"the structural features lack those from {stage}: {reason}")
             continue
-        table = context.inputs[stage].read(offer.table).drop_columns(graph.ids().column_names)
-        if offer.columns is None:
-            columns |= {name: table[name].to_numpy() for name in table.column_names}
-        else:
-            columns |= resolved(offer.columns)(table, context)
+        columns |= offered_columns(context, stage, offer)
     return columns
+
+
+def offered_columns(context: Context, stage: str, offer: FeatureOffer) -> Columns:
+    table = context.inputs[stage].read(offer.table).drop_columns(context.graph.ids().column_names)
+    if offer.columns is None:
+        return {name: table[name].to_numpy() for name in table.column_names}
+    return dict(resolved(offer.columns)(table, context))
 
 
 def _from_edges(graph: StoredGraph) -> Columns:

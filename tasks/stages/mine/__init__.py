@@ -59,7 +59,11 @@ STAGE = Stage(
     form=("enabled", "patterns", "per_vertex"),
     report="graphmill.tasks.stages.mine.report:sections",
     features=FeatureOffer(
-        "per_vertex", "graphmill.tasks.stages.mine.features:columns", _for_features, _for_model
+        "per_vertex",
+        "graphmill.tasks.stages.mine.features:columns",
+        _for_features,
+        _for_model,
+        describe=lambda pattern: f"number of {pattern} matches",
     ),
     per_vertex=("per_vertex",),
     exported=("counts", "estimates", "per_vertex", "matches", "frequent"),

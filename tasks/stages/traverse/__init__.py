@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 # The algorithms whose values are features. A distance says more of its source than of a vertex.
 CENTRALITIES = ("pagerank", "betweenness", "cores", "components")
+_DESCRIPTIONS = {
+    "pagerank": "PageRank relative to the mean",
+    "betweenness": "betweenness",
+    "cores": "core number",
+    "component_size": "size of the connected component",
+}
 
 
 def _for_model(own: TraverseSettings, saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,6 +56,8 @@ STAGE = Stage(
         "graphmill.tasks.stages.traverse.features:columns",
         settings_for_model=_for_model,
         also_hashed=lambda own: {"personalised": True} if own.personalise else {},
+        settings_for_table=lambda own, _: {"algorithms": [*own.algorithms, "pagerank", "cores"]},
+        describe=lambda name: _DESCRIPTIONS[name],
     ),
     per_vertex=("values",),
     exported=("values",),

@@ -1,0 +1,1 @@
+"""Per-vertex statistics of amounts, of event times, and of the neighbours' values."""
