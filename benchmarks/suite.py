@@ -130,6 +130,7 @@ PARTS = (
     ),
     Part("network", "allreduce time", "--stride 4", "--shapes 8,3,4 --large --stride 4"),
     Part("startup", "startup", "", None),
+    Part("load-incremental", "incremental", "", "--payments 40000 --runs 1"),
     Part("nightly", "nightly", "", "--payments 40000", weighs=True),
 )
 
