@@ -5,9 +5,18 @@ from dataclasses import replace
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
-from graphmill.storage.models import TRAIN_SETTINGS, Description, SavedModel
+from graphmill.storage.models import (
+    TRAIN_SETTINGS,
+    Description,
+    RankerDescription,
+    SavedModel,
+    SavedRanker,
+    TrainingGraph,
+    open_model,
+)
 from graphmill.storage.sources import Source, copy_into, identify
 from graphmill.storage.store import Store
+from graphmill.tasks.data.features.categories import category_features
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.settings import Settings
 
@@ -20,19 +29,25 @@ _OPPOSITES = {
 }
 
 
-def pin_model(url: str, store: Store) -> tuple[SavedModel, Source]:
+def pin_model(url: str, store: Store) -> tuple[SavedModel | SavedRanker, Source]:
     """Copy a model into the store, since training may replace the file while a run uses it."""
     # What is no model is refused under the user's name for it, before anything is copied.
-    SavedModel.at(url)
+    open_model(url)
     source = copy_into(store, identify(url, store))
-    return replace(SavedModel.at(source.file.url), name=url), source
+    return replace(open_model(source.file.url), name=url), source
 
 
-def require_match(model: SavedModel, graph: StoredGraph, load: LoadSettings) -> None:
+def require_match(model: SavedModel | SavedRanker, graph: StoredGraph, load: LoadSettings) -> None:
     description = model.description
-    if description.embedding_dim and description.format == 1:
+    if (
+        isinstance(description, Description)
+        and description.embedding_dim
+        and description.format == 1
+    ):
         raise InputError(f"{model.name}: holds no embedding table, being of format 1; train again")
-    differences = _of_features(description.features["given"], graph.features)
+    known = description.features["given"]
+    may_differ = category_features(known, graph)
+    differences = _of_features(known, graph.features, may_differ)
     differences += _of_kind(description, graph, load)
     if differences:
         raise InputError(
@@ -40,8 +55,11 @@ def require_match(model: SavedModel, graph: StoredGraph, load: LoadSettings) -> 
         )
 
 
-def doubts(description: Description, loaded: StoredGraph) -> Iterator[str]:
+def doubts(description: Description | RankerDescription, loaded: StoredGraph) -> Iterator[str]:
     """Differences that may be meant."""
+    known = description.features["given"]
+    if new := sorted(category_features(known, loaded) - {*known}):
+        yield f"the model was trained without the categories {_listed(new)}, and ignores them"
     if (trained := description.graph) is None or not description.features["structural"]:
         return
     for role, name in loaded.columns.items():
@@ -53,6 +71,19 @@ def doubts(description: Description, loaded: StoredGraph) -> Iterator[str]:
             f"these edges span {now:,.1f} days and the model's spanned {then:,.1f}, so counts and "
             "totals are on another scale than it learnt"
         )
+
+
+def training_graph(graph: StoredGraph, load: LoadSettings, checksum: str) -> TrainingGraph:
+    """What a model file records, for `require_match` and `doubts`."""
+    return TrainingGraph(
+        bipartite=graph.bipartite,
+        directed=graph.directed,
+        weighted=graph.weighted,
+        columns=graph.columns,
+        duplicates=load.duplicates or "first",
+        days=graph.days,
+        checksum=checksum,
+    )
 
 
 def as_trained(settings: Settings, description: Description, graph: StoredGraph) -> Settings:
@@ -67,8 +98,8 @@ def as_trained(settings: Settings, description: Description, graph: StoredGraph)
     )
 
 
-def _of_features(wanted: Sequence[str], found: Sequence[str]) -> list[str]:
-    known, given = set(wanted), set(found)
+def _of_features(wanted: Sequence[str], found: Sequence[str], may_differ: set[str]) -> list[str]:
+    known, given = {*wanted, *may_differ}, {*found, *may_differ}
     differences = []
     if missing := [name for name in wanted if name not in given]:
         differences.append(f"the graph lacks the features {_listed(missing)}")
@@ -79,11 +110,16 @@ def _of_features(wanted: Sequence[str], found: Sequence[str]) -> list[str]:
     return differences
 
 
-def _of_kind(description: Description, graph: StoredGraph, load: LoadSettings) -> list[str]:
+def _of_kind(
+    description: Description | RankerDescription, graph: StoredGraph, load: LoadSettings
+) -> list[str]:
     if (trained := description.graph) is None:
         return []
     structural = description.features["structural"]
     weighs = any(name.endswith("weight_total") for name in structural)
+    timed = False
+    if isinstance(description, RankerDescription):
+        weighs, timed = trained.weighted, trained.days is not None
     # Training itself sees neither direction nor weights; only structural features do.
     matters = {"bipartite": True, "directed": bool(structural), "weighted": weighs}
     differences = []
@@ -91,6 +127,8 @@ def _of_kind(description: Description, graph: StoredGraph, load: LoadSettings) -
         if matters[kind] and getattr(graph, kind) != getattr(trained, kind):
             was, now = (opposite, kind) if getattr(graph, kind) else (kind, opposite)
             differences.append(f"its graph was {was}, and this one is {now} (see {flags})")
+    if timed and graph.days is None:
+        differences.append("its edges had times, and these have none (see --time)")
     ends = [graph.columns.get(end) for end in ("dst", "src")]
     has_order = trained.bipartite or (trained.directed and structural)
     if has_order and all(ends) and ends == [trained.columns.get(end) for end in ("src", "dst")]:

@@ -31,6 +31,10 @@ _MEASURE = re.compile(r"-?[0-9]+[.,][0-9]+|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].*)?")
 class SeparateHeader(list[str]):
     """Names from a header file. The first row of a part beside it is then known to be data."""
 
+    def __init__(self, names: Sequence[str], delimiter: str | None) -> None:
+        super().__init__(names)
+        self.delimiter = delimiter or "space"
+
 
 @dataclass(frozen=True)
 class _Lines(Fragment):
@@ -97,6 +101,7 @@ def open_delimited(
     if role == "nodes":
         options = (settings.id_column, settings.label_column, "label")
     is_header = _header_test(role, options, header)
+    is_part = isinstance(header, SeparateHeader)
     layout = sniff(
         text,
         is_header,
@@ -116,8 +121,7 @@ def open_delimited(
     if role == "edges":
         _require_two_columns(layout)
         named = layout.header and (_given(options) or _same_names(layout.header.cells, header))
-        is_part = inherits and isinstance(header, SeparateHeader)
-        if settings.header is None and titles is None and not (named or is_part):
+        if settings.header is None and titles is None and not (named or (inherits and is_part)):
             layout = settle_first_row(layout, warnings)
     if inherits := inherits and layout.header is None:
         titles, layout = header, replace(layout, dialect=replace(layout.dialect, width=len(header)))
@@ -154,7 +158,8 @@ def separate_header(sources: Sequence[InputFile], settings: LoadSettings, role: 
             if sum(bool(line.strip()) for line in text.head.lines) == 1:
                 is_header = _header_test(role, options, ())
                 layout = sniff(text, is_header, delimiter=settings.delimiter, header=True)
-                return SeparateHeader(layout.header.cells if layout.header else [])
+                titles = layout.header.cells if layout.header else []
+                return SeparateHeader(titles, layout.dialect.delimiter)
     return []
 
 

@@ -116,7 +116,9 @@ def tokenise(data: bytes, delimiter: str | None, comments: str = "") -> Tokens:
         before = np.concatenate([[0], np.cumsum(is_cell)])
         starts, ends = starts[is_cell], ends[is_cell]
         firsts, row_ends = before[firsts], before[row_ends]
-    blanks = any(blank in data for blank in set(b" \t\v\f") - set(separators))
+    # Inside quotes, even a separator can pad a value.
+    blanks = set(b" \t\v\f") - set(separators if quotes is None else b"")
+    spans_lines = quotes is not None and data.count(b"\n") > len(firsts)
     return Tokens(
         data,
         starts,
@@ -124,7 +126,7 @@ def tokenise(data: bytes, delimiter: str | None, comments: str = "") -> Tokens:
         firsts,
         row_ends - firsts,
         row_starts,
-        padded=blanks or (quotes is not None and b" " in data) or not data.isascii(),
+        padded=spans_lines or any(blank in data for blank in blanks) or not data.isascii(),
         escaped=quotes is not None and len(quotes.left_out) > 0,
         unclosed=None if quotes is None else quotes.unclosed,
     )

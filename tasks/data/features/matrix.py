@@ -20,6 +20,7 @@ from graphmill.engines.gnn.features import (
 from graphmill.engines.gnn.parts import Floats, RowSource
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import open_parquet, read_parquet
+from graphmill.tasks.data.features.categories import category_features
 from graphmill.tasks.data.features.structural import Columns, structural_features
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.part_files import block_rows, list_rows
@@ -37,7 +38,8 @@ class Features:
     structural: Location | None
     scaling: Scaling
     order: tuple[int, ...] | None
-    """The given columns as a saved model takes them, if the node table has them otherwise."""
+    """The given columns as a saved model takes them, if the node table has them otherwise.
+    -1 stands for a category that no vertex has."""
 
     def source(self) -> RowSource:
         return RowSource(len(self.scaling.shift), self._blocks)
@@ -50,10 +52,10 @@ class Features:
             )
         start = 0
         # A model file with a float32 shift was trained on rounded features, and still gets them.
-        for block in _given_blocks(self.loaded, exact=self.scaling.shift.dtype == np.float64):
+        for block in given_blocks(self.loaded, exact=self.scaling.shift.dtype == np.float64):
             end = start + len(block)
             if self.order is not None:
-                block = block[:, self.order]
+                block = np.pad(block, [(0, 0), (0, 1)])[:, self.order]
             if extra is not None:
                 block = np.hstack([block, extra[start:end]])
             yield np.arange(start, end), self._scaled(block, start)
@@ -77,7 +79,7 @@ def prepare_features(context: Context) -> Features:
     loaded, settings = context.graph, context.plan.features
     given = loaded.features
     try:
-        scaling = fit_scaling(_given_blocks(loaded, exact=True), len(given), settings.scaling)
+        scaling = fit_scaling(given_blocks(loaded, exact=True), len(given), settings.scaling)
     except NotFinite as bad:
         raise InputError(
             f"vertex {loaded.vertex_name(bad.vertex)}: feature {given[bad.column]} is NaN or "
@@ -87,11 +89,14 @@ def prepare_features(context: Context) -> Features:
     columns = structural_features(context) if settings.structural else {}
     if model:
         known = model.description.features
-        lacking = {*known["given"]} - {*given} or {*known["structural"]} - {*columns}
+        lacking = {*known["given"]} - {*given} - category_features(known["given"], loaded)
+        lacking = lacking or {*known["structural"]} - {*columns}
         if lacking:
             raise InputError(f"{model.name}: the graph lacks its features {sorted(lacking)}")
         if known["given"] != given:
-            order, given = tuple(map(given.index, known["given"])), known["given"]
+            positions = {name: at for at, name in enumerate(given)}
+            given = known["given"]
+            order = tuple(positions.get(name, -1) for name in given)
         columns = {name: columns[name] for name in known["structural"]}
         scaling = Scaling(model.tensor("feature_shift"), model.tensor("feature_scale"))
     _require_finite(loaded, columns)
@@ -131,7 +136,7 @@ def _stored_blocks(file: Location, exact: bool) -> Iterator[Reals]:
             yield block
 
 
-def _given_blocks(loaded: StoredGraph, *, exact: bool) -> Iterator[Reals]:
+def given_blocks(loaded: StoredGraph, *, exact: bool) -> Iterator[Reals]:
     """With `exact`, they are float64 if some feature was stored so."""
     if "features" in loaded.tables:
         for file in loaded.parts("features"):

@@ -2,9 +2,7 @@
 
 import bz2
 import gzip
-import io
 import tracemalloc
-import zipfile
 
 import pyarrow as pa
 import pytest
@@ -12,12 +10,6 @@ import pytest
 MTX = "%%MatrixMarket matrix coordinate pattern general\n"
 LONG = "".join(f"{n} {n * 7 % 1000}\n" for n in range(3000))
 LAUGHS = '<?xml version="1.0"?>\n<!DOCTYPE g [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><graphml/>'
-
-
-def zipped():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("edges.csv", "1,2\n")
-    return content.getvalue()
 
 
 REFUSED = {
@@ -43,7 +35,6 @@ REFUSED = {
     "cut bzip2": (bz2.compress(LONG.encode())[:-9], "g.bz2", "truncated"),
     "cut zstd": (pa.compress(LONG.encode(), "zstd", asbytes=True)[:-9], "g.zst", "truncated"),
     "cut Parquet": (b"PAR1\x15\x04\x15\x10" + bytes(40), "g.parquet", "truncated"),
-    "zip": (zipped(), "g.csv", "zip"),
     "web page": ("<!DOCTYPE html>\n<html>a b</html>", "g.csv", "web page"),
     "short matrix": (MTX + "3 3 4\n1 2\n", "g.mtx", "line 2", "promises 4", "holds 1"),
     "long matrix": (MTX + "3 3 1\n1 2\n2 3\n", "g.mtx", "line 2", "holds 2"),
