@@ -32,5 +32,5 @@ deployments:
       # Without `merge: false`, a field that is emptied in the UI's form gets its value back.
       load: {graph: graph, merge: false}
       store: store
-      # Prefect would put an emptied `output` back. As a change, it can be removed in the form.
-      changes: [output=results]
+      # Prefect puts an emptied Output back. For a run with none, type a space there.
+      output: results

@@ -94,7 +94,7 @@ def execute(
             get_run_logger().warning("%s", problem)
         return Failed(message=f"{message}\n{_RETRY_OR_COPY}")
     crashes.sweep(Runs(store))
-    queueing.skip_backlog()
+    queueing.take_turn()
     record = Record(flow, settings, store, caller.resumed)
     return Execution(record, store, force, caller).attempt(work)
 
@@ -256,7 +256,9 @@ class Execution:
     ) -> None:
         files: Files = {}
         for name, result in results.items():
-            files |= stage_files(result, registry.stages()[name].exported, self.settings.csv)
+            own = stage_files(result, registry.stages()[name].exported, self.settings.csv)
+            # The earlier of two stages keeps a name: beside rank's list, train's is train_ranking.
+            files |= {f"{name}_{file}" if file in files else file: own[file] for file in own}
         if comparison:
             files |= table_files(COMPARISON, comparison.table(), self.settings.csv)
         try:

@@ -1,9 +1,15 @@
 """Runs of one deployment take turns. Only scheduled runs that would pile up are skipped."""
 
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+import psutil
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
@@ -14,6 +20,8 @@ from prefect.states import Cancelled, Scheduled
 
 # Prefect's own name for the state, which its UI can filter by.
 _QUEUED = "AwaitingConcurrencySlot"
+# The process id of a `serve` whose server dies with it.
+SERVE_PID = "GRAPHMILL_SERVE_PID"
 
 
 def tend(client: SyncPrefectClient, deployment: UUID) -> None:
@@ -32,12 +40,24 @@ def tend(client: SyncPrefectClient, deployment: UUID) -> None:
             )
 
 
-def skip_backlog() -> None:
-    """On a work pool nothing tends the queue, so a run clears it as it starts."""
+def take_turn() -> None:
+    """What a run does as it starts, to keep its deployment's queue in order."""
+    if serve := os.environ.pop(SERVE_PID, None):
+        threading.Thread(target=_die_with, args=[int(serve)], daemon=True).start()
+    # On a work pool nothing else tends the queue.
     context = FlowRunContext.get()
     if context and (run := context.flow_run) and run.work_pool_name and run.deployment_id:
         with get_client(sync_client=True) as client:
             _skip_pile(client, run.deployment_id, run)
+
+
+def _die_with(pid: int) -> None:
+    """The next `serve` could neither wait for this run nor cancel it. The watchdog reports it."""
+    with suppress(psutil.NoSuchProcess):
+        serve = psutil.Process(pid)
+        while serve.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _skip_pile(client: SyncPrefectClient, deployment: UUID, going: FlowRun) -> list[FlowRun]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -58,6 +59,8 @@ def serve(
             held.callback(deployments.pause, client, made)
             runners[made] = runner
         if embedded:
+            os.environ[queueing.SERVE_PID] = str(os.getpid())
+            held.callback(os.environ.pop, queueing.SERVE_PID)
             ui = (get_current_settings().api.url or "").removesuffix("/api")
         else:
             ui = get_current_settings().ui_url or ""

@@ -79,8 +79,16 @@ async def _with_emptied_fields(body: bytes, deployment_id: str) -> bytes:
                 for name, field in fields.items()
                 if name in deployment.parameters and "default" in field
             }
-            return json.dumps(run | {"parameters": emptied | run["parameters"]}).encode()
+            given = _without_empty_items(run["parameters"])
+            return json.dumps(run | {"parameters": emptied | given}).encode()
     return body
+
+
+def _without_empty_items(value: Any) -> Any:
+    """The form sends an empty item of a list as null, which Prefect would refuse as no string."""
+    if isinstance(value, dict):
+        return {name: _without_empty_items(inner) for name, inner in value.items()}
+    return [item for item in value if item is not None] if isinstance(value, list) else value
 
 
 def _with_body(scope: Scope, receive: Receive, body: bytes) -> tuple[Scope, Receive]:
