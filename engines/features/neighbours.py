@@ -74,7 +74,7 @@ def _aggregate(
                 for column in range(width):
                     value, best = to_max[neighbour, column], greatest[column]
                     # Unlike `max`, this keeps `best` when the value is NaN.
-                    greatest[column] = value if value > best else best  # noqa: FURB136
+                    greatest[column] = value if value > best else best
             for column in range(width):
                 means[vertex, column] = sums[column] / counts[column]
                 maxima[vertex, column] = greatest[column] if greatest[column] > -np.inf else np.nan

@@ -19,7 +19,7 @@ from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.features import neighbours
 from graphmill.tasks.stages.features.catalogue import Base, Feature, choose, unused_name
-from graphmill.tasks.stages.features.edges import Computed, edge_columns, has_direction
+from graphmill.tasks.stages.features.edges import Computed, edge_columns
 from graphmill.tasks.stages.features.own import write_own
 from graphmill.tasks.stages.features.scratch import GROUP_ROWS, PLAIN, as_table, read_rows
 from graphmill.tasks.stages.features.timing import timing_columns
@@ -34,7 +34,7 @@ def run(context: Context) -> Result:
     pool = context.cluster.pool(small=graph.edges < DASK_EDGES)
     need, advice = neighbours.memory_needed(graph), "use a shorter window"
     context.cluster.require_memory("features", need, advice, processes=pool.workers)
-    scratch, directed = Draft(context.draft.folder / "scratch"), has_direction(graph)
+    scratch, directed = Draft(context.draft.folder / "scratch"), graph.directed
     with context.timed("prepare"):
         bases = write_own(graph, scratch, directed, options.columns)
         bases += _write_computed(context, pool, scratch, bases)

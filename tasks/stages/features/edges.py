@@ -25,13 +25,8 @@ _VERBS = {"out_": " sent", "in_": " received", "": ""}
 _PARTNERS = {"out_": "receivers", "in_": "senders", "": "neighbours"}
 
 
-def has_direction(graph: StoredGraph) -> bool:
-    """In a bipartite graph the side gives the direction, so half the columns would be empty."""
-    return graph.directed and not graph.bipartite
-
-
 def edge_columns(graph: StoredGraph, threads: int) -> Computed:
-    directed, by_end = has_direction(graph), graph.degrees_by_end()
+    directed, by_end = graph.directed, graph.degrees_by_end()
     degrees = {"out_": by_end[0], "in_": by_end[1]} if directed else {"": by_end.sum(axis=0)}
     if graph.bipartite:
         is_dst = Base("is_dst", "edges", "being on the dst side", reach=0)
@@ -55,7 +50,7 @@ def _edge_counts(graph: StoredGraph, degrees: dict[str, NDArray[Any]]) -> dict[s
     if "edge_counts" not in graph.tables:
         return degrees
     table = graph.read("edge_counts")
-    if has_direction(graph):
+    if graph.directed:
         return {way: table[f"{way}edge_count"].to_numpy() for way in degrees}
     return {"": np.sum([column.to_numpy() for column in table.columns], axis=0)}
 

@@ -11,7 +11,6 @@ from graphmill.engines.graph import Graph
 from graphmill.storage.outputs import Draft, read_parquet
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.stages.features.catalogue import Base, Feature, Path
-from graphmill.tasks.stages.features.edges import has_direction
 from graphmill.tasks.stages.features.scratch import GROUP_ROWS, PLAIN, as_table
 
 # A vertex's values then fill one cache line. Very many vertices get narrower blocks.
@@ -81,7 +80,7 @@ def aggregate_piece(piece: Piece, graph: StoredGraph, scratch: Draft, threads: i
 @lru_cache(maxsize=1)
 def adjacency(graph: StoredGraph) -> dict[str, Graph]:
     """The graph for each kind of step. A worker reads it once for all its pieces."""
-    if not has_direction(graph):
+    if not graph.directed:
         return {"any": graph.csr(undirected=True)}
     forwards = graph.csr()
     return {"out": forwards, "in": forwards.transpose()}

@@ -11,7 +11,7 @@ from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.features.catalogue import Base
-from graphmill.tasks.stages.features.edges import Computed, has_direction
+from graphmill.tasks.stages.features.edges import Computed
 from graphmill.tasks.stages.features.events import event_batches
 
 # A piece holds 8 bytes for each end of an event, and reads every event to find its own.
@@ -75,4 +75,4 @@ def _time_piece(
     timelines = Timelines(piece.first, piece.counts, *window)
     for batch in event_batches(graph, ("src", "dst", "time")):
         timelines.add(*batch)
-    return timelines.columns(has_direction(graph), threads)
+    return timelines.columns(graph.directed, threads)
