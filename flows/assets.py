@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from prefect.assets import Asset, AssetProperties
 from prefect.context import AssetContext
 
+from graphmill.configs.addresses import masked
 from graphmill.configs.base import Section, mark
 from graphmill.tasks.runtime.results import StageResult
 
@@ -21,13 +22,22 @@ def record(result: StageResult, inputs: Iterable[str]) -> None:
     """
     if (context := AssetContext.get()) is None:
         return
-    output = _asset(result.output.folder.parent.parent.url)
+    output = _asset(folder_of(result))
     context.downstream_assets.add(output)
-    context.direct_asset_dependencies.update(map(_asset, inputs))
+    # A data frame is copied into the store under its hash, which would be a new asset every day.
+    copies = (result.output.folder.parent.parent.parent / "inputs").url + "/"
+    upstream = [_asset(each) for each in inputs if not each.startswith(copies)]
+    context.upstream_assets |= {*upstream}
+    context.upstream_assets -= {output}
     context.materialized_by = "graphmill"
     metadata = {"key": result.key, "reused": result.cached, "tables": result.outputs}
     context.add_asset_metadata(output.key, metadata)
     context.update_tracked_assets()
+
+
+def folder_of(result: StageResult) -> str:
+    """The folder of all the outputs of its stage."""
+    return result.output.folder.parent.parent.url
 
 
 def paths_in(settings: Section) -> list[str]:
@@ -41,7 +51,7 @@ def paths_in(settings: Section) -> list[str]:
 def _asset(url: str) -> Asset:
     """The key leaves out a URL's password and query, and the characters that Prefect refuses."""
     if "://" in url:
-        parts = urlsplit(url)
+        parts = urlsplit(masked(url))
         url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     else:
         url = f"file://{url}"

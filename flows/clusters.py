@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import Context, copy_context
 from typing import Any
 from uuid import UUID
 
@@ -14,7 +15,8 @@ from graphmill.configs.cluster import ClusterSettings
 from graphmill.storage.files import Location
 from graphmill.tasks.cluster.cluster import Cluster
 
-_open: dict[UUID, dict[tuple[ClusterSettings, Location], Cluster]] = {}
+# Clusters between stages, by flow run. A stage takes its cluster out while it uses it.
+_idle: dict[tuple[UUID, ClusterSettings, Location], Cluster] = {}
 # A stage uses every core, and keeps its graph in module-level caches, so stages take turns.
 _turn = threading.RLock()
 
@@ -25,7 +27,7 @@ def flow_cluster(settings: ClusterSettings, store: Location) -> Iterator[Cluster
     context = FlowRunContext.get()
     with ExitStack() as held:
         if worker := _dask_worker():
-            held.enter_context(_seceded())
+            held.enter_context(_seceded(worker))
         if address := worker.scheduler.address if worker else _task_runners_scheduler(context):
             settings = settings.model_copy(update={"scheduler": settings.scheduler or address})
         held.enter_context(_turn)
@@ -37,17 +39,22 @@ def flow_cluster(settings: ClusterSettings, store: Location) -> Iterator[Cluster
         for hooks in (flow.on_completion_hooks, flow.on_failure_hooks, flow.on_crashed_hooks):
             if _close_clusters not in hooks:
                 hooks.append(_close_clusters)
-        clusters = _open.setdefault(context.flow_run.id, {})
-        cluster = clusters.setdefault((settings, store), Cluster(settings, store))
+        key = (context.flow_run.id, settings, store)
+        cluster = _idle.pop(key, None) or Cluster(settings, store)
         # After an error its workers may be gone or busy, so it is closed, and starts afresh.
         with ExitStack() as on_error:
             yield on_error.enter_context(cluster)
             on_error.pop_all()
+        _idle[key] = cluster
+        # A submitted stage may outlast its flow, whose hooks have then run already.
+        if (state := context.flow_run.state) and state.is_final():
+            _close_clusters(flow, context.flow_run, state)
 
 
 def _close_clusters(flow: object, flow_run: FlowRun, state: object) -> None:
-    for cluster in _open.pop(flow_run.id, {}).values():
-        cluster.close()
+    for key in list(_idle):
+        if key[0] == flow_run.id and (cluster := _idle.pop(key, None)):
+            cluster.close()
 
 
 def _task_runners_scheduler(context: FlowRunContext | None) -> str | None:
@@ -69,11 +76,17 @@ def _dask_worker() -> Any:
 
 
 @contextmanager
-def _seceded() -> Iterator[None]:
+def _seceded(worker: object) -> Iterator[None]:
     """Give the worker's thread back while we wait for the stage's own Dask tasks."""
     from distributed import rejoin, secede
 
-    secede()
+    # The task that gets the thread would inherit our context, and so our Prefect client.
+    # `secede` needs only the variable that holds the worker.
+    bare = Context()
+    for variable, value in copy_context().items():
+        if value is worker:
+            bare.run(variable.set, value)
+    bare.run(secede)
     try:
         yield
     finally:

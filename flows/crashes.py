@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 if TYPE_CHECKING:
     from graphmill.storage.runs import Run, Runs
@@ -68,19 +69,24 @@ def _tell_prefect(ended: list["Run"]) -> None:
     runs = {run.flow_run: run for run in ended}
     ids: Any = {"id": {"any_": list(runs)}}
     running: Any = {"state": {"type": {"any_": ["RUNNING"]}}}
+    unfinished: Any = {"state": {"type": {"any_": ["PENDING", "SCHEDULED", "RUNNING"]}}}
 
     def state_of(run: "Run") -> State[Any]:
         return Crashed(message="The run's process died.") if run.state == "crashed" else Cancelled()
 
     # A retry keeps the flow run's id, and must not be taken for the attempt that ended.
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        tasks = client.read_task_runs(
+            flow_run_filter=FlowRunFilter(**ids), task_run_filter=TaskRunFilter(**unfinished)
+        )
         for flow in client.read_flow_runs(flow_run_filter=FlowRunFilter(**ids, **running)):
             if flow.run_count == (run := runs[str(flow.id)]).attempt:
                 client.set_flow_run_state(flow.id, state_of(run))
-        for task in client.read_task_runs(
-            flow_run_filter=FlowRunFilter(**ids), task_run_filter=TaskRunFilter(**running)
-        ):
-            if task.flow_run_run_count == (run := runs[str(task.flow_run_id)]).attempt:
+        for task in tasks:
+            run = runs[str(task.flow_run_id)]
+            # A task that never started has no attempt of its own.
+            attempt = task.flow_run_run_count or client.read_flow_run(UUID(run.flow_run)).run_count
+            if attempt == run.attempt:
                 client.set_task_run_state(task.id, state_of(run), force=True)
 
 

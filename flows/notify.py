@@ -1,15 +1,17 @@
 """Telling someone that a run did not finish. It imports Prefect only to read a block."""
 
+import html
 import json
 import shlex
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from functools import partial
+from http.client import InvalidURL
 from pathlib import Path
 from typing import Any
 
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, StageFailed
 from graphmill.storage.runs import Run
 from graphmill.storage.secrets import revealed
 
@@ -33,8 +35,7 @@ def notify(run: Run, store: str) -> list[str]:
     subject = f"graphmill run {run.id} {run.state}" + (f" in {stage}" if stage else "")
     text = f"{subject}: {cause}\nResume with: {resume}"
     message = {
-        # Chat services show `text`, and take <…> in it for a link or a mention.
-        "text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
+        "text": text,
         "run": run.id,
         "state": run.state,
         "stage": stage,
@@ -52,7 +53,9 @@ def _channels(
     settings: dict[str, Any], subject: str, message: dict[str, Any]
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     if address := settings.get("webhook"):
-        yield "the webhook", partial(_post, address, message)
+        # Chat services take <…> in `text` for a link or a mention. A block escapes for its own.
+        escaped = message | {"text": html.escape(message["text"], quote=False)}
+        yield "the webhook", partial(_post, address, escaped)
     for slug in settings.get("blocks", ()):
         from graphmill.flows import blocks
 
@@ -69,7 +72,8 @@ def _tried(send: Callable[[], None]) -> str | None:
             return str(error)
         except Exception as error:
             # A block's error may quote its secret address, and so only its type is given.
-            problem = str(error) if isinstance(error, OSError) else type(error).__name__
+            is_masked = isinstance(error, OSError | StageFailed)
+            problem = str(error) if is_masked else type(error).__name__
         else:
             return None
     return problem
@@ -80,5 +84,11 @@ def _post(address: str, message: dict[str, Any]) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError(f"{address} must be an address that starts with http:// or https://")
         headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(url, json.dumps(message).encode(), headers)
-        urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()
+        try:
+            request = urllib.request.Request(url, json.dumps(message).encode(), headers)
+            urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()
+        except (InvalidURL, ValueError):
+            # These quote a piece of the address, which masking the whole would miss.
+            raise InputError(
+                "its address is no valid URL; look for a space, an accent or a bad port"
+            ) from None

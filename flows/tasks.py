@@ -94,13 +94,16 @@ def _run(function: Callable[..., StageResult], arguments: Any, keywords: Any) ->
     if work := _planned.get():
         return work()
     name, start = function.__name__, time.monotonic()
-    inputs: list[str] = []
     listener = artifacts.PrefectListener(Listener())
-    is_chained = origin_of(arguments[0] if arguments else keywords.get("graph")) is not None
+    # Prefect's own lineage stops at a subflow, and at a Dask worker.
+    given = (*arguments, *keywords.values())
+    inputs = [assets.folder_of(each) for each in given if isinstance(each, StageResult)]
+    origin = origin_of(arguments[0] if arguments else keywords.get("graph"))
+    inherited = assets.paths_in(origin.settings) if origin else []
 
     def note_inputs(settings: Settings) -> None:
-        read = {name} if is_chained else {name, "load"}
-        inputs.extend(path for each in read for path in assets.paths_in(settings.section(each)))
+        paths = assets.paths_in(settings.load) + assets.paths_in(settings.section(name))
+        inputs.extend(path for path in paths if path not in inherited)
 
     with calls.hosted(calls.Host(listener, flow_cluster, note_inputs)):
         result = function(*arguments, **keywords)

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, StageFailed
+from graphmill.storage.faults import ReadInterrupted, cause, is_transient
 
 _REFERENCE = re.compile(r"\$\{(secret:)?([\w-]+)\}")
 # Only `flows` may import Prefect, and only a block needs it.
@@ -26,7 +27,8 @@ def revealed(address: str) -> Iterator[str]:
     def value(reference: re.Match[str]) -> str:
         found = _look_up(reference)
         # A password is quoted, as a URL needs; a whole address or a path is not.
-        is_password = address[reference.end() :].startswith("@")
+        before, after = address[: reference.start()], address[reference.end() :]
+        is_password = after.startswith("@") or before.endswith("password=")
         secrets[found] = secrets[quote(found, safe="")] = reference[0]
         return quote(found, safe="") if is_password else found
 
@@ -36,16 +38,19 @@ def revealed(address: str) -> Iterator[str]:
     except Exception as error:
         if not secrets:
             raise
-        message = str(error)
+        message = cause(error)
         for secret, reference in secrets.items():
             message = message.replace(secret, reference)
-        # The original's traceback would show them, so it is dropped.
-        raise (InputError if isinstance(error, InputError) else OSError)(message) from None
+        # The original's traceback would show them, so it is dropped. Its kind decides a retry.
+        kind = ReadInterrupted if is_transient(error) else StageFailed
+        raise (InputError if isinstance(error, InputError) else kind)(message) from None
 
 
 def _look_up(reference: re.Match[str]) -> str:
-    if reference[1]:
-        return str(pkgutil.resolve_name(_READ_BLOCK)(reference[2]))
-    if not (value := os.environ.get(reference[2])):
-        raise InputError(f"{reference[0]}: the environment variable {reference[2]} is not set")
-    return value
+    is_block, name = reference.groups()
+    found = str(pkgutil.resolve_name(_READ_BLOCK)(name)) if is_block else os.environ.get(name, "")
+    # A secret that was pasted, or mounted from a file, often ends in a newline.
+    if value := found.rstrip("\r\n"):
+        return value
+    problem = "the block is empty" if is_block else f"the environment variable {name} is not set"
+    raise InputError(f"{reference[0]}: {problem}")

@@ -1,12 +1,17 @@
 """Alerts, their secrets, and what a failure looks like in the UI."""
 
+import errno
 import json
 
 import pytest
 
 import graphmill
+from graphmill.flows.notify import notify as send_alert
 from graphmill.flows.pipeline import pipeline
 from graphmill.flows.wording import for_the_form
+from graphmill.storage.faults import ReadInterrupted, cause, is_transient
+from graphmill.storage.runs import Run
+from graphmill.storage.secrets import revealed
 from tests.support.jobs import write_job
 from tests.support.launcher import wait_for
 
@@ -45,6 +50,31 @@ def test_a_secret_address_gets_the_alert_and_is_kept_nowhere(
     assert "Traceback" not in kept
 
 
+def test_a_malformed_secret_address_is_not_quoted(webhook, monkeypatch):
+    monkeypatch.setenv("ALERT_URL", f"{webhook.url}/hunter2 x")
+    (problem,) = send_alert(Run("pipeline", {"notify": {"webhook": "${ALERT_URL}"}}), "store")
+    assert "no valid URL" in problem
+    assert "hunter2" not in problem
+
+
+@pytest.mark.parametrize("address", ["postgresql://me:{}@db/x", "postgresql://db/x?password={}"])
+def test_a_password_is_quoted_and_loses_its_newline(address, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "a&b@c\n")
+    with revealed(address.format("${PASSWORD}")) as real:
+        assert real == address.format("a%26b%40c")
+
+
+@pytest.mark.parametrize(
+    "error", [ReadInterrupted("hunter2: timed out"), OSError(errno.ENOSPC, "full", "hunter2")]
+)
+def test_a_masked_error_keeps_its_words_and_its_retry(error, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "hunter2")
+    with pytest.raises(Exception, match="PASSWORD") as raised, revealed("${PASSWORD}"):
+        raise error
+    assert cause(raised.value) == cause(error).replace("hunter2", "${PASSWORD}")
+    assert is_transient(raised.value) == is_transient(error)
+
+
 def test_a_deployed_run_with_bad_input_logs_no_traceback(served):
     flow_run = served.start("graphmill-pipeline/job", {"load": {"graph": "/absent.csv"}})
     assert served.ended(flow_run)["message"].startswith("load failed: Load › Graph: /absent.csv")
@@ -63,10 +93,10 @@ def test_a_notification_block_gets_the_alert(tmp_path, webhook, capsys):
     block.save("ops", overwrite=True)
     notify = {"blocks": ["custom-webhook/ops", "slack-webhook/absent"]}
     with pytest.raises(graphmill.RunFailed):
-        graphmill.run(tmp_path / "absent.csv", store=tmp_path, notify=notify)
+        graphmill.run(tmp_path / "r&d" / "absent.csv", store=tmp_path, notify=notify)
     (message,) = webhook.messages
     assert message["title"].endswith("failed in load")
-    assert "absent.csv: no such file" in message["card"]
+    assert "r&d/absent.csv: no such file" in message["card"]
     assert "Prefect has no block slack-webhook/absent" in capsys.readouterr().err
 
 

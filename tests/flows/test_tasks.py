@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import dask
@@ -13,7 +14,7 @@ import pytest
 from prefect import flow, runtime
 
 import graphmill
-from graphmill.flows import tasks
+from graphmill.flows import assets, tasks
 from graphmill.tasks.cluster.cluster import Cluster
 from tests.support.jobs import write_job
 from tests.support.launcher import wait_for
@@ -75,13 +76,52 @@ def test_tasks_share_one_cluster_and_leave_the_process_as_it_was(tmp_path, serve
     assert {each["key"] for each in served.of_run("artifacts", flow_run)} >= {"load", "train"}
 
 
+def test_a_stage_that_outlasts_its_flow_leaves_no_cluster(tmp_path, monkeypatch):
+    (edges := tmp_path / "g.txt").write_text("1 2\n")
+    begun, ended, events = threading.Event(), threading.Event(), []
+
+    def enter(cluster):
+        begun.set()
+        assert ended.wait(60)
+        events.append("used")
+        return cluster
+
+    monkeypatch.setattr(Cluster, "__enter__", enter)
+    monkeypatch.setattr(Cluster, "close", lambda _: events.append("closed"))
+
+    @flow
+    def hasty():
+        tasks.load.submit(edges, store=tmp_path)
+        assert begun.wait(60)
+        hasty.on_failure(lambda *_, **__: ended.set())
+        raise ValueError("too soon")
+
+    with pytest.raises(ValueError, match="too soon"):
+        hasty()
+    assert events == ["used", "closed"]
+
+
+@pytest.mark.parametrize("password", ["hun/ter2", "hunter#2", "hunter[2", "${secret:db}"])
+def test_an_assets_key_has_no_password(password):
+    assert assets._asset(f"postgresql://me:{password}@db/shop").key == "postgresql://db/shop"
+
+
 def test_inputs_and_outputs_are_assets_with_their_lineage(tmp_path, served):
     (edges := tmp_path / "the edges.txt").write_text("1 2\n2 3\n3 1\n")
     store = f"file://{tmp_path}/store"
 
+    (nodes := tmp_path / "nodes.csv").write_text("id,label\n1,a\n2,b\n3,a\n")
+
+    @flow
+    def inner(graph):
+        return tasks.mine(graph, patterns="triangle").key
+
     @flow
     def chained():
-        return tasks.mine(tasks.load(edges, store=tmp_path / "store"), patterns="triangle").key
+        graph = tasks.load(edges, store=tmp_path / "store")
+        tasks.traverse(graph, nodes=nodes)
+        tasks.load(pd.DataFrame({"src": [1], "dst": [2]}), store=tmp_path / "other")
+        return inner(graph)
 
     def upstream(asset):
         events = {"name": ["prefect.asset.materialization.succeeded"]}
@@ -94,6 +134,8 @@ def test_inputs_and_outputs_are_assets_with_their_lineage(tmp_path, served):
     assert upstream(f"{store}/load")[1] == [f"file://{tmp_path}/the_edges.txt"]
     metadata, inputs = upstream(f"{store}/mine")
     assert (metadata["key"], inputs) == (key, [f"{store}/load"])
+    assert sorted(upstream(f"{store}/traverse")[1]) == [f"file://{nodes}", f"{store}/load"]
+    assert upstream(f"file://{tmp_path}/other/load")[1] == []
 
 
 def test_bad_input_is_raised_at_once(tmp_path):
@@ -106,7 +148,7 @@ def test_bad_input_is_raised_at_once(tmp_path):
         flow(lambda: tasks.load(tmp_path / "absent.csv", store=tmp_path), name="missing")()
 
 
-def test_under_prefect_dask_the_flows_own_cluster_does_the_work(tmp_path, scheduler):
+def test_under_prefect_dask_the_flows_own_cluster_does_the_work(tmp_path, served, scheduler):
     from prefect_dask import DaskTaskRunner
 
     write_job(tmp_path)
@@ -116,9 +158,12 @@ def test_under_prefect_dask_the_flows_own_cluster_does_the_work(tmp_path, schedu
         options = {"nodes": tmp_path / "nodes.parquet", "store": tmp_path / "store"}
         graph = tasks.load(tmp_path / "edges.csv", **options)
         futures = tasks.mine.submit(graph), tasks.train.submit(graph, epochs=2, parts=2)
-        return graph, *(future.result() for future in futures)
+        # More tasks than threads, so that one starts in the thread that another gives back.
+        tasks.mine.map(graph, patterns=["wedge", "diamond", "4-clique"]).result()
+        return runtime.flow_run.id, graph, *(future.result() for future in futures)
 
-    results = spread()
+    flow_run, *results = spread()
+    assert [each["key"] for each in served.of_run("artifacts", flow_run)].count("mine") == 4
     assert {each.output.manifest["cluster"]["scheduler"] for each in results} == {scheduler}
     assert results[1].metrics["counts"]["triangle"] == triangles(tmp_path)
     assert results[2].metrics["ranks"] == 2
