@@ -72,12 +72,12 @@ def _merge_ids(runs: Sequence[pa.Array], threads: int) -> tuple[pa.Array, list[I
 
 def merge_edges(runs: Sequence[Run], rule: Duplicates, threads: int) -> list[SimpleEdges]:
     """`Renumberer.simplify` of the runs end to end, in consecutive ranges of keys."""
-    step = _sample_step(len(runs))
-    sample = np.sort(np.concatenate([keys[at % step :: step] for at, (keys, _) in enumerate(runs)]))
+    (keys, weights), step = zip(*runs, strict=True), _sample_step(len(runs))
+    sample = np.sort(np.concatenate([run[at % step :: step] for at, run in enumerate(keys)]))
     splitters = np.unique(sample[_SAMPLES_A_RANGE::_SAMPLES_A_RANGE])
-    cuts = [[0, *np.searchsorted(keys, splitters).tolist(), len(keys)] for keys, _ in runs]
+    cuts = [[0, *np.searchsorted(run, splitters).tolist(), len(run)] for run in keys]
 
-    def joined(columns: list[Any], at: int) -> NDArray[Any]:
+    def joined(columns: Sequence[NDArray[Any]], at: int) -> NDArray[Any]:
         slices = zip(columns, cuts, strict=True)
         return np.concatenate([column[own[at] : own[at + 1]] for column, own in slices])
 
@@ -85,7 +85,6 @@ def merge_edges(runs: Sequence[Run], rule: Duplicates, threads: int) -> list[Sim
         own_weights = None if weights[0] is None else joined(weights, at)
         return HostRenumberer().simplify(joined(keys, at), own_weights, rule)
 
-    keys, weights = [run[0] for run in runs], [run[1] for run in runs]
     return list(in_order(merge, range(len(splitters) + 1), threads))
 
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from graphmill.storage.merging import merge_edges
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
-from graphmill.storage.renumbering import SimpleEdges, edge_keys, imbalance, sort_edges
+from graphmill.storage.renumbering import Keys, SimpleEdges, edge_keys, imbalance, sort_edges
 from graphmill.tasks.stages.load.chunks import Chunk, RowCounts
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
 from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
-from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
+from graphmill.tasks.stages.load.rows import EdgeRows, concatenate, count_ends, slices_of
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
 from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids
 
@@ -86,28 +86,29 @@ def _simplify(
     job: LoadJob, chunks: list[EdgeRows], directed: bool, threads: int
 ) -> list[SimpleEdges]:
     """The simple graph, in consecutive ranges of keys."""
+    runs = [rows[at : at + RUN_ROWS] for rows in chunks for at in range(0, len(rows), RUN_ROWS)]
 
-    if not any(map(len, chunks)):
-        weights = np.empty(0) if job.has_weights else None
-        return [job.renumberer.simplify(np.empty(0, np.int64), weights, job.rule)]
-    if job.frames:
-        rows = EdgeRows.joined(chunks)
-        keys = edge_keys(rows.src, rows.dst, directed)
-        return [job.renumberer.simplify(keys, rows.weight, job.rule)]
-    slices = (rows[at : at + RUN_ROWS] for rows in chunks for at in range(0, len(rows), RUN_ROWS))
-    runs = in_order(
-        lambda rows: sort_edges(edge_keys(rows.src, rows.dst, directed), rows.weight),
-        slices,
-        threads,
-    )
-    return merge_edges(list(runs), job.rule, threads)
+    def keys_of(rows: EdgeRows) -> Keys:
+        return edge_keys(rows.src, rows.dst, directed)
+
+    if job.has_weights and runs and not job.frames:
+        # Moving the weights into one large order would miss the cache on every row.
+        ordered = in_order(lambda rows: sort_edges(keys_of(rows), rows.weight), runs, threads)
+        return merge_edges(list(ordered), job.rule, threads)
+    keys, filled = np.empty(sum(map(len, runs)), np.int64), 0
+    for some in in_order(keys_of, runs, threads):
+        keys[filled : filled + len(some)] = some
+        filled += len(some)
+    weights = [np.empty(0), *(rows.weight for rows in runs if rows.weight is not None)]
+    joined = np.concatenate(weights) if job.has_weights else None
+    return [job.renumberer.simplify(keys, joined, job.rule)]
 
 
 def _write_edges(draft: Draft, ranges: list[SimpleEdges], part: int | None, rows: range) -> None:
     cuts = slices_of([len(each.keys) for each in ranges], rows) or [(0, slice(0))]
-    keys = np.concatenate([ranges[at].keys[cut] for at, cut in cuts])
+    keys = concatenate([ranges[at].keys[cut] for at, cut in cuts])
     weights = [own[cut] for at, cut in cuts if (own := ranges[at].weights) is not None]
-    write_edges(draft, part, keys, np.concatenate(weights) if weights else None)
+    write_edges(draft, part, keys, concatenate(weights) if weights else None)
 
 
 def _write_events(draft: Draft, chunks: list[EdgeRows], part: int | None, rows: range) -> None:

@@ -23,10 +23,8 @@ class EdgeRows:
 
     @classmethod
     def joined(cls, parts: Sequence["EdgeRows"]) -> "EdgeRows":
-        if len(parts) == 1:
-            return parts[0]
         columns = [part.columns for part in parts]
-        return cls(**{name: np.concatenate([c[name] for c in columns]) for name in columns[0]})
+        return cls(**{name: concatenate([c[name] for c in columns]) for name in columns[0]})
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -40,13 +38,16 @@ class EdgeRows:
 
     def renumbered(self, ranks: Sequence[Indices]) -> "EdgeRows":
         """With each end's index replaced by its entry in `ranks`, which has an array a side."""
-        # "clip" is the mode that checks least, and every index is in range.
-        src, dst = ranks[0].take(self.src, mode="clip"), ranks[-1].take(self.dst, mode="clip")
-        return replace(self, src=src, dst=dst)
+        return replace(self, src=ranks[0][self.src], dst=ranks[-1][self.dst])
 
     def without_loops(self) -> "EdgeRows":
         proper = self.src != self.dst
         return self if proper.all() else self[proper]
+
+
+def concatenate(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """A single array is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def count_ends(parts: Iterable[EdgeRows], vertices: int) -> NDArray[np.int64]:
