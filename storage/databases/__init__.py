@@ -45,4 +45,4 @@ def run_queries(address: str, queries: Mapping[str, str], store: Store) -> dict[
 
 def _statement(query: str) -> str:
     """Without a closing semicolon, and on lines of its own, so that it can stand in brackets."""
-    return re.sub(r";\s*(--[^\n']*\s*)*\Z", "", query).strip() + "\n"
+    return re.sub(r";\s*(--[^\n']*+\s*+)*+\Z", "", query).strip() + "\n"

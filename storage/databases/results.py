@@ -19,7 +19,7 @@ _WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]
 
 
 def put_result(batches: Iterable[pa.RecordBatch], place: str, store: Store) -> str:
-    """A column's type may differ between batches, so they wait on disk until the widest is known."""
+    """Batches may differ in a column's type, so they wait on disk until the widest is known."""
     with tempfile.TemporaryDirectory() as scratch:
         parts: list[str] = []
         schemas: list[pa.Schema] = []

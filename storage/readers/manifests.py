@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +15,7 @@ from graphmill.storage.files import Location
 WRITE_MARKER = re.compile(r"_(started|committed)_(vacuum)?[0-9]+")
 _MANIFEST = re.compile(r"(.*?)[-_.]?(manifest(\.json|\.csv|\.txt)?|symlink\.txt)", re.IGNORECASE)
 _SIDECAR = re.compile(r"manifest\.checksum|.*\.metadata")
-_ADDRESSES = re.compile(rb"(\w+:/[^\s,;|]+\s*)+")
+_ADDRESSES = re.compile(rb"(\w++:/[^\s,;|]++\s*+)++")
 
 
 def is_manifest_name(file: str) -> bool:
@@ -110,10 +111,14 @@ def _shape(file: str) -> str:
 def _uncommitted(files: Sequence[str], markers: set[str]) -> set[str]:
     """The files that a write of Databricks' has replaced, or that a failed one left."""
     dead: set[str] = set()
+    by_write: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for file in files if markers else ():
+        if write := re.search("-tid-([0-9]+)-", posixpath.basename(file)):
+            by_write[posixpath.dirname(file), write[1]].add(file)
     for marker in markers:
         folder, name = posixpath.split(marker)
         kind, _, number = name.rpartition("_")
-        written = {f for f in files if posixpath.dirname(f) == folder and f"-tid-{number}-" in f}
+        written = by_write[folder, number]
         if kind == "_started":
             dead |= set() if f"{folder}/_committed_{number}" in markers else written
             continue

@@ -6,13 +6,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from itertools import count
 from pathlib import Path
 
 import pytest
 
 USER, PASSWORD = "mill", "s3cret-of-the-tests"
-_databases = count()
 
 
 def _programs():
@@ -59,6 +57,7 @@ def postgres_server():
 @pytest.fixture
 def postgres(postgres_server):
     """The URL of an empty database, with `PASSWORD` written in it."""
-    name = f"test_{next(_databases)}"
-    execute(f"{postgres_server}/postgres", f"CREATE DATABASE {name}")
-    return f"{postgres_server}/{name}"
+    url = f"{postgres_server}/postgres"
+    # A database of its own would be hundreds of files for each test.
+    execute(url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return url

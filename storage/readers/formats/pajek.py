@@ -18,7 +18,7 @@ from graphmill.storage.readers.model import EdgeFile, Edges, check_declared, hel
 from graphmill.storage.readers.text.file import TextFile
 from graphmill.storage.readers.values import ids, numbers, show
 
-OPENING = re.compile(r"\s*(%.*\s+)*\*(vertices|network)\s", re.IGNORECASE)
+OPENING = re.compile(r"(\s*+%.*+)*+\s*\*(vertices|network)\s", re.IGNORECASE)
 _WORD = re.compile(r'"((?:[^"\\]|\\.)*)"(?!\S)|"([^"]*)"|(\S+)')
 _IS_DIRECTED = {"arcs": True, "arcslist": True, "matrix": True, "edges": False, "edgeslist": False}
 # How an edge is drawn may follow its ends directly, without a weight.

@@ -121,7 +121,7 @@ def open_delta(commit: Location) -> Snapshot:
                     schema,
                     mapping,
                     partition,
-                    _rows_of(path, deleted) if any(vector) else np.empty(0, np.intp),
+                    deleted[path] if any(vector) else np.empty(0, np.intp),
                 )
             )
     return Snapshot.of(root.url, "delta", schema, files, version)
@@ -139,17 +139,13 @@ def _physical_name(field: pa.Field, mapping: str) -> str:
 
 
 def _deleted_rows(table: Any) -> dict[str, NDArray[np.intp]]:
-    """By the data file's address."""
-    return {
-        unquote(address.as_py()): np.flatnonzero(~to_numpy(whole(mask.values)))
-        for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors())
-        for address, mask in zip(batch["filepath"], batch["selection_vector"], strict=True)
-    }
-
-
-def _rows_of(path: str, deleted: Mapping[str, NDArray[np.intp]]) -> NDArray[np.intp]:
-    (rows,) = (rows for address, rows in deleted.items() if f"/{address}".endswith(f"/{path}"))
-    return rows
+    """By the data file's address, and by its path within the table, as the log may give either."""
+    root, deleted = unquote(table.table_uri).rstrip("/") + "/", {}
+    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
+        for file, mask in zip(batch["filepath"], batch["selection_vector"], strict=True):
+            rows, address = np.flatnonzero(~to_numpy(whole(mask.values))), unquote(file.as_py())
+            deleted[address] = deleted[address.removeprefix(root)] = rows
+    return deleted
 
 
 def _bounds(

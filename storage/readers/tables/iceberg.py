@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
-from pyiceberg.conversions import from_bytes
 from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io import FileIO
 from pyiceberg.io.fsspec import FsspecInputFile
@@ -143,7 +142,9 @@ def _bounds(task: FileScanTask, schema: Schema) -> dict[int, tuple[datetime, dat
         if unit := _MICROSECONDS.get(str(field.field_type)):
             with suppress(KeyError, OverflowError):
                 first, last = (
-                    from_microseconds(unit * from_bytes(field.field_type, end[field.field_id]))
+                    from_microseconds(
+                        unit * int.from_bytes(end[field.field_id], "little", signed=True)
+                    )
                     for end in ends
                 )
                 bounds[at] = (first, last)

@@ -95,7 +95,8 @@ def table_errors(name: str, kind: str) -> Iterator[None]:
     except (InputError, ReadInterrupted, MemoryError):
         raise
     except Exception as error:
-        said = " ".join(str(error).split())[:400] or type(error).__name__
+        # What follows is pydantic's dump of the input.
+        said = " ".join(str(error).partition("[type=")[0].split())[:400] or type(error).__name__
         if isinstance(error, FileNotFoundError):
             said = f"a file is missing: {error.filename or said}"
         elif "://" in name and is_transient(error):

@@ -147,7 +147,9 @@ def _score(dialect: Dialect, rows: list[Row], is_header: IsHeader) -> tuple[floa
         re.fullmatch(r"[^,]+ [^,]+ -?\d+(,\d+)?", " ".join(row.cells)) for row in rows
     )
     even = widths.count(width) / len(rows) if width > 1 else 0
-    return (1, not padding, named and split > 0.5, round(split * 2), numeric, decimals, even, named)
+    # Between blanks an empty cell vanishes, so a header that fits every row outweighs the rest.
+    headed = (named and split > 0.5) + (named and even == 1)
+    return (1, not padding, headed, round(split * 2), numeric, decimals, even, named)
 
 
 def _commonest(widths: list[int]) -> int:

@@ -130,4 +130,4 @@ def _query_result(source: Source, settings: LoadSettings, role: str) -> TableFil
     if role == "nodes":
         name = f"{masked(settings.nodes or settings.graph_name)}, --nodes-query"
     table = replace(parquet_table(InputFile.at(name, source.file)), format="sql")
-    return TableFile(**vars(source) | {"url": name}, table=table)
+    return TableFile(**vars(replace(source, url=name)), table=table)

@@ -14,6 +14,7 @@ from pyiceberg.manifest import DataFileContent
 from pyiceberg.transforms import IdentityTransform
 
 from graphmill.configs.errors import InputError
+from graphmill.tasks.cluster.cluster import Cluster
 from tests.tasks.stages.load import lakehouse, writers
 
 VECTORS = {"delta.enableDeletionVectors": "true"}
@@ -192,11 +193,30 @@ def test_a_column_that_was_added_later_is_null_before(load, tmp_path):
     assert graph.column("labels", "label") == {1: None, 2: None, 3: "x"}
 
 
-def test_workers_give_the_same_tables(load, create, scheduler):
+@pytest.mark.parametrize("shared_disk", [True, False])
+def test_workers_give_the_same_tables(load, create, scheduler, monkeypatch, tmp_path, shared_disk):
     path, append = create(TRIANGLE)
     append(TAIL)
+    if not shared_disk:
+        monkeypatch.setattr(Cluster, "reaches", lambda _, file: not file.url.startswith(str(path)))
     cluster = {"memory_limit": "1", "scheduler": scheduler}
     assert load(path, cluster).checksums == load(path).checksums
+    assert len(list(tmp_path.glob("store/inputs/*/*"))) == (0 if shared_disk else 2)
+
+
+@pytest.mark.parametrize("mapping", ["none", "name"])
+def test_sparks_vectors_in_delta(load, tmp_path, mapping):
+    vectors = [
+        {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0]},
+        {"type": 0, "size": 2, "indices": [1], "values": [3.0]},
+    ]
+    rows, mode = (
+        pa.table({"id": [1, 2], "features": vectors}),
+        {"delta.columnMapping.mode": mapping},
+    )
+    write_deltalake(tmp_path / "n", rows, configuration=mode)
+    graph = load(load.write("1 2\n"), nodes=str(tmp_path / "n"))
+    assert graph.column("features", "features") == {1: [1, 2], 2: [0, 3]}
 
 
 def test_a_truncated_copy_is_refused(load, create, tmp_path):

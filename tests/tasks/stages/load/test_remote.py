@@ -1,6 +1,7 @@
 """Inputs behind URLs, from servers on this machine."""
 
 import gzip
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -73,3 +74,30 @@ def test_s3(load, run_stage, bucket):
     assert stored.output.checksum("edges") == graph.checksums["edges"]
     with pytest.raises(InputError, match=r"missing\.txt: no such file"):
         load(f"{bucket}/missing.txt")
+
+
+def test_tables_and_manifests_in_s3(load, bucket, tmp_path, monkeypatch):
+    from deltalake import write_deltalake
+
+    from tests.tasks.stages.load import lakehouse
+
+    rows, lake = pa.table({"src": [1, 7, 3], "dst": [2, 8, 2]}), tmp_path / "lake"
+    write_deltalake(lake / "delta", rows, configuration={"delta.enableDeletionVectors": "true"})
+    lakehouse.delete_by_vector(lake / "delta", [1])
+    (table := lakehouse.iceberg_table(lake / "iceberg", rows.schema)).append(rows)
+    lakehouse.delete_by_file(table, [1])
+    (lake / "unload").mkdir()
+    (lake / "unload/0000_part_00").write_text("1|2\n3|2\n")
+    (lake / "unload/manifest").write_text('{"entries": [{"url": "s3://a/b/0000_part_00"}]}')
+    fsspec.filesystem("s3").put(str(lake), f"{bucket}/lake", recursive=True)
+    shutil.rmtree(lake)
+    # deltalake reads the log with a client of its own.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", fsspec.config.conf["s3"]["endpoint_url"])
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "a")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "b")
+    for name in ("delta", "iceberg", "unload"):
+        assert load(f"{bucket}/lake/{name}").edges == EDGES
+    with pytest.raises(InputError, match="inside an Iceberg table"):
+        load(f"{bucket}/lake/iceberg/data")

@@ -174,6 +174,11 @@ def test_a_missing_extra_is_named(load, monkeypatch):
     assert "pip install 'graphmill[excel]'" in load.refusal(workbook(a=[[1, 2]]))
 
 
+def test_a_sheet_saved_with_tabs_keeps_an_empty_cell(load):
+    graph = load.text("1 2\n", nodes="id\tlabel\tx\n1\ta\t1.5\n2\t\t2\n")
+    assert graph.column("labels", "label") == {1: "a", 2: None}
+
+
 def test_a_zipped_node_table(load):
     assert load.text("1 2\n", nodes=zipped({"n.csv": "id,label\n1,a\n"})).metrics["labelled"] == 1
 
