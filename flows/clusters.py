@@ -70,9 +70,12 @@ def _dask_worker() -> Any:
     """The worker that is running this task, if prefect-dask submitted it to one."""
     if "distributed" not in sys.modules:
         return None
-    from distributed.utils import thread_state
+    from distributed import get_worker
 
-    return thread_state.execution_state["worker"] if hasattr(thread_state, "key") else None
+    try:
+        return get_worker()
+    except ValueError:
+        return None
 
 
 @contextmanager
