@@ -133,7 +133,8 @@ def _described(schedule: DeploymentSchedule) -> str:
 
 def _replaced(saved: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
     """Each setting that the saved parameters had otherwise, with the value that is lost."""
-    defaults = dotted(Settings().model_dump(mode="json")) | {"changes": [], "recompute": []}
+    defaults = dotted(Settings().model_dump(mode="json"))
+    defaults |= {"changes": [], "recompute": []}
     old, new = (dotted(form.from_parameters(Settings, each, {})) for each in (saved, given))
     lines = []
     for name in dict.fromkeys([*old, *new]):

@@ -112,7 +112,7 @@ def _read(report: str) -> bytes | None:
         folder = file.parent.parent
         if (file.name, folder.parent.name) == (REPORT_FILE, "report"):
             manifest = (folder / MANIFEST).read_json()
-            page = (folder / manifest["attempt"] / REPORT_FILE).read()
+            page: bytes = (folder / manifest["attempt"] / REPORT_FILE).read()
             if hashlib.sha256(page).hexdigest() == manifest["files"][REPORT_FILE]["sha256"]:
                 return page
     return None

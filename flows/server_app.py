@@ -12,7 +12,7 @@ from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
 from prefect.server.database.configurations import AioSqliteConfiguration
 from prefect.server.database.dependencies import set_database_config
-from prefect.server.models.deployments import read_deployment
+from prefect.server.database.orm_models import Deployment
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -71,7 +71,7 @@ async def _with_emptied_fields(body: bytes, deployment_id: str) -> bytes:
     with suppress(ValueError, TypeError, KeyError):
         run = json.loads(body)
         async with provide_database_interface().session_context() as session:
-            deployment = await read_deployment(session, UUID(deployment_id))
+            deployment = await session.get(Deployment, UUID(deployment_id))
         if deployment and run["parameters"] and "graphmill.flows." in (deployment.entrypoint or ""):
             fields = (deployment.parameter_openapi_schema or {})["properties"]
             emptied = {

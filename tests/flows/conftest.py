@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.browser import browser_page
 from tests.support.jobs import write_job
 from tests.support.launcher import Launcher, wait_for
 from tests.support.processes import Family, free_port, stopping
@@ -58,7 +59,7 @@ def prefect_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def served(tmp_path_factory, prefect_home):
     folder, port, family = tmp_path_factory.mktemp("served"), free_port(), Family()
-    config = write_job(folder)
+    config = write_job(folder, output="output")
     log = folder / "serve.log"
     launcher = Launcher(folder, prefect_home | family.env)
     with log.open("w") as sink:
@@ -73,6 +74,12 @@ def served(tmp_path_factory, prefect_home):
         wait_for(lambda: not family.members(), 60)
     finally:
         family.kill()
+
+
+@pytest.fixture
+def page():
+    with browser_page() as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import jsonschema
 import pytest
 
-from graphmill.flows.form import from_parameters, to_parameters
+from graphmill.flows.form import from_changes, from_parameters, to_parameters
 from graphmill.flows.session import FLOWS
 from graphmill.tasks.runtime.settings import Settings, read_settings
 
@@ -40,3 +40,32 @@ def test_a_field_that_the_form_cleared_is_cleared():
     without = {name: value for name, value in deployed["load"].items() if name != "nodes"}
     for sent in (without, {"nodes": ""}):
         assert settings_from(deployed | {"load": sent}, deployed).load.nodes is None
+
+
+def test_blanks_around_typed_values_are_dropped():
+    given = {**GIVEN, "output": "/out", "load": {"graph": "/g.csv", "delimiter": " "}}
+    deployed = to_parameters(read_settings(None, given), FLOWS["pipeline"])
+    typed = {"load": {"graph": " /h.csv\n"}, "mine": {"patterns": ["wedge\r\n", " "]}}
+    settings = settings_from(deployed | typed | {"output": " ", "store": "\n"}, deployed)
+    assert (settings.load.graph, settings.load.delimiter) == ("/h.csv", "space")
+    assert (settings.mine.patterns, settings.output) == (["wedge"], None)
+    assert settings.store == read_settings(None).store
+    assert from_changes([" report.title = a b\n", "\n"]) == {"report": {"title": "a b"}}
+
+
+def test_the_default_patterns_are_shown_and_still_mean_unset():
+    def deploy(**mine):
+        return to_parameters(read_settings(None, GIVEN, {"mine": mine}), FLOWS["pipeline"])
+
+    def patterns(deployed, sent):
+        return settings_from(deployed | {"mine": sent}, deployed).mine.patterns
+
+    default, both = deploy(), ["triangle", "4-cycle"]
+    assert default["mine"]["patterns"] == both
+    assert patterns(default, default["mine"]) == []
+    assert patterns(default, default["mine"] | {"patterns": [*both, "wedge"]}) == [*both, "wedge"]
+    assert patterns(default, {"motifs": 4}) == []
+    assert patterns(default, {"motifs": 4, "patterns": both}) == both
+    assert deploy(motifs=4)["mine"]["patterns"] == []
+    chosen = deploy(motifs=4, patterns=both)
+    assert patterns(chosen, chosen["mine"]) == both

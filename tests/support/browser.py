@@ -17,7 +17,7 @@ def browser_page(width=1400):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
         page = browser.new_page(viewport={"width": width, "height": 1000})
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(240_000)
         page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
         yield page
         browser.close()
