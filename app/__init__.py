@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         partition,
         place,
         predict,
+        rank,
         train,
         traverse,
     )
@@ -41,6 +42,7 @@ __all__ = [
     "partition",
     "place",
     "predict",
+    "rank",
     "resume",
     "run",
     "train",

@@ -117,6 +117,7 @@ if TYPE_CHECKING:
     traverse = _task(functions.traverse)
     partition = _task(functions.partition)
     approximate = _task(functions.approximate)
+    rank = _task(functions.rank)
     train = _task(functions.train)
     predict = _task(functions.predict)
     allreduce = _task(functions.allreduce)

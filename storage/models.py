@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import NDArray
 
-FORMAT = 2
+# train writes format 2, and rank format 3.
+FORMAT, RANKER_FORMAT = 2, 3
 # What a model keeps of the train section, and applies again.
 TRAIN_SETTINGS = {"model", "layers", "hidden", "embedding_dim", "embedding_cache", "precision"}
 _TABLE = "embedding_rows"
@@ -75,32 +76,50 @@ class Description(BaseModel):
         return self.model_dump(include={"mine", "traverse"}, exclude_none=True) | self.other_stages
 
 
+class SageShape(BaseModel):
+    """The GraphSAGE network in a model of rank's."""
+
+    columns: list[int]
+    layers: int
+    hidden: int
+    fanout: int
+
+
+class RankerDescription(BaseModel):
+    """A model of rank's: boosted trees, GraphSAGE or a blend, over the table of `features`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = RANKER_FORMAT
+    model: Literal["trees", "sage", "blend"]
+    # The trees' share of the log-odds. At 0 they only imitate GraphSAGE, to give the reasons.
+    trees_share: float
+    # The share of the variance in GraphSAGE's log-odds that such trees explain.
+    fidelity: float | None
+    sage: SageShape | None
+    # Added to the log-odds of each, to undo the sampling and weighting of the classes.
+    trees_offset: float
+    sage_offset: float
+    # Each model that was tried, and its average precision on the validation split.
+    candidates: dict[str, float]
+    classes: list[Any]
+    positive: int
+    unlabelled: Literal["ignore", "negative"]
+    sides: list[str] | None
+    # The node table's features, and the other columns of the table of `features`.
+    features: dict[Literal["given", "structural"], list[str]]
+    graph: TrainingGraph
+    seed: int
+    # The settings of `features` and of each stage that it read.
+    recipe: dict[str, dict[str, Any]]
+
+
 @dataclass(frozen=True)
-class SavedModel:
+class _ModelFile:
     """`name` is what the user calls the file, and `file` is where it is read."""
 
     name: str
     file: Location
-    description: Description
-
-    @classmethod
-    def at(cls, url: str) -> SavedModel:
-        file = Location.of(url)
-        with _opened(file) as content:
-            metadata = content.metadata() or {}
-            text, names = metadata.get("graphmill", ""), set(content.keys()) - {_TABLE}
-            found = _checksum(text, {name: content.get_tensor(name) for name in names})
-        try:
-            stored = json.loads(text)
-            if stored["format"] > FORMAT:
-                raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
-            if stored["format"] > 1 and metadata.get("sha256") != found:
-                raise InputError(f"{file}: is damaged: it does not match its checksum")
-            return cls(url, file, Description.model_validate(stored))
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, ValidationError):
-            raise InputError(f"{file}: is safetensors, but no model of graphmill's") from None
 
     def tensor(self, name: str) -> NDArray[Any]:
         with _opened(self.file) as content:
@@ -113,6 +132,16 @@ class SavedModel:
 
         return pa.ipc.open_stream(self.tensor(name).tobytes()).read_all()
 
+
+@dataclass(frozen=True)
+class SavedRanker(_ModelFile):
+    description: RankerDescription
+
+
+@dataclass(frozen=True)
+class SavedModel(_ModelFile):
+    description: Description
+
     def embedding_blocks(self) -> Iterator[tuple[slice, NDArray[Any]]]:
         with _opened(self.file) as content:
             table = content.get_slice(_TABLE)
@@ -123,9 +152,30 @@ class SavedModel:
                 yield block, table[block]
 
 
+def open_model(url: str) -> SavedModel | SavedRanker:
+    file = Location.of(url)
+    with _opened(file) as content:
+        metadata = content.metadata() or {}
+        text, names = metadata.get("graphmill", ""), set(content.keys()) - {_TABLE}
+        found = _checksum(text, {name: content.get_tensor(name) for name in names})
+    try:
+        stored = json.loads(text)
+        if stored["format"] > RANKER_FORMAT:
+            raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
+        if stored["format"] > 1 and metadata.get("sha256") != found:
+            raise InputError(f"{file}: is damaged: it does not match its checksum")
+        if stored["format"] == RANKER_FORMAT:
+            return SavedRanker(url, file, RankerDescription.model_validate(stored))
+        return SavedModel(url, file, Description.model_validate(stored))
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise InputError(f"{file}: is safetensors, but no model of graphmill's") from None
+
+
 def write_model(
     sink: IO[bytes],
-    description: Description,
+    description: Description | RankerDescription,
     tensors: Mapping[str, NDArray[Any]],
     classes: pa.Array,
     embeddings: tuple[pa.Table, Iterable[NDArray[Any]]] | None = None,
@@ -146,6 +196,7 @@ def write_model(
     if embeddings is None:
         sink.write(content)
         return
+    assert isinstance(description, Description)
     ids, blocks = embeddings
     # The library wants every tensor in memory, so the table is declared here and streamed after.
     start = 8 + int.from_bytes(content[:8], "little")

@@ -34,6 +34,7 @@ class CommonOptions(TypedDict, total=False):
     load: WholeSection
     mine: WholeSection
     traverse: WholeSection
+    rank: WholeSection
     partition: WholeSection
     approximate: WholeSection
     train: WholeSection
@@ -136,6 +137,9 @@ class RunOptions(GraphOptions, total=False):
     model_file: Path | None
     hops: int
     columns: Sequence[Text] | Text
+    models: str | Sequence[Literal["trees", "sage"]]
+    reasons: int
+    with_train: bool
 
 
 def load(
@@ -353,7 +357,7 @@ def features(
     Args:
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
-        hops: How many steps away the neighbours' means and maxima reach.
+        hops: How many steps away the columns of neighbours reach.
         columns: Make exactly these columns, in this order, such as those of an earlier table that a
             model was trained on. By default they are chosen to suit the graph.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
@@ -371,6 +375,57 @@ def features(
         InputError: The input or a setting is wrong. The message names the place and the cause.
     """
     return call_stage("features", locals())
+
+
+def rank(
+    graph: object,
+    *,
+    positive: Text | None = None,
+    unlabelled: Literal["ignore", "negative"] = "ignore",
+    top_k: Sequence[int] | int = (10, 100, 1000),
+    models: str | Sequence[Literal["trees", "sage"]] = ("trees", "sage"),
+    reasons: int = 1000,
+    with_train: bool = False,
+    restarts: int = 3,
+    rank_timeout: float = 600.0,
+    patterns: Sequence[Text] | Text = (),
+    algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"] = ("pagerank", "components"),
+    hops: int = 2,
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[GraphOptions],
+) -> StageResult:
+    """Rank the vertices by their chance of having one label, and give the reasons.
+
+    Args:
+        graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
+            result.
+        positive: The label to look for. Required.
+        unlabelled: What a vertex without a label is: negative suits a list of known positives.
+        top_k: Report the precision of the first K.
+        models: What to try: boosted trees, GraphSAGE, or both and their blend.
+        reasons: Give reasons for the first N vertices of the list.
+        with_train: In a pipeline, run train too, although its own settings are all at their
+            defaults.
+        restarts: How often training restarts after losing a worker.
+        rank_timeout: Seconds that a worker waits for its peers before it gives up.
+        patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
+            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+        algorithms: What to compute. Each gives a column of the table `values`.
+        hops: How many steps away the columns of neighbours reach.
+        force: Recompute this stage even if the store has its output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
+            settings.
+
+    Returns:
+        The stage's metrics and tables, reused from the store where nothing has changed.
+
+    Raises:
+        InputError: The input or a setting is wrong. The message names the place and the cause.
+    """
+    return call_stage("rank", locals())
 
 
 def partition(
@@ -557,6 +612,7 @@ def predict(
     *,
     model_file: Path | None = None,
     top_k: Sequence[int] | int = (10, 100, 1000),
+    reasons: int = 1000,
     force: bool = False,
     quiet: bool = False,
     **options: Unpack[GraphOptions],
@@ -566,8 +622,9 @@ def predict(
     Args:
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
-        model_file: The model.safetensors that training wrote.
+        model_file: The model.safetensors that rank or train wrote.
         top_k: With --positive, report the precision of the first K.
+        reasons: Give reasons for the first N vertices of the list.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
         **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared

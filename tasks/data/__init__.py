@@ -2,3 +2,4 @@
 
 # The tables in which approximate writes a file for each part. See `part_files`.
 PART_TABLES = ("rows", "extra", "operator", "sources")
+MODEL_FILE = "model.safetensors"

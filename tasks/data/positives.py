@@ -1,5 +1,6 @@
 """Labels for a ranking: the positive class, and what a vertex without a label counts as."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,23 @@ from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_spli
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.labels import Labelling, read_labels
 from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.plan import LabelPlan
 
 
 def training_labels(context: Context, *, quiet: bool = False) -> Labelling:
     """The classes and the split as the plan's training sees them."""
-    labelling, settings = read_labels(context.graph, context.settings.seed), context.plan.labels
+    warn = None if quiet else context.warn
+    return labels_under(context.plan.labels, context.graph, context.settings.seed, "train", warn)
+
+
+def labels_under(
+    settings: LabelPlan | None,
+    loaded: StoredGraph,
+    seed: int,
+    stage: str,
+    warn: Callable[[str], None] | None,
+) -> Labelling:
+    labelling = read_labels(loaded, seed)
     if settings is None or settings.positive is None:
         return labelling
     found = find_class(labelling.classes, settings.positive)
@@ -24,19 +37,18 @@ def training_labels(context: Context, *, quiet: bool = False) -> Labelling:
         known = ", ".join(map(repr, labelling.names[:10])) + (", …" if labelling.names[10:] else "")
         raise InputError(f"--positive {settings.positive!r} is none of the labels: {known}")
     labelling = replace(labelling, positive=found)
-    loaded = context.graph
     if not settings.changes_split(loaded):
         return labelling
     eligible, listed = candidates(loaded, labelling.sides), labelling.labels.classes >= 0
-    if not quiet and (unused := int((listed & ~eligible).sum())):
-        context.warn(
+    if warn and (unused := int((listed & ~eligible).sum())):
+        warn(
             f"{unused:,} of the {int(listed.sum()):,} labelled vertices have no edge, and take no "
             "part in training or its scores"
         )
     if not (eligible & (labelling.labels.classes == found)).any():
-        raise InputError(f"train: no vertex with the label {settings.positive!r} is on an edge")
+        raise InputError(f"{stage}: no vertex with the label {settings.positive!r} is on an edge")
     if settings.unlabelled == "negative":
-        labelling = _one_vs_rest(labelling, eligible, context.settings.seed)
+        labelling = _one_vs_rest(labelling, eligible, seed)
     roles = np.where(eligible, labelling.labels.splits, UNUSED).astype(np.int8)
     split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
     return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
@@ -66,7 +78,7 @@ def candidates(loaded: StoredGraph, sides: list[str] | None) -> NDArray[np.bool_
 def _one_vs_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
     assert labelling.positive is not None
     given = labelling.labels.classes
-    classes, positive = _two_classes(labelling.classes, labelling.positive)
+    classes, positive = two_classes(labelling.classes, labelling.positive)
     codes = np.where(given == labelling.positive, positive, 1 - positive).astype(np.int32)
     codes[~eligible] = -1
     roles = stratified_splits(codes, seed)
@@ -76,7 +88,7 @@ def _one_vs_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -
     return replace(labelling, classes=classes, labels=Labels(codes, roles), positive=positive)
 
 
-def _two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
+def two_classes(classes: pa.Array, positive: int) -> tuple[pa.Array, int]:
     """The positive class and one for all else, in order, and where the positive one stands."""
     if len(classes) == 2:
         return classes, positive

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,11 +40,7 @@ class Predictions:
         if self.positive is None:
             draft.write("predictions", self.loaded.with_ids(columns | dict(self.given)))
             return []
-        # The model has learnt nothing about a side without labels, so that side ranks last.
-        log_odds, rankable = self.scores.log_odds, self.loaded.on_sides(self.sides)
-        # It has no input for a vertex with neither edges nor features, so those rank next to last.
-        no_input = np.zeros_like(rankable) if self.has_features else self.loaded.degrees() == 0
-        order = np.lexsort((-log_odds, no_input, ~rankable))
+        log_odds, order = self.scores.log_odds, self._order
         ranks = np.empty(len(order), np.int64)
         ranks[order] = np.arange(1, len(order) + 1)
         ranked = {"score": by_class[self.positive], "rank": ranks, "log_odds": log_odds}
@@ -51,9 +48,21 @@ class Predictions:
         draft.write("predictions", table)
         kept = [name for name in table.column_names if name not in {*columns, "rank", "log_odds"}]
         # The log-odds come last, for programs that read the list's columns by position.
-        ranking = table.select(["rank", *kept, "log_odds"]).take(order[: rankable.sum()])
+        ranking = table.select(["rank", *kept, "log_odds"]).take(self.listed())
         draft.write("ranking", ranking)
         return [self._top(ranking)]
+
+    def listed(self) -> NDArray[np.intp]:
+        """The vertices of the table `ranking`, in its order."""
+        return self._order[: self.loaded.on_sides(self.sides).sum()]
+
+    @cached_property
+    def _order(self) -> NDArray[np.intp]:
+        # The model has learnt nothing about a side without labels, so that side ranks last.
+        rankable = self.loaded.on_sides(self.sides)
+        # It has no input for a vertex with neither edges nor features, so those rank next to last.
+        no_input = np.zeros_like(rankable) if self.has_features else self.loaded.degrees() == 0
+        return np.lexsort((-self.scores.log_odds, no_input, ~rankable))
 
     def _top(self, ranking: pa.Table) -> Table:
         assert self.positive is not None

@@ -15,6 +15,8 @@ from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.plan import FeaturePlan, LabelPlan, Plan
 from graphmill.tasks.runtime.settings import Settings
 
+_SAVED_MODEL = "a saved model is applied instead"
+
 
 def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
     """Complete a plan that has only its settings, its command and its graph."""
@@ -23,7 +25,9 @@ def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
         plan = _following_saved_model(plan, store)
     else:
         plan = _for_training(plan)
-    if _will_run(plan, "approximate"):
+    if reason := _why_train_is_replaced(plan):
+        plan = _without_train(plan, reason)
+    elif _will_run(plan, "approximate"):
         plan = _with_features(plan)
     plan = _with_stages(plan, targets)
     if _will_run(plan, "features"):
@@ -60,6 +64,7 @@ def _with_stages(plan: Plan, targets: Collection[str]) -> Plan:
 
 
 def _following_saved_model(plan: Plan, store: Store) -> Plan:
+    from graphmill.storage.models import SavedRanker
     from graphmill.tasks.data import recipe
 
     if (url := plan.settings.predict.model_file) is None:
@@ -68,13 +73,13 @@ def _following_saved_model(plan: Plan, store: Store) -> Plan:
         return plan
     model, source = recipe.pin_model(url, store)
     recipe.require_match(model, plan.graph, plan.settings.load)
+    skipped = dict.fromkeys(["train", "rank"], _SAVED_MODEL)
+    if isinstance(model, SavedRanker):
+        settings = plan.settings.model_copy(update={"seed": model.description.seed})
+        settings = _with_feature_recipe(settings, model.description.recipe, url)
+        return replace(plan, settings=settings, ranker=model, model_source=source, skipped=skipped)
     settings = recipe.as_trained(plan.settings, model.description, plan.graph)
-    for name, saved in model.description.feature_settings.items():
-        if not (stage := registry.stages().get(name)) or not stage.features:
-            raise InputError(f"{url}: its features come from {name}, a stage that is not installed")
-        changes = stage.features.settings_for_model(settings.section(name), saved)
-        settings = settings.changed(name, **changes)
-    skipped = {"train": "a saved model is applied instead"}
+    settings = _with_feature_recipe(settings, model.description.feature_settings, url)
     return replace(plan, settings=settings, model=model, model_source=source, skipped=skipped)
 
 
@@ -83,11 +88,32 @@ def _for_training(plan: Plan) -> Plan:
     settings, skipped = plan.settings, {}
     if plan.graph and not plan.graph.labelled and plan.command not in ("partition", "approximate"):
         skipped["approximate"] = "the graph has no labels, so nothing is trained"
-        # A user who changed partition's settings wants the parts, trained on or not.
-        if settings.partition.identity() == type(settings.partition)().identity():
+        if not _was_asked_for(plan, "partition"):
             skipped["partition"] = skipped["approximate"]
     labels = LabelPlan(settings.train.positive, settings.train.unlabelled)
     return replace(plan, labels=labels, skipped=skipped)
+
+
+def _was_asked_for(plan: Plan, name: str) -> bool:
+    """A user who changed a stage's settings wants its output, whether or not another reads it."""
+    own = plan.settings.section(name)
+    return own.identity() != type(own)().identity()
+
+
+def _why_train_is_replaced(plan: Plan) -> str | None:
+    if plan.ranker:
+        return _SAVED_MODEL
+    if plan.model or not _will_run(plan, "rank"):
+        return None
+    if plan.settings.rank.with_train or _was_asked_for(plan, "train"):
+        return None
+    return "rank runs in place of train; set rank.with_train to have both"
+
+
+def _without_train(plan: Plan, reason: str) -> Plan:
+    """Skip train, and the stages that only serve it."""
+    names = ["train", "approximate", *([] if _was_asked_for(plan, "partition") else ["partition"])]
+    return replace(plan, skipped={**plan.skipped, **dict.fromkeys(names, reason)})
 
 
 def _with_features(plan: Plan) -> Plan:
@@ -111,7 +137,7 @@ def _with_table_offers(plan: Plan) -> Plan:
     settings, graph, offers = plan.settings, plan.graph, {}
     names = settings.pipeline_stages()
     # A saved model's recipe has already asked for all that its columns need.
-    follows_recipe = plan.model is not None and settings.features.columns
+    follows_recipe = plan.ranker is not None
     for name in names[: names.index("features")]:
         offer = registry.stages()[name].features
         if graph and offer and settings.section(name).enabled:

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from graphmill.configs.partition import PartitionSettings
     from graphmill.configs.place import PlaceSettings
     from graphmill.configs.predict import PredictSettings
+    from graphmill.configs.rank import RankSettings
     from graphmill.configs.train import TrainSettings
     from graphmill.configs.traverse import TraverseSettings
 
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
         traverse: TraverseSettings
         partition: PartitionSettings
         approximate: ApproximateSettings
+        rank: RankSettings
         train: TrainSettings
         predict: PredictSettings
         allreduce: AllreduceSettings

@@ -23,6 +23,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 _ADVICE = {
     "traverse": "spread the graph over several GPUs with --engine cugraph, or use --device cpu",
+    "rank": "lower --hops, or use --device cpu",
     "train": "use more GPUs and --parts, a smaller --hidden or approximation, or --device cpu",
 }
 

@@ -1,7 +1,29 @@
 """The predict stage: a saved model's scores for every vertex of a graph."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
 from graphmill.tasks.data import PART_TABLES
-from graphmill.tasks.runtime.stage import GRAPH, Stage
+from graphmill.tasks.data.ranker import RANKER_TABLES
+from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
+
+if TYPE_CHECKING:
+    from graphmill.tasks.runtime.context import Request
+    from graphmill.tasks.runtime.plan import Plan
+
+
+def _reads(plan: Plan) -> Reads:
+    graph = {"load": (*GRAPH, "labels", "columns", "window")}
+    if plan.ranker:
+        return {**graph, "features": ("features", "feature_columns")}
+    return {**graph, "approximate": PART_TABLES}
+
+
+def _also_hashed(request: Request) -> dict[str, Any]:
+    reasons = {"reasons": request.settings.rank.reasons} if request.plan.ranker else {}
+    return {"top_k": request.settings.train.top_k, **reasons}
+
 
 STAGE = Stage(
     name="predict",
@@ -9,13 +31,13 @@ STAGE = Stage(
     settings="graphmill.configs.predict:PredictSettings",
     body="graphmill.tasks.stages.predict.body:run",
     version=2,
-    reads={"load": (*GRAPH, "labels", "columns", "window"), "approximate": PART_TABLES},
-    after=("train",),
+    reads=_reads,
+    after=("train", "features"),
     uses_model=True,
-    also_hashed=lambda request: {"top_k": request.settings.train.top_k},
-    also_takes=("load", "train.top_k"),
+    also_hashed=_also_hashed,
+    also_takes=("load", "train.top_k", "rank.reasons"),
     form=("model_file",),
     report="graphmill.tasks.stages.predict.report:sections",
     per_vertex=("predictions",),
-    exported=("predictions", "ranking"),
+    exported=RANKER_TABLES,
 )

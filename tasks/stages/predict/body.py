@@ -16,13 +16,13 @@ from graphmill.storage.models import Description, SavedModel
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.data.labels import read_labels
 from graphmill.tasks.data.model_memory import described, part_size, require_room
-from graphmill.tasks.data.positives import candidates
-from graphmill.tasks.data.predictions import Predictions, ranking_metrics, ranking_quality
+from graphmill.tasks.data.predictions import Predictions
 from graphmill.tasks.data.recipe import doubts
 from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.stage import Result
+from graphmill.tasks.stages.predict.evaluation import against_labels, model_classes
 from graphmill.tasks.stages.predict.job import ScoringJob
 
 # Multiplications. Below this, importing torch in each worker takes longer than the work.
@@ -32,6 +32,10 @@ _SHOWN_CLASSES = 20
 
 @explain_gpu_oom("predict")
 def run(context: Context) -> Result:
+    if context.plan.ranker:
+        from graphmill.tasks.stages.predict import ranker
+
+        return ranker.run(context, context.plan.ranker)
     loaded, model = context.graph, context.plan.model
     assert model is not None
     description, metrics = model.description, {"vertices": loaded.vertices}
@@ -144,22 +148,8 @@ def _evaluate(
     context: Context, description: Description, scores: Scores
 ) -> tuple[dict[str, Any], list[Table]]:
     """Against the graph's own labels, which play no part in the scores."""
-    loaded = context.graph
-    labelling = read_labels(loaded, context.settings.seed)
-    places = {str(label): at for at, label in enumerate(description.classes)}
-    truth = np.array([*(places.get(name, -1) for name in labelling.names), -1])
-    truth, known = truth[labelling.labels.classes], labelling.labels.classes >= 0
-    if description.positive is None:
-        return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[known] == truth[known])}, []
-    if description.unlabelled == "negative":
-        known = candidates(loaded, description.sides)
-    elif not description.features["given"]:
-        known &= candidates(loaded, None)
-    log_odds, positive = scores.log_odds[known], truth[known] == description.positive
-    if positive.all():
-        return {}, []
-    metrics = ranking_metrics(log_odds, positive, context.settings.train.top_k)
-    note = (
-        "Vertices that the model was trained on count too, and unknown positives count against it."
-    )
-    return metrics, [ranking_quality("Against the given labels", {"found": metrics}, note)]
+    labelling = read_labels(context.graph, context.settings.seed)
+    if description.positive is not None:
+        return against_labels(context, description, labelling, scores.log_odds)
+    truth, known = model_classes(labelling, description.classes), labelling.labels.classes >= 0
+    return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[known] == truth[known])}, []

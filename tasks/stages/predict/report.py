@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from graphmill.storage.outputs import Output
+from graphmill.tasks.data.ranker import report
 from graphmill.tasks.runtime.findings import (
     ReportSection,
 )
@@ -10,4 +11,7 @@ from graphmill.tasks.runtime.results import whole_section
 
 
 def sections(predicted: Output) -> Iterator[ReportSection]:
-    yield whole_section(predicted, "Predictions", position=10)
+    if "reasons" in predicted.tables:
+        yield from report.sections(predicted)
+    else:
+        yield whole_section(predicted, "Predictions", position=10)

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
-from graphmill.tasks.data import PART_TABLES
+from graphmill.tasks.data import MODEL_FILE, PART_TABLES
 from graphmill.tasks.runtime.stage import GRAPH, Stage
 
 if TYPE_CHECKING:
     from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.plan import Plan
-
-MODEL_FILE = "model.safetensors"
 
 
 def count_ranks(request: Request) -> int:

@@ -1,7 +1,6 @@
 """Train on a gang of workers, or in this process when there is one rank."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, balanced_weig
 from graphmill.engines.gnn.records import Epoch
 from graphmill.storage.outputs import read_parquet
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
+from graphmill.tasks.data.gangs import run_ranks
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.positives import training_labels
 from graphmill.tasks.data.torch_pool import torch_pool
@@ -16,14 +16,11 @@ from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.train import count_ranks
-from graphmill.tasks.stages.train.job import RankReport, TrainingJob
+from graphmill.tasks.stages.train.job import TrainingJob
 from graphmill.tasks.stages.train.memory import require_room_to_train
 from graphmill.tasks.stages.train.model_file import write_model
 from graphmill.tasks.stages.train.results import write_results
 from graphmill.tasks.stages.train.traffic import cost_metrics, traffic_table
-
-if TYPE_CHECKING:
-    from graphmill.tasks.cluster.rendezvous import Member
 
 # Multiplications in a step. With fewer, a further thread mostly spins while it waits.
 _WORK_PER_THREAD = 1 << 25
@@ -37,9 +34,20 @@ def run(context: Context) -> Result:
     labelling = training_labels(context)
     labelling.check()
     _warn_of_gaps(context, labelling)
+    if labelling.positive is not None:
+        context.note("for a better ranked list, with reasons, use `graphmill rank --positive`")
     jobs = _jobs(context, labelling)
     require_room_to_train(context, jobs)
-    reports, restarts = _train(context, jobs)
+    reports, restarts = run_ranks(
+        context,
+        "graphmill.tasks.stages.train.rank:run_rank",
+        jobs,
+        label="Training",
+        steps=context.settings.train.epochs,
+        may_end_early=context.settings.train.patience > 0,
+        gpu=jobs[0].gpu,
+        memory_advice="use more --parts, a smaller --hidden or a smaller --approximation",
+    )
     _warn_of_divergence(context, reports[0].progress.history)
     context.seconds["kernel"] = sum(epoch.seconds for epoch in reports[0].progress.history)
     for name in (name for report in reports for name in report.damaged_checkpoints):
@@ -124,52 +132,3 @@ def _jobs(context: Context, labelling: Labelling) -> list[TrainingJob]:
         )
         for rank in range(ranks)
     ]
-
-
-def _train(context: Context, jobs: Sequence[TrainingJob]) -> tuple[list[RankReport], int]:
-    """Every rank's report, and how often they had to be restarted."""
-    settings, cluster = context.settings.train, context.cluster
-    reached, restarts = 0.0, 0
-
-    def on_epoch(epoch: float) -> None:
-        nonlocal reached
-        advance(epoch - reached)
-        reached = epoch
-
-    def on_restart(cause: str) -> None:
-        nonlocal restarts
-        restarts += 1
-        context.listener.warn(f"{cause}; training goes on from the last checkpoint")
-
-    with context.progress(
-        "Training", settings.epochs, may_end_early=settings.patience > 0
-    ) as advance:
-        if len(jobs) == 1 and not cluster.pool(small=True, gpu=jobs[0].gpu).client:
-            from graphmill.tasks.stages.train.rank import run_rank
-
-            reports = [run_rank(jobs[0], on_epoch)]
-        else:
-            from graphmill.tasks.cluster.gang import Gang
-
-            limits = settings.rank_timeout, settings.restarts
-            gang = Gang(
-                cluster.client(),
-                _run_on_worker,
-                jobs,
-                *limits,
-                on_epoch,
-                on_restart,
-                name="training",
-                memory_advice="use more --parts, a smaller --hidden or a smaller --approximation",
-            )
-            with cluster.exclusive():
-                reports = gang.run()
-        on_epoch(settings.epochs)
-    return reports, restarts
-
-
-def _run_on_worker(member: "Member", job: TrainingJob) -> RankReport:
-    # Imported here so that only the worker loads torch.
-    from graphmill.tasks.stages.train.rank import run_rank
-
-    return run_rank(job, member.report_progress, member)

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from graphmill.engines.gnn.parts import Floats
 from graphmill.storage import models
 from graphmill.storage.outputs import Output, read_parquet
+from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.part_files import row_blocks
+from graphmill.tasks.data.recipe import training_graph
 from graphmill.tasks.data.saved_partition import graph_checksum, parts_to_save
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.train import MODEL_FILE, count_ranks
+from graphmill.tasks.stages.train import count_ranks
 
 # The parts of the recipe that have fields of their own in the file.
 _OWN_FIELDS = ("seed", "partition", "approximate", "mine", "traverse")
@@ -39,15 +41,7 @@ def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labe
             "positive": labelling.positive,
             "sides": labelling.sides,
             "features": features,
-            "graph": {
-                **{
-                    kind: getattr(loaded, kind)
-                    for kind in ("bipartite", "directed", "weighted", "columns")
-                },
-                "duplicates": settings.load.duplicates or "first",
-                "days": loaded.days,
-                "checksum": graph_checksum(loaded),
-            },
+            "graph": training_graph(loaded, settings.load, graph_checksum(loaded)),
             **{name: recipe.pop(name) for name in _OWN_FIELDS if name in recipe},
             "other_stages": recipe,
         }

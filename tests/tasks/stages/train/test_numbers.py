@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 import graphmill
 from graphmill import InputError
-from graphmill.storage.models import SavedModel, write_model
+from graphmill.storage.models import open_model, write_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -117,7 +117,7 @@ def test_a_later_graph_keeps_its_digits_and_an_older_model_its_rounding(tmp_path
     assert (predicted(file, np.full(COUNT, 1_700_000_030)) == 1).all()
     assert (predicted(file, np.where(IDS < 80, np.nan, TIMES)) == LATE)[80:].all()
 
-    model, older = SavedModel.at(file), tmp_path / "older.safetensors"
+    model, older = open_model(file), tmp_path / "older.safetensors"
     narrowed = {name: saved[name].astype(np.float32) for name in ("feature_shift", "feature_scale")}
     with older.open("wb") as sink:
         write_model(sink, model.description, saved | narrowed, model.table("classes")["class"])

@@ -1,0 +1,1 @@
+"""The parts of a ranking model: boosted trees, GraphSAGE's input, sampling and blending."""

@@ -1,0 +1,103 @@
+"""The tables and findings that a model of rank's gives, in training and on a later graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from graphmill.engines.gnn.records import Scores
+from graphmill.engines.ranking.selection import Flags, LogOdds
+from graphmill.tasks.data.predictions import Predictions
+from graphmill.tasks.data.ranker.inputs import Inputs
+from graphmill.tasks.data.ranker.model import Ranker
+from graphmill.tasks.data.ranker.reasons import Reasons, what_they_explain
+from graphmill.tasks.data.ranker.scoring import driver_threads
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.findings import Finding, Table, counted
+
+_SUSPECTS = 15
+_FEATURES = 12
+# How many rows give a feature's typical value.
+_TYPICAL_OF = 10_000
+
+
+def write_results(
+    context: Context,
+    model: Ranker,
+    inputs: Inputs,
+    log_odds: LogOdds,
+    given: Mapping[str, Any],
+    known: Flags,
+) -> tuple[dict[str, Any], list[Finding]]:
+    """`given` holds the columns `label` and `split`. The new suspects are the first finding."""
+    description, threads = model.description, driver_threads(context)
+    scores = Scores(2, len(log_odds))
+    scores.log_odds = log_odds
+    scores.by_class[description.positive] = expit(log_odds)
+    scores.by_class[1 - description.positive] = expit(-log_odds)
+    predictions = Predictions(
+        context.graph,
+        model.classes,
+        scores,
+        {**given, "known": known},
+        description.positive,
+        description.sides,
+        bool(description.features["given"]),
+    )
+    predictions.write(context.draft)
+    tried = description.candidates
+    candidates = {"model": list(tried), "val_average_precision": list(tried.values())}
+    context.draft.write("candidates", pa.table(candidates))
+
+    listed = predictions.listed()
+    places = np.flatnonzero(~known[listed])[:_SUSPECTS]
+    with context.timed("reasons"):
+        reasons = Reasons.of(model, inputs, listed[: context.settings.rank.reasons], threads)
+        suspects = Reasons.of(model, inputs, listed[places], threads)
+    context.draft.write("reasons", reasons.table())
+    words = suspects.words(_medians(inputs, listed))
+    rows = [
+        [int(place) + 1, context.graph.vertex_name(vertex), float(expit(log_odds[vertex])), *texts]
+        for place, vertex, texts in zip(places, listed[places].tolist(), words, strict=True)
+    ]
+    left_out = f"{counted(int(known.sum()), 'known positive')} left out. " if known.any() else ""
+    new = Table(
+        f"New suspects: most likely to be {model.positive_name}",
+        ["rank", "id", "score", "first reason", "second reason", "third reason"],
+        rows,
+        f"{left_out}{what_they_explain(description)} The tables `ranking` and `reasons` go on.",
+    )
+    metrics = {
+        "model": description.model,
+        "positive": model.positive_name,
+        "trees_share": description.trees_share,
+        "ranked": len(listed),
+        "known": int(known.sum()),
+        "reasons_base": reasons.base,
+        "reasons_explain": what_they_explain(description),
+    }
+    return metrics, [new, *([_leading_features(reasons)] if len(reasons.vertices) else [])]
+
+
+def _medians(inputs: Inputs, listed: NDArray[np.intp]) -> NDArray[np.float64]:
+    sample = np.sort(inputs.matrix[listed[:: len(listed) // _TYPICAL_OF + 1]], axis=0)
+    # NaN sorts last, and stays the answer for a column that has nothing else.
+    middle = (~np.isnan(sample)).sum(axis=0) // 2
+    return np.asarray(sample[middle, np.arange(sample.shape[1])] + inputs.shift)
+
+
+def _leading_features(reasons: Reasons) -> Table:
+    means, columns = reasons.contributions.mean(axis=0), reasons.inputs.columns
+    return Table(
+        f"What raises the first {len(reasons.vertices):,}",
+        ["feature", "meaning", "mean contribution"],
+        [
+            [columns[at].name, columns[at].description, float(means[at])]
+            for at in np.argsort(-means, kind="stable")[:_FEATURES]
+            if means[at] > 0
+        ],
+        headline=False,
+    )

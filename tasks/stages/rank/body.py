@@ -1,0 +1,172 @@
+"""Train each model, keep the best on the validation split, and write its list and its file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphmill.engines.gnn.ranking import average_precision
+from graphmill.engines.ranking import trees
+from graphmill.engines.ranking.quantiles import Quantiles
+from graphmill.engines.ranking.selection import LogOdds, beats_chance, best_share, blended
+from graphmill.storage.models import RankerDescription
+from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
+from graphmill.tasks.data import MODEL_FILE
+from graphmill.tasks.data.features.table import FeatureTable
+from graphmill.tasks.data.ranker.inputs import Inputs, read_inputs
+from graphmill.tasks.data.ranker.model import Ranker
+from graphmill.tasks.data.ranker.report import MODELS
+from graphmill.tasks.data.ranker.results import write_results
+from graphmill.tasks.data.ranker.scoring import driver_threads
+from graphmill.tasks.data.recipe import training_graph
+from graphmill.tasks.data.saved_partition import graph_checksum
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.stage import Result
+from graphmill.tasks.stages.rank import quality
+from graphmill.tasks.stages.rank.boosting import FittedTrees, fit_trees
+from graphmill.tasks.stages.rank.sage import FittedSage, fit_sage
+from graphmill.tasks.stages.rank.targets import Targets, read_targets
+
+# Surrogate trees learn from this many of the highest scores, and as many again of the rest.
+_SURROGATE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    trees_share: float
+    log_odds: LogOdds
+    val_average_precision: float
+
+
+@explain_gpu_oom("rank")
+def run(context: Context) -> Result:
+    targets = read_targets(context.graph, context.settings, context.warn)
+    with context.timed("prepare"):
+        inputs = read_inputs(context)
+        quantiles = Quantiles.fit(inputs.matrix, inputs.typical_rows)
+    boosted = sage = None
+    with context.timed("kernel"):
+        baseline = _baseline(context, inputs, targets)
+        if "trees" in context.options.models:
+            boosted = fit_trees(context, "trees", inputs.matrix, targets)
+        if "sage" in context.options.models:
+            sage = fit_sage(context, inputs, quantiles, targets)
+    tried = _candidates(boosted, sage, targets)
+    # A tie goes to the first, which is the simplest.
+    name = max(tried, key=lambda name: tried[name].val_average_precision)
+    _warn_of_chance(context, tried, name, targets)
+    model = _kept_model(context, inputs, quantiles, targets, tried, name, boosted, sage)
+    with (context.draft.folder / MODEL_FILE).open("wb") as sink:
+        model.write(sink)
+
+    log_odds = tried[name].log_odds
+    metrics, (suspects, *more) = write_results(
+        context, model, inputs, log_odds, targets.given, targets.known
+    )
+    measured, shown = quality.measure(context, model, targets, log_odds, baseline, sage)
+    fitted = [each for each in (boosted, sage) if each]
+    metrics |= measured | {
+        "model_file": context.draft.reference(MODEL_FILE),
+        "columns": len(inputs.columns),
+        "own_columns": sum(column.own for column in inputs.columns),
+        "restarts": sum(each.restarts for each in fitted),
+    }
+    device = "gpu" if any(each.gpu for each in fitted) else "cpu"
+    return Result(metrics, [suspects, *shown, *more], device)
+
+
+def _baseline(context: Context, inputs: Inputs, targets: Targets) -> LogOdds:
+    """The same trees on the user's own columns. With none, every vertex ties."""
+    own = [at for at, column in enumerate(inputs.columns) if column.own]
+    if not own:
+        return np.zeros(context.graph.vertices)
+    return fit_trees(context, "baseline", inputs.matrix.take(own, axis=1), targets).log_odds
+
+
+def _candidates(
+    boosted: FittedTrees | None, sage: FittedSage | None, targets: Targets
+) -> dict[str, Candidate]:
+    val, truth = targets.val, targets.is_positive[targets.val]
+    scored = {"trees": (1.0, boosted.log_odds)} if boosted else {}
+    if sage:
+        scored["sage"] = 0.0, sage.log_odds
+    if boosted and sage:
+        share = best_share(boosted.log_odds[val], sage.log_odds[val], truth)
+        scored["blend"] = share, blended(boosted.log_odds, sage.log_odds, share)
+    return {
+        name: Candidate(share, log_odds, average_precision(log_odds[val], truth) or 0.0)
+        for name, (share, log_odds) in scored.items()
+    }
+
+
+def _warn_of_chance(
+    context: Context, tried: dict[str, Candidate], kept: str, targets: Targets
+) -> None:
+    truth = targets.is_positive[targets.val]
+    for name, candidate in tried.items():
+        if name in (kept, "trees", "sage") and not beats_chance(
+            candidate.log_odds[targets.val], truth
+        ):
+            upshot = "; do not act on this list" if name == kept else ""
+            context.warn(
+                f"{MODELS[name]} learnt nothing that can be told from chance: the validation "
+                f"average precision is {candidate.val_average_precision:.3f}, with a positive "
+                f"share of {truth.mean():.3f} ({truth.sum():,} of {len(truth):,}){upshot}"
+            )
+
+
+def _kept_model(
+    context: Context,
+    inputs: Inputs,
+    quantiles: Quantiles,
+    targets: Targets,
+    tried: dict[str, Candidate],
+    name: str,
+    boosted: FittedTrees | None,
+    sage: FittedSage | None,
+) -> Ranker:
+    graph, settings, kept = context.graph, context.settings, tried[name]
+    sage = sage if kept.trees_share < 1 else None
+    if boosted and kept.trees_share:
+        explained, offset, fidelity = boosted.trees, boosted.offset, None
+    else:
+        (explained, fidelity), offset = _surrogate(context, inputs, targets, kept.log_odds), 0.0
+    description = RankerDescription.model_validate(
+        {
+            "model": name,
+            "trees_share": kept.trees_share,
+            "fidelity": fidelity,
+            "sage": sage.shape if sage else None,
+            "trees_offset": offset,
+            "sage_offset": sage.offset if sage else 0.0,
+            "candidates": {each: tried[each].val_average_precision for each in tried},
+            "classes": targets.classes.to_pylist(),
+            "positive": targets.positive,
+            "unlabelled": settings.rank.unlabelled,
+            "sides": targets.sides,
+            "features": {
+                "given": graph.features,
+                "structural": [column.name for column in inputs.columns if not column.own],
+            },
+            "graph": training_graph(graph, settings.load, graph_checksum(graph)),
+            "seed": settings.seed,
+            "recipe": FeatureTable.of(context.inputs["features"]).recipe(context.plan),
+        }
+    )
+    weights = sage.weights if sage else None
+    return Ranker(description, targets.classes, inputs.shift, quantiles, explained, weights)
+
+
+def _surrogate(
+    context: Context, inputs: Inputs, targets: Targets, log_odds: LogOdds
+) -> tuple[bytes, float]:
+    """Trees that imitate the scores, and the share of the variance that they explain."""
+    seed, threads = context.settings.seed, driver_threads(context)
+    ranked = np.flatnonzero(context.graph.on_sides(targets.sides))
+    highest, rest = np.split(
+        ranked[np.argsort(-log_odds[ranked], kind="stable")], [_SURROGATE_ROWS]
+    )
+    rows = np.r_[highest, rest[:: len(rest) // _SURROGATE_ROWS + 1]]
+    features, wanted = inputs.matrix[rows], log_odds[rows]
+    fitted = trees.fit_surrogate(trees.Examples(features, wanted), seed, threads)
+    missed = np.mean((trees.margins(fitted, features, threads) - wanted) ** 2)
+    return fitted, float(1 - missed / wanted.var()) if wanted.var() else 0.0
