@@ -9,7 +9,7 @@ class FeatureSettings(StageSection):
     """One table of features, with a row for each vertex."""
 
     hops: int = option(
-        2, "How many steps away the neighbours' means and maxima reach.", metavar="N", ge=0, le=3
+        2, "How many steps away the columns of neighbours reach.", metavar="N", ge=0, le=3
     )
     columns: list[str] = option(
         [],

@@ -109,3 +109,14 @@ def test_a_broken_plugin_is_left_out(tmp_path, cli):
     done = cli("load", "g.txt")
     assert done.returncode == 0
     assert "the stage gone:STAGE is left out: ModuleNotFoundError" in done.stderr
+
+
+def test_its_columns_join_the_features_table(tmp_path, cli, served, installed):
+    config = write_job(tmp_path, train={"enabled": False})
+    config.write_text(config.read_text() + "neighbours:\nfeatures: {hops: 1}\n")
+    cli.env = served.env | installed
+    run = cli.json("run", config)
+    table = run["stages"]["features"]["outputs"]["features"]
+    assert by_id(table) == by_networkx(tmp_path)
+    assert "neighbours_max__neighbour_degree" in pq.read_schema(table).names
+    assert "What the columns mean" in Path(run["report"]).read_text()

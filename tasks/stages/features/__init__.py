@@ -30,6 +30,7 @@ STAGE = Stage(
     summary="Make one table of each vertex's features, and of its neighbours'.",
     settings="graphmill.configs.features:FeatureSettings",
     body="graphmill.tasks.stages.features.body:run",
+    version=2,
     reads=_reads,
     required=("load",),
     after=("traverse",),

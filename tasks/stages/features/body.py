@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -27,13 +28,16 @@ from graphmill.tasks.stages.features.timing import timing_columns
 # With fewer edges than this, threads finish before workers could start and read the graph.
 DASK_EDGES = 30_000_000
 PART_BYTES = 1 << 26
+# A lower bound on the degrees and the computed columns.
+_DRIVER_VERTEX_BYTES = 48
 
 
 def run(context: Context) -> Result:
     graph, options = context.graph, context.options
     pool = context.cluster.pool(small=graph.edges < DASK_EDGES)
-    need, advice = neighbours.memory_needed(graph), "use a shorter window"
-    context.cluster.require_memory("features", need, advice, processes=pool.workers)
+    require = partial(context.cluster.require_memory, "features", advice="load a smaller graph")
+    require(_DRIVER_VERTEX_BYTES * graph.vertices, driver=True)
+    require(neighbours.memory_needed(graph), processes=pool.workers)
     scratch, directed = Draft(context.draft.folder / "scratch"), graph.directed
     with context.timed("prepare"):
         bases = write_own(graph, scratch, directed, options.columns)

@@ -1,7 +1,7 @@
 """Which columns there are, and their names. A name says all that is needed to make its column."""
 
 import difflib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -14,7 +14,7 @@ Path = tuple[str, ...]
 
 _SEPARATOR = "__"
 # The most neighbour columns that the user's own get at 1, 2 and 3 hops.
-_OWN_COLUMNS_AT_HOP = (256, 128, 64)
+_OWN_COLUMNS_AT_HOP = (256, 64, 32)
 _STATISTICS = {"mean": "averaged over", "max": "at its greatest among"}
 _FIRST_STEP = {"any": "its neighbours", "out": "those it sends to", "in": "those who send to it"}
 _NEXT_STEP = {"any": "the neighbours of", "out": "the receivers from", "in": "the senders to"}
@@ -47,6 +47,11 @@ class Feature:
             steps = f"hop{len(self.path)}" if self.path[1:] else ""
         return f"{steps}_neighbours_{self.statistic}{_SEPARATOR}{self.base.name}".lstrip("_")
 
+    @property
+    def is_default(self) -> bool:
+        hops = len(self.path)
+        return not hops or (hops <= self.base.reach and self.statistic in _default_statistics(hops))
+
     def described(self, name: str) -> Column:
         base, words = self.base, self.base.description
         if self.path:
@@ -66,10 +71,15 @@ def paths(hops: int, directed: bool) -> list[Path]:
     return [path for path in every if hops <= 2 or len(set(path)) == 1]
 
 
+def _default_statistics(hops: int) -> tuple[str, ...]:
+    """Two steps away most vertices reach the same hubs, so maxima there tell few of them apart."""
+    return ("mean", "max") if hops == 1 else ("mean",)
+
+
 def own_reach(place: int, directed: bool) -> int:
     """How far the user's column is aggregated, given its place in the order of preference."""
     return sum(
-        (place + 1) * len(_STATISTICS) * len(paths(hops, directed)) <= most
+        (place + 1) * len(_default_statistics(hops)) * len(paths(hops, directed)) <= most
         for hops, most in enumerate(_OWN_COLUMNS_AT_HOP, 1)
     )
 
@@ -94,7 +104,7 @@ def choose(
     for feature in _every_feature(bases, len(_OWN_COLUMNS_AT_HOP), directed):
         known[unused_name(feature.name, known)] = feature
     if not wanted:
-        return {name: f for name, f in known.items() if len(f.path) <= min(hops, f.base.reach)}
+        return {name: f for name, f in known.items() if len(f.path) <= hops and f.is_default}
     if missing := [name for name in wanted if name not in known]:
         raise _cannot_make(missing, known)
     return {name: known[name] for name in wanted}
@@ -107,7 +117,7 @@ def _every_feature(bases: Sequence[Base], hops: int, directed: bool) -> Iterator
             yield Feature(base, path, statistic)
 
 
-def _cannot_make(missing: Sequence[str], known: Sequence[str] | dict[str, Feature]) -> InputError:
+def _cannot_make(missing: Sequence[str], known: Iterable[str]) -> InputError:
     more = f" and {len(missing) - 5:,} more" if len(missing) > 5 else ""
     near = difflib.get_close_matches(missing[0], known, n=1, cutoff=0.9)
     return InputError(

@@ -16,8 +16,6 @@ from graphmill.tasks.stages.features.scratch import GROUP_ROWS, PLAIN, as_table
 # A vertex's values then fill one cache line. Very many vertices get narrower blocks.
 _ROW_BYTES = 64
 _BLOCK_BYTES = 1 << 27
-# The base block, and the means and maxima of up to three hops, and one copy to write.
-_BLOCKS_HELD = 8
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,8 @@ def base_table(base: Base) -> str:
 
 
 def memory_needed(graph: StoredGraph) -> int:
-    """In each process that aggregates: the graph both ways, and the blocks."""
-    return 8 * graph.edges + (16 + _BLOCKS_HELD * _row_bytes(graph.vertices)) * graph.vertices
+    """A lower bound for each process that aggregates: the edges as read, and as arcs both ways."""
+    return 16 * graph.edges + 16 * graph.vertices
 
 
 def cut_into_pieces(features: Mapping[str, Feature], vertices: int) -> list[Piece]:

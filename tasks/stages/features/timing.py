@@ -62,8 +62,9 @@ def timing_columns(context: Context, pool: Pool) -> Computed:
     with context.progress("Timing the events", len(pieces)) as advance:
         for piece, found in pool.map(_time_piece, pieces, graph, window, pool.threads):
             for name, values in found.items():
-                whole = columns.setdefault(name, np.empty(graph.vertices, np.float32))
-                whole[piece.first : piece.first + len(values)] = values
+                if name not in columns:
+                    columns[name] = np.empty(graph.vertices, np.float32)
+                columns[name][piece.first : piece.first + len(values)] = values
             advance(1)
     for name, values in columns.items():
         yield Base(name, "timing", _DESCRIPTIONS[name]), values

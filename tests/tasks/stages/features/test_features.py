@@ -133,8 +133,10 @@ def test_offered_columns_are_networkx(made):
     assert_column(table, "mutual_degree", dict(arcs.to_undirected(reciprocal=True).degree))
 
 
-def test_every_neighbour_column_is_what_its_name_says(made):
-    table, edges = frame(made), transfers().drop_duplicates(["src", "dst"])
+def test_every_neighbour_column_is_what_its_name_says(made, make):
+    further = ["out_in_neighbours_max__in_span", "in_in_in_neighbours_mean__out_degree"]
+    table = frame(made).join(frame(make(transfers(), columns=further, **TIMED)))
+    edges = transfers().drop_duplicates(["src", "dst"])
     ends, checked = {"out": (edges.src, edges.dst), "in": (edges.dst, edges.src)}, 0
     for name in table.filter(like="__"):
         prefix, base = name.split("__")
@@ -149,8 +151,10 @@ def test_every_neighbour_column_is_what_its_name_says(made):
 
 def test_each_column_is_described(made):
     columns = made.table("feature_columns").to_pandas().set_index("name")
-    assert list(columns.index) == list(frame(made)) and made.metrics["columns"] == len(columns)
-    assert list(columns.index[columns.own]) == ["age"] and columns.description.is_unique
+    assert list(columns.index) == list(frame(made))
+    assert made.metrics["columns"] == len(columns)
+    assert list(columns.index[columns.own]) == ["age"]
+    assert columns.description.is_unique
     assert columns.description["out_in_neighbours_mean__in_amount_mean"] == (
         "mean amount received, averaged over the senders to those it sends to"
     )
@@ -166,7 +170,8 @@ def test_pieces_parts_and_workers_change_nothing(made, make, monkeypatch, schedu
     divided = make(transfers(), nodes=nodes, scheduler=scheduler, **TIMED)
     assert_frame_equal(frame(divided), frame(made), check_exact=True)
     table, rows = FeatureTable.of(divided.output), np.array([0, 14, 15, 39])
-    assert len(table.parts("features")) == 3 and set(table.tables) == set(made.output.tables)
+    assert len(table.parts("features")) == 3
+    assert set(table.tables) == set(made.output.tables)
     assert_array_equal(table.matrix(rows=rows), frame(made).iloc[rows])
 
 
@@ -175,7 +180,8 @@ def test_labels_are_not_read(make):
         make(transfers(), nodes=node_table(label=np.arange(VERTICES) % classes), hops=1, **TIMED)
         for classes in (2, 3)
     )
-    assert not first.cached and second.cached
+    assert not first.cached
+    assert second.cached
 
 
 def test_rows_depend_on_neither_the_graphs_size_nor_its_dates_nor_listed_vertices(make):
@@ -227,7 +233,8 @@ def test_large_values_keep_their_differences(make):
 def test_the_users_names_are_kept_and_ours_give_way(make):
     nodes = node_table(degree=np.full(VERTICES, -1.0), side=np.ones(VERTICES))
     table = frame(make(transfers(), nodes=nodes, hops=1))
-    assert (table.degree == -1).all() and (table.graph_degree > 0).all()
+    assert (table.degree == -1).all()
+    assert (table.graph_degree > 0).all()
     assert (table.neighbours_max__own_side == 1).all()
 
 
@@ -235,7 +242,8 @@ def test_a_wide_node_table_does_not_explode(make):
     vectors = np.zeros((VERTICES, 700), np.float32)
     vectors[:, 650] = 1
     result = make(transfers(), nodes=node_table(features=list(vectors)))
-    assert result.metrics["own_columns"] == 700 and result.metrics["columns"] < 1200
+    assert result.metrics["own_columns"] == 700
+    assert result.metrics["columns"] < 1200
     assert "hop2_neighbours_mean__features_650" in frame(result)
 
 
@@ -263,6 +271,13 @@ def test_features_is_still_loads_keyword_and_flag(make, cli, tmp_path):
     node_table(a=1.0, b=2.0).to_csv(nodes := tmp_path / "nodes.csv", index=False)
     transfers().to_csv(edges := tmp_path / "edges.csv", index=False)
     table = frame(make(edges, nodes=nodes, features=["a"], hops=0))
-    assert "a" in table and "b" not in table
+    assert "a" in table
+    assert "b" not in table
     cli("features", edges, "--nodes", nodes, "--features", "a", "--hops", "0", "--output", "out")
     assert_frame_equal(pd.read_parquet(tmp_path / "out/features.parquet").set_index("id"), table)
+
+
+def test_a_graph_past_the_memory_limit_is_refused(make, monkeypatch):
+    monkeypatch.setattr(body.neighbours, "memory_needed", lambda _: 10**10)
+    with pytest.raises(InputError, match=r"features needs at least .* --memory-limit"):
+        make(transfers(), memory_limit="2GB")
