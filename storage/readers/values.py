@@ -20,7 +20,9 @@ Mark = Literal["point", "comma", "likely point", "unknown"]
 """A decimal mark. With "likely point", a block's own values must settle what 1,234 means. With
 "unknown", as where semicolons hint at a European locale, they must settle 1.234 too."""
 
-NUMBER = r"[+\-−]?([0-9][0-9.,'’ \x{a0}\x{202f}]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?"
+# Negative amounts as accountants write them: (47.75) and 47.75-.
+_ACCOUNTING = r"\(([0-9][0-9.,]*)\)|([0-9][0-9.,]*)-"
+NUMBER = _ACCOUNTING + r"|[+\-−]?([0-9][0-9.,'’ \x{a0}\x{202f}]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?"
 MISSING = r"(?i)|na|n/a|#n/a|nan|null|-|\?"
 _IS_NUMBER = re.compile(r"[+\-−]?([0-9][0-9.,'’]*|[.,][0-9]+)([eE][+\-]?[0-9]+)?")
 _IS_INTEGER = re.compile(r"-?[0-9]+")
@@ -155,6 +157,8 @@ def numbers(
     """Finite numbers."""
     data = strings.buffers()[2]
     text = b"" if data is None else data.to_pybytes()
+    if b"(" in text or (b"-" in text and to_numpy(pc.ends_with(strings, "-")).any()):
+        strings = pc.replace_substring_regex(strings, f"^(?:{_ACCOUNTING})$", r"-\1\2")
     if mark not in ("point", "comma"):
         doubtful = b"," in text or (mark == "unknown" and b"." in text)
         mark = _infer_mark(strings, what, place) if doubtful else "point"

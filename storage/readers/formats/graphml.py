@@ -9,9 +9,11 @@ from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.formats.attributed import Records
 from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.text.file import BLOCK_BYTES, LINE_LIMIT
+from graphmill.storage.readers.text.file import LINE_LIMIT
 
 _DEPTH_LIMIT = 200
+# Expat parses an unfinished element again with each chunk, so chunks must be large.
+_CHUNK_BYTES = 2 << 20
 
 
 @dataclass
@@ -102,7 +104,7 @@ def read_graphml(source: InputFile, settings: LoadSettings) -> EdgeFile:
     try:
         with source.open() as file:
             fed = 0
-            while chunk := file.read(BLOCK_BYTES):
+            while chunk := file.read(_CHUNK_BYTES):
                 reader.parser.Parse(chunk)
                 fed += len(chunk)
                 if fed - reader.last_tag_at > LINE_LIMIT:

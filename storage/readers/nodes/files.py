@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import pyarrow as pa
@@ -35,7 +36,7 @@ class NodeCells:
     def name(self) -> str:
         return self.first.name
 
-    @property
+    @cached_property
     def titles(self) -> list[str]:
         return list(self.table.column_names)
 
@@ -46,7 +47,7 @@ class NodeCells:
     def is_text(self, at: int) -> bool:
         """Whether a column is of strings that may be numbers as people write them."""
         as_typed = self.first.is_text or at in self.first.constants
-        return as_typed and is_string(self.table.schema.types[at])
+        return as_typed and is_string(self.table.field(at).type)
 
 
 def open_node_tables(sources: Sequence[InputFile], settings: LoadSettings) -> list[TableSource]:

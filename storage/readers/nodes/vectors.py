@@ -17,7 +17,7 @@ _MOST_CELLS = 2**31 - 1
 
 
 def is_vector(cells: NodeCells, at: int) -> bool:
-    kind = cells.table.schema.types[at]
+    kind = cells.table.field(at).type
     if not cells.is_text(at):
         tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
         return _is_spark(kind) or any(test(kind) for test in tests)

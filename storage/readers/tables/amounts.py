@@ -40,14 +40,12 @@ def currency_of(strings: pa.Array) -> str | None:
 
 
 def without_currency(strings: pa.Array, sign: str | None) -> pa.Array:
-    """Accountants put a negative amount in brackets."""
     if sign is None:
         return strings
     sign = rf"{_BLANK}\Q{sign}\E{_BLANK}"
     for pattern, replacement in (
         (rf"^([(+\-−]?){sign}([^\p{{Sc}}]+)$", r"\1\2"),
-        (rf"([0-9]){sign}(\)?)$", r"\1\2"),
-        (r"^\((.*)\)$", r"-\1"),
+        (rf"([0-9]){sign}([)-]?)$", r"\1\2"),
     ):
         strings = pc.replace_substring_regex(strings, pattern, replacement)
     return strings

@@ -105,9 +105,9 @@ def open_delimited(
     layout = sniff(
         text,
         is_header,
-        delimiter=settings.delimiter,
+        delimiter=header.delimiter if isinstance(header, SeparateHeader) else settings.delimiter,
         # --delimiter describes the edges, but a sheet's own delimiter is certain.
-        or_another=role == "nodes" and text.source.content is None,
+        or_another=role == "nodes" and text.source.content is None and not is_part,
         header=settings.header if role == "edges" else None,
         comments=settings.comments,
     )

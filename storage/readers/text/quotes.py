@@ -40,16 +40,18 @@ def find_quotes(data: bytes, is_end: Mask, comments: str, multiline: bool) -> Qu
     at = np.flatnonzero(text == QUOTE)
     # The data ends with a line feed, so index -1 serves as the line end before the first byte.
     before, after = at - 1, at + 1
-    if any(((text[near] == SPACE) | (text[near] == TAB)).any() for near in (before, after)):
-        solid = np.flatnonzero(((text != SPACE) & (text != TAB)) | is_end)
+    is_blank = ((text == SPACE) | (text == TAB)) & ~is_end
+    if is_blank.take(before).any() or is_blank.take(after).any():
+        solid = np.flatnonzero(~is_blank)
         nth = np.flatnonzero(text[solid] == QUOTE)
         before, after = solid[nth - 1], solid[nth + 1]
-    can_open, can_close = is_end[before] & ~_in_comments(data, at, comments), is_end[after]
+    can_open, can_close = is_end.take(before), is_end.take(after)
+    can_open &= ~_in_comments(data, at, comments)
     lines = None if multiline else np.searchsorted(np.flatnonzero(text == NEWLINE), at)
     readings = []
     for backslashes in (False, True) if b'\\"' in data else (False,):
         escapes = _after_backslash(data, at) if backslashes else np.zeros(len(at), np.bool_)
-        found = _alternating(at[~escapes], can_open[~escapes], can_close[~escapes], lines, escapes)
+        found = _alternating(at, can_open, can_close, lines, escapes)
         found = found or _one_by_one(data, at, can_open, can_close, lines, escapes)
         readings.append(_without_backslashes(data, found, at[escapes]) if backslashes else found)
         if not readings[0].strays:
@@ -75,9 +77,12 @@ def _alternating(
     at: Offsets, can_open: Mask, can_close: Mask, lines: Offsets | None, escapes: Mask
 ) -> Quotes | None:
     """In a well-formed block the quotes open and close in turn, which needs no loop."""
-    if len(at) % 2 or (np.cumsum(~escapes)[escapes] % 2 == 0).any():
-        return None
-    if lines is not None and (lines[~escapes][::2] != lines[~escapes][1::2]).any():
+    if escapes.any():
+        if (np.cumsum(~escapes)[escapes] % 2 == 0).any():
+            return None
+        at, can_open, can_close = at[~escapes], can_open[~escapes], can_close[~escapes]
+        lines = None if lines is None else lines[~escapes]
+    if len(at) % 2 or (lines is not None and (lines[::2] != lines[1::2]).any()):
         return None
     opens, closes = at[::2], at[1::2]
     doubled = np.append(closes[:-1] + 1 == opens[1:], False)

@@ -110,6 +110,9 @@ class Cells:
 
     def column(self, position: int) -> pa.Array:
         """A cell of each row, empty where the row is too short."""
+        width = self.tokens.width
+        if width and position < width and len(self) == len(self.tokens.widths):
+            return self.tokens.take(slice(position, None, width))
         if not len(self) or self.widths.min() > position:
             return self.take(self.offsets + position)
         at = self.offsets + np.minimum(position, self.widths - 1)
@@ -158,7 +161,9 @@ def split_cells(block: Block, dialect: Dialect, keep_blank: bool = False) -> Cel
 def _filled_widths(tokens: Tokens) -> Indices:
     """Each row's width without the empty cells at its end."""
     widths = tokens.widths
-    rows = np.flatnonzero(~tokens.is_filled(tokens.firsts + widths - 1))
+    width = tokens.width
+    lasts = slice(width - 1, None, width) if width else tokens.firsts + widths - 1
+    rows = np.flatnonzero(~tokens.is_filled(lasts))
     if not len(rows):
         return widths
     counts = widths[rows]

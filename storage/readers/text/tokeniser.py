@@ -26,8 +26,9 @@ _SPARE = b"\0"
 class Tokens:
     """Cell i is `data[starts[i]:ends[i]]`. Row r has `widths[r]` cells, from cell `firsts[r]` on.
 
-    A row starts `row_starts[r]` bytes into the data. `unclosed` is the offset of the first quote
-    that is opened and never closed, which was read as an ordinary character.
+    `width` is that of every row, if they are known to be equal. A row starts `row_starts[r]` bytes
+    into the data. `unclosed` is the offset of the first quote that is opened and never closed,
+    which was read as an ordinary character.
     """
 
     data: bytes
@@ -35,6 +36,7 @@ class Tokens:
     ends: Indices
     firsts: Indices
     widths: Indices
+    width: int | None
     row_starts: Indices
     padded: bool
     escaped: bool
@@ -46,7 +48,8 @@ class Tokens:
 
     def cut(self, starts: Indices, ends: Indices) -> pa.Array:
         # As offsets, the bounds make an array in which every other string is a wanted one.
-        bounds = np.zeros(2 * len(starts) + 1, np.int32)
+        bounds = np.empty(2 * len(starts) + 1, np.int32)
+        bounds[0] = 0
         bounds[1::2], bounds[2::2] = starts, ends
         buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self.data)]
         spans = pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers)
@@ -54,14 +57,20 @@ class Tokens:
         strings = pc.take(spans, every_other, boundscheck=False)
         if self.escaped:
             strings = pc.replace_substring(strings, _SPARE.decode(), "")
-        return pc.utf8_trim_whitespace(strings) if self.padded else strings
+        return pc.utf8_trim_whitespace(strings) if self._pads(starts, ends) else strings
 
-    def is_filled(self, cells: Indices) -> NDArray[np.bool_]:
+    def _pads(self, starts: Indices, ends: Indices) -> bool:
+        """Whether some cell may start or end with a blank. As int8, bytes beyond ASCII are < 0."""
+        if not (self.padded and len(starts)):
+            return False
+        return any(self.text.take(at).view(np.int8).min() <= SPACE for at in (starts, ends - 1))
+
+    def is_filled(self, cells: Indices | slice) -> NDArray[np.bool_]:
         """Which cells hold more than blanks. Their middle byte settles that for most."""
         starts, ends = self.starts[cells], self.ends[cells]
         filled: NDArray[np.bool_] = starts < ends
         if self.padded or self.escaped:
-            middle = self.text[(starts + ends) >> 1].view(np.int8)
+            middle = self.text.take((starts + ends) >> 1).view(np.int8)
             unsure = np.flatnonzero(filled & (middle <= SPACE))
             filled[unsure] = string_lengths(self.cut(starts[unsure], ends[unsure])) > 0
         return filled
@@ -85,22 +94,23 @@ def tokenise(data: bytes, delimiter: str | None, comments: str = "") -> Tokens:
     separators = b" \t" if delimiter is None else mark if len(mark) == 1 else _SPARE
     text = np.frombuffer(data, np.uint8)
     is_end = text == NEWLINE
+    lines = int(np.count_nonzero(is_end))
     for separator in separators:
         if separator in data:
             is_end |= text == separator
-    quotes = None
-    if QUOTE in data:
+    ends = np.flatnonzero(is_end).astype(np.int32)
+    starts, quotes = _starts(ends), None
+    enclosed = _enclosed(text, starts, ends) if QUOTE in data else None
+    if QUOTE in data and enclosed is None:
         quotes = find_quotes(data, is_end, comments, multiline=delimiter is not None)
-    ends = np.flatnonzero(is_end)
-    if quotes is not None:
         ends, quoted = _outside(ends, quotes)
-    starts = np.empty_like(ends)
-    starts[:1] = 0
-    np.add(ends[:-1], 1, out=starts[1:])
-    row_ends = np.flatnonzero(text[ends] == NEWLINE) + 1
-    firsts = np.concatenate([[0], row_ends])[:-1]
-    row_starts = starts[firsts]
+        starts = _starts(ends)
+    firsts, widths, width = _rows(text, ends, lines)
+    row_starts = starts[::width].copy() if width else starts[firsts]
     is_cell = starts < ends if delimiter is None else None
+    if enclosed is not None:
+        starts += enclosed
+        ends -= enclosed
     if quotes is not None:
         starts[quoted] = quotes.opens + 1
         ends[quoted] = np.where(quotes.ends_cell, quotes.closes, ends[quoted])
@@ -115,21 +125,45 @@ def tokenise(data: bytes, delimiter: str | None, comments: str = "") -> Tokens:
     if is_cell is not None and not is_cell.all():
         before = np.concatenate([[0], np.cumsum(is_cell)])
         starts, ends = starts[is_cell], ends[is_cell]
-        firsts, row_ends = before[firsts], before[row_ends]
-    # Inside quotes, even a separator can pad a value.
-    blanks = set(b" \t\v\f") - set(separators if quotes is None else b"")
-    spans_lines = quotes is not None and data.count(b"\n") > len(firsts)
+        firsts, widths, width = before[firsts], before[firsts + widths] - before[firsts], None
+    blanks = any(blank in data for blank in set(b" \t\v\f") - set(separators))
     return Tokens(
         data,
         starts,
         ends,
         firsts,
-        row_ends - firsts,
+        widths,
+        width,
         row_starts,
-        padded=spans_lines or any(blank in data for blank in blanks) or not data.isascii(),
+        padded=blanks or quotes is not None or not data.isascii(),
         escaped=quotes is not None and len(quotes.left_out) > 0,
         unclosed=None if quotes is None else quotes.unclosed,
     )
+
+
+def _starts(ends: Indices) -> Indices:
+    starts = np.empty_like(ends)
+    starts[:1] = 0
+    np.add(ends[:-1], 1, out=starts[1:])
+    return starts
+
+
+def _rows(
+    text: NDArray[np.uint8], ends: Indices, lines: int
+) -> tuple[Indices, Indices, int | None]:
+    """Each row's first cell and width, and the width of all if each of the `lines` has the same."""
+    width = len(ends) // lines if lines and len(ends) % lines == 0 else None
+    if width and (text.take(ends[width - 1 :: width]) == NEWLINE).all():
+        firsts = np.arange(0, len(ends), width, dtype=np.int32)
+        return firsts, np.broadcast_to(np.int32(width), lines), width
+    bounds = np.concatenate([[0], np.flatnonzero(text.take(ends) == NEWLINE) + 1])
+    return bounds[:-1], np.diff(bounds), None
+
+
+def _enclosed(text: NDArray[np.uint8], starts: Indices, ends: Indices) -> NDArray[np.bool_] | None:
+    """The cells in quotes, if no cell holds a quote or a separator. That is the common case."""
+    enclosed = (text.take(starts) == QUOTE) & (text.take(ends - 1) == QUOTE) & (ends - starts > 1)
+    return enclosed if 2 * np.count_nonzero(enclosed) == np.count_nonzero(text == QUOTE) else None
 
 
 def _outside(ends: Indices, quotes: Quotes) -> tuple[Indices, Indices]:
@@ -142,7 +176,8 @@ def _outside(ends: Indices, quotes: Quotes) -> tuple[Indices, Indices]:
     inside[cells[holding]] = 1
     inside[np.searchsorted(ends, quotes.closes[holding])] = -1
     outside = np.cumsum(inside, dtype=np.int8) == 0
-    return ends[outside], (np.cumsum(outside) - outside)[cells]
+    ends = ends[outside]
+    return ends, np.searchsorted(ends, quotes.opens)
 
 
 def _restored(

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from graphmill.cli import graphmill
+from graphmill.configs.errors import InputError
 
 EXPORTS = Path(__file__).parent / "exports"
 CASES = json.loads((EXPORTS / "cases.json").read_text())
@@ -22,18 +23,19 @@ def says(patterns, text):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_export(monkeypatch, tmp_path, case):
     monkeypatch.chdir(EXPORTS)
-    arguments = [*case["args"], "--store", str(tmp_path / "store"), "--json"]
-    done = CliRunner().invoke(graphmill, arguments, catch_exceptions=False)
+    done = CliRunner().invoke(graphmill, [*case["args"], "--store", f"{tmp_path}/store", "--json"])
+    refused = isinstance(done.exception, InputError)
+    assert refused or done.exit_code == 0, done.exception
     # A file's own name must not pass for the cause.
-    said = done.stderr.replace(f"{EXPORTS}/{case['args'][1]}", "")
+    said = f"{done.stderr}{done.exception or ''}".replace(f"{EXPORTS}/{case['args'][1]}", "")
     if "refused" in case:
-        assert (done.exit_code, says(case["refused"], said)) == (2, True), said
+        assert refused
+        assert says(case["refused"], said), said
         return
-    assert done.exit_code in (0, 2), said
     assert says(case.get("said", []), said), said
     if "metrics" not in case or ("or_said" in case and says(case["or_said"], said)):
         return
-    assert done.exit_code == 0, said
+    assert not refused, said
     summary = json.loads(done.stdout)
     assert {name: summary["metrics"][name] for name in case["metrics"]} == case["metrics"]
     if "splits" in case:

@@ -72,6 +72,8 @@ def test_ids_of_other_types_match_a_node_table_in_text(load, value, kind, writte
 @pytest.mark.parametrize(
     "amounts",
     [
+        "1250.50;(3);4",
+        "1,250.50;3.00-;4",
         "$1,250.50;$-3;$4",
         "$1,250.50;-$3.00;4",
         "R$ 1,250.50;(R$ 3);R$ 4",
