@@ -5,7 +5,7 @@ small enough to be hashed or sorted within the CPU's cache, which is several tim
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from graphmill.storage.readers.buffers import to_arrow, to_numpy
 from graphmill.storage.readers.model import in_order
 from graphmill.storage.renumbering import HostRenumberer, Indices, Keys, SimpleEdges
 
-RANGE_ITEMS = 1 << 18
+RANGE_ITEMS = 1 << 17
 # With very many runs the ranges grow, so that the average slice is worth a call.
 SLICE_ITEMS = 1 << 10
 _SAMPLES_A_RANGE = 64
@@ -70,22 +70,38 @@ def _merge_ids(runs: Sequence[pa.Array], threads: int) -> tuple[pa.Array, list[I
     return pa.concat_arrays(merged), ranks
 
 
-def merge_edges(runs: Sequence[Run], rule: Duplicates, threads: int) -> list[SimpleEdges]:
-    """`Renumberer.simplify` of the runs end to end, in consecutive ranges of keys."""
-    (keys, weights), step = zip(*runs, strict=True), _sample_step(len(runs))
+def merge_edges(runs: Iterable[Run], rows: int, rule: Duplicates, threads: int) -> SimpleEdges:
+    """`Renumberer.simplify` of sorted, weighted runs end to end, which have that many rows."""
+    all_keys, all_weights, ends = _collect(runs, rows)
+    keys, weights = np.split(all_keys, ends[:-1]), np.split(all_weights, ends[:-1])
+    step = _sample_step(len(keys))
     sample = np.sort(np.concatenate([run[at % step :: step] for at, run in enumerate(keys)]))
     splitters = np.unique(sample[_SAMPLES_A_RANGE::_SAMPLES_A_RANGE])
     cuts = [[0, *np.searchsorted(run, splitters).tolist(), len(run)] for run in keys]
+    conflicts: list[int] = []
 
     def joined(columns: Sequence[NDArray[Any]], at: int) -> NDArray[Any]:
         slices = zip(columns, cuts, strict=True)
         return np.concatenate([column[own[at] : own[at + 1]] for column, own in slices])
 
-    def merge(at: int) -> SimpleEdges:
-        own_weights = None if weights[0] is None else joined(weights, at)
-        return HostRenumberer().simplify(joined(keys, at), own_weights, rule)
+    def merge(at: int) -> Run:
+        simple = HostRenumberer().simplify(joined(keys, at), joined(weights, at), rule)
+        conflicts.append(simple.conflicts)
+        return simple.keys, simple.weights
 
-    return list(in_order(merge, range(len(splitters) + 1), threads))
+    merged, kept, _ = _collect(in_order(merge, range(len(splitters) + 1), threads), rows)
+    return SimpleEdges(merged, kept, sum(conflicts))
+
+
+def _collect(runs: Iterable[Run], most_rows: int) -> tuple[Keys, NDArray[np.float64], list[int]]:
+    """The runs end to end, and where each ends. Large arrays get huge pages, so copying the runs
+    costs less than the page faults of keeping them."""
+    all_keys, all_weights, ends = np.empty(most_rows, np.int64), np.empty(most_rows), [0]
+    for keys, weights in runs:
+        rows = slice(ends[-1], ends[-1] + len(keys))
+        all_keys[rows], all_weights[rows] = keys, weights
+        ends.append(rows.stop)
+    return all_keys[: ends[-1]], all_weights[: ends[-1]], ends[1:]
 
 
 def _sample_step(runs: int) -> int:

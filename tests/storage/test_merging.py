@@ -47,8 +47,6 @@ def test_the_first_weight_is_that_of_the_earliest_run(largest):
     for key, weight in zip(keys.tolist(), weights, strict=True):
         firsts.setdefault(key, weight)
     runs = map(sort_edges, np.array_split(keys, 7), np.array_split(weights, 7))
-    ranges = merging.merge_edges(list(runs), "first", 2)
-    merged = [pair for each in ranges for pair in zip(each.keys, each.weights, strict=True)]
-    assert len(ranges) > 5
-    assert merged == sorted(firsts.items())
-    assert sum(each.conflicts for each in ranges) == len(keys) - len(firsts)
+    merged = merging.merge_edges(runs, len(keys), "first", 2)
+    assert list(zip(merged.keys, merged.weights, strict=True)) == sorted(firsts.items())
+    assert merged.conflicts == len(keys) - len(firsts)

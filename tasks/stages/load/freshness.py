@@ -20,11 +20,11 @@ def require_fresh(settings: LoadSettings, newest: datetime) -> None:
     now = datetime.now(UTC)
     if is_future(newest):
         raise InputError(
-            f"{settings.graph_name}: an edge is dated {show_moment(newest)}, in the future, and would "
-            "hide a late feed from --max-age; fix it, or leave it out with --until now"
+            f"{settings.graph_name}: an edge is dated {show_moment(newest)}, in the future, and "
+            "would hide a late feed from --max-age; fix it, or leave it out with --until now"
         )
     if now - newest > age(settings.max_age):
         raise InputError(
-            f"{settings.graph_name}: the feed is stale: its newest edge, of {show_moment(newest)}, is "
-            f"{show_age(now - newest)} old, and --max-age allows {settings.max_age}"
+            f"{settings.graph_name}: the feed is stale: its newest edge, of {show_moment(newest)}, "
+            f"is {show_age(now - newest)} old, and --max-age allows {settings.max_age}"
         )

@@ -16,12 +16,12 @@ from graphmill.tasks.stages.load.chunks import Chunk, RowCounts
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
 from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
-from graphmill.tasks.stages.load.rows import EdgeRows, concatenate, count_ends, slices_of
+from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
 from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids
 
 # This many rows are sorted within the CPU's cache.
-RUN_ROWS = 1 << 18
+RUN_ROWS = 1 << 17
 
 
 def load_in_memory(
@@ -31,14 +31,13 @@ def load_in_memory(
     vertices, rows, read = _read(job, cache, threads, advance)
     pa.default_memory_pool().release_unused()
     directed = job.directed is not False
-    ranges = _simplify(job, rows, directed, threads)
-    if job.directed is None and sum(imbalance(each.keys) for each in ranges) % 2**64 == 0:
+    simple = _simplify(job, rows, directed, threads)
+    if job.directed is None and imbalance(simple.keys) == 0:
         directed = False
-        del ranges
-        ranges = _simplify(job, rows, directed, threads)
-    proper, edges = sum(map(len, rows)), sum(len(each.keys) for each in ranges)
-    conflicts = sum(each.conflicts for each in ranges)
-    writes = [partial(_write_edges, draft, ranges, *part) for part in table_parts(edges)]
+        del simple
+        simple = _simplify(job, rows, directed, threads)
+    proper, edges, conflicts = sum(map(len, rows)), len(simple.keys), simple.conflicts
+    writes = [partial(_write_edges, draft, simple, *part) for part in table_parts(edges)]
     if job.has_times:
         writes += [partial(_write_events, draft, rows, *part) for part in table_parts(proper)]
     with ThreadPoolExecutor(threads) as pool:
@@ -82,10 +81,8 @@ def _read(
     return vertices, list(renumbered), read.counts
 
 
-def _simplify(
-    job: LoadJob, chunks: list[EdgeRows], directed: bool, threads: int
-) -> list[SimpleEdges]:
-    """The simple graph, in consecutive ranges of keys."""
+def _simplify(job: LoadJob, chunks: list[EdgeRows], directed: bool, threads: int) -> SimpleEdges:
+    total = sum(map(len, chunks))
     runs = [rows[at : at + RUN_ROWS] for rows in chunks for at in range(0, len(rows), RUN_ROWS)]
 
     def keys_of(rows: EdgeRows) -> Keys:
@@ -94,21 +91,20 @@ def _simplify(
     if job.has_weights and runs and not job.frames:
         # Moving the weights into one large order would miss the cache on every row.
         ordered = in_order(lambda rows: sort_edges(keys_of(rows), rows.weight), runs, threads)
-        return merge_edges(list(ordered), job.rule, threads)
-    keys, filled = np.empty(sum(map(len, runs)), np.int64), 0
+        return merge_edges(ordered, total, job.rule, threads)
+    keys, filled = np.empty(total, np.int64), 0
     for some in in_order(keys_of, runs, threads):
         keys[filled : filled + len(some)] = some
         filled += len(some)
     weights = [np.empty(0), *(rows.weight for rows in runs if rows.weight is not None)]
     joined = np.concatenate(weights) if job.has_weights else None
-    return [job.renumberer.simplify(keys, joined, job.rule)]
+    return job.renumberer.simplify(keys, joined, job.rule)
 
 
-def _write_edges(draft: Draft, ranges: list[SimpleEdges], part: int | None, rows: range) -> None:
-    cuts = slices_of([len(each.keys) for each in ranges], rows) or [(0, slice(0))]
-    keys = concatenate([ranges[at].keys[cut] for at, cut in cuts])
-    weights = [own[cut] for at, cut in cuts if (own := ranges[at].weights) is not None]
-    write_edges(draft, part, keys, concatenate(weights) if weights else None)
+def _write_edges(draft: Draft, simple: SimpleEdges, part: int | None, rows: range) -> None:
+    cut = slice(rows.start, rows.stop)
+    weights = None if simple.weights is None else simple.weights[cut]
+    write_edges(draft, part, simple.keys[cut], weights)
 
 
 def _write_events(draft: Draft, chunks: list[EdgeRows], part: int | None, rows: range) -> None:

@@ -23,8 +23,10 @@ class EdgeRows:
 
     @classmethod
     def joined(cls, parts: Sequence["EdgeRows"]) -> "EdgeRows":
+        if len(parts) == 1:
+            return parts[0]
         columns = [part.columns for part in parts]
-        return cls(**{name: concatenate([c[name] for c in columns]) for name in columns[0]})
+        return cls(**{name: np.concatenate([c[name] for c in columns]) for name in columns[0]})
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -43,11 +45,6 @@ class EdgeRows:
     def without_loops(self) -> "EdgeRows":
         proper = self.src != self.dst
         return self if proper.all() else self[proper]
-
-
-def concatenate(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """A single array is not copied."""
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def count_ends(parts: Iterable[EdgeRows], vertices: int) -> NDArray[np.int64]:

@@ -134,8 +134,11 @@ def _require(job: LoadJob, vertices: Vertices, lacking: NDArray[np.bool_], cause
 def warn_of_odd_ids(job: LoadJob, sides: list[pa.Array]) -> None:
     if sides[0].type != pa.string():
         return
-    for alike in filter(None, map(lookalikes, sides)):
-        job.warn(f"{job.name}: the ids {alike}, so they are two vertices")
+    for side in sides:
+        # Plain codes in one letter case cannot look alike, and that is quick to see.
+        plain = any(matches(side, code).all() for code in ("[0-9a-z_-]+", "[0-9A-Z_-]+"))
+        if not plain and (alike := lookalikes(side)):
+            job.warn(f"{job.name}: the ids {alike}, so they are two vertices")
     ids = pa.concat_arrays(sides)
     nulls = matches(ids, r"(?i)null|nan|none|n/a|#n/a|<na>|\(null\)|(?-i:NA)")
     if (row := first_true(nulls)) is not None:
