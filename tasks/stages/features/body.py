@@ -16,7 +16,7 @@ from graphmill.tasks.data.features.structural import offered_columns
 from graphmill.tasks.data.features.table import Column
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.runtime.findings import Table
+from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.features import neighbours
 from graphmill.tasks.stages.features.catalogue import Base, Feature, choose, unused_name
@@ -155,8 +155,8 @@ def _overview(described: Sequence[Column]) -> Table:
     counts = Counter((column.kind, column.hops) for column in described)
     hops = sorted({column.hops for column in described})
     titles = [("of the vertex", "1 hop away")[h] if h < 2 else f"{h} hops away" for h in hops]
-    rows = [
-        ("node table" if kind == "own" else kind, *(counts[kind, hop] for hop in hops))
+    rows: list[list[Cell]] = [
+        ["node table" if kind == "own" else kind, *(counts[kind, hop] for hop in hops)]
         for kind in dict.fromkeys(column.kind for column in described)
     ]
     return Table("Feature columns", ["from", *titles], rows)

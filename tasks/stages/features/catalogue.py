@@ -123,6 +123,6 @@ def _cannot_make(missing: Sequence[str], known: Iterable[str]) -> InputError:
     return InputError(
         f"features: this graph has no column {', '.join(map(repr, missing[:5]))}{more}"
         + (f" (the nearest is {near[0]!r})" if near else "")
-        + "; amounts need --weight, timing --time, in and out --directed, your own columns "
-        "--nodes, and a stage's columns that stage's settings"
+        + ". Amounts need --weight, timing needs --time, `in_` and `out_` need --directed, your "
+        "own columns need --nodes, and a pattern's count needs --pattern"
     )

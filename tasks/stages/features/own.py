@@ -1,12 +1,13 @@
 """The node table's columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 
 from graphmill.configs.errors import InputError
+from graphmill.engines.gnn.features import Reals
 from graphmill.storage.outputs import Draft, open_parquet
 from graphmill.tasks.data.features.matrix import given_blocks
 from graphmill.tasks.data.graph import StoredGraph
@@ -18,6 +19,8 @@ from graphmill.tasks.stages.features.catalogue import (
     unused_name,
 )
 from graphmill.tasks.stages.features.scratch import PLAIN, as_table
+
+_GROUP_BYTES = 1 << 25
 
 
 def write_own(
@@ -31,7 +34,7 @@ def write_own(
     # A vertex that only the node table lists must not change which columns are chosen.
     connected, set_counts, start = graph.degrees() > 0, np.zeros(len(given), np.int64), 0
     with ExitStack() as stack:
-        for stored in given_blocks(graph, exact=True):
+        for stored in _joined(given_blocks(graph, exact=True)):
             block = np.pad(stored, [(0, 0), (0, len(given) - stored.shape[1])])
             for row, column in np.argwhere(np.isinf(block))[:1]:
                 raise InputError(
@@ -50,6 +53,18 @@ def write_own(
         Base(name, "own", given[at], at in exact, own_reach(places[at], directed))
         for at, name in enumerate(names)
     ]
+
+
+def _joined(blocks: Iterable[Reals]) -> Iterator[Reals]:
+    """With hundreds of columns, small row groups would make the footer slow to read."""
+    waiting: list[Reals] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(each.nbytes for each in waiting) >= _GROUP_BYTES:
+            yield np.concatenate(waiting)
+            waiting = []
+    if waiting:
+        yield np.concatenate(waiting)
 
 
 def _absent_categories(graph: StoredGraph, wanted: Sequence[str]) -> list[str]:

@@ -209,7 +209,7 @@ def test_a_recipe_reproduces_its_columns_on_another_graph(make):
 
 
 def test_a_column_that_the_graph_cannot_give_is_named(make):
-    with pytest.raises(InputError, match=r"no column 'in_span'.*timing --time"):
+    with pytest.raises(InputError, match=r"no column 'in_span'.*timing needs --time"):
         make(transfers(), directed=True, columns=["in_degree", "in_span"])
 
 
