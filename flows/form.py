@@ -119,7 +119,9 @@ def from_parameters(
         field = model.model_fields.get(name)
         section = field and section_of(field)
         if section and isinstance(value, Mapping):
-            values[name] = from_parameters(section, _whole(value, defaults.get(name) or {}), {})
+            # Prefect passes a section that nobody gave as {}, which must not turn its stage on.
+            if whole := _whole(value, defaults.get(name) or {}):
+                values[name] = from_parameters(section, whole, {})
         elif field and field.default is None and value in ("", []):
             values[name] = None
         elif field and value == "":

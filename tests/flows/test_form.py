@@ -1,3 +1,5 @@
+import inspect
+
 import jsonschema
 import pytest
 
@@ -69,3 +71,10 @@ def test_the_default_patterns_are_shown_and_still_mean_unset():
     assert deploy(motifs=4)["mine"]["patterns"] == []
     chosen = deploy(motifs=4, patterns=both)
     assert patterns(chosen, chosen["mine"]) == both
+
+
+def test_sections_that_a_deployment_leaves_out_take_their_defaults():
+    declared = inspect.signature(FLOWS["pipeline"].fn).parameters
+    passed = {name: declared[name].default for name in Settings.model_fields if name in declared}
+    settings = settings_from(passed | GIVEN, GIVEN)
+    assert settings.model_dump() == read_settings(None, GIVEN).model_dump()
