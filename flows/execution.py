@@ -256,7 +256,10 @@ class Execution:
     ) -> None:
         files: Files = {}
         for name, result in results.items():
-            own = stage_files(result, registry.stages()[name].exported, self.settings.csv)
+            stage = registry.stages()[name]
+            is_asked_for = stage.opt_in and self.settings.section(name).is_on
+            names = [*stage.exported, *(stage.exported_alone if is_asked_for else ())]
+            own = stage_files(result, names, self.settings.csv)
             # The earlier of two stages keeps a name: beside rank's list, train's is train_ranking.
             files |= {f"{name}_{file}" if file in files else file: own[file] for file in own}
         if comparison:

@@ -115,6 +115,7 @@ if TYPE_CHECKING:
     load = _task(functions.load)
     mine = _task(functions.mine)
     traverse = _task(functions.traverse)
+    features = _task(functions.features)
     partition = _task(functions.partition)
     approximate = _task(functions.approximate)
     rank = _task(functions.rank)

@@ -87,7 +87,7 @@ class Stage:
     per_vertex: Sequence[str] = ()
     # Tables and files that `output` copies out of the store.
     exported: Sequence[str] = ()
-    # Tables that it copies only when the stage is run by its own command.
+    # Tables that it copies only for its own command or, if it is opt-in, its own config section.
     exported_alone: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -248,3 +248,9 @@ def test_a_run_that_an_earlier_release_left_unfinished_is_resumed(tmp_path):
     resumed = graphmill.resume(store=tmp_path / "store", quiet=True, **mended)
     assert (resumed.run, resumed.state) == (failed.id, "completed")
     assert resumed.stages["mine"].metrics["counts"] == failed.stages["mine"]["metrics"]["counts"]
+
+
+def test_a_features_section_puts_the_whole_table_in_the_output_folder(tmp_path):
+    off = {"enabled": False}
+    run(write_job(tmp_path, output="out", features={"hops": 1}, train=off, partition=off))
+    assert pq.read_metadata(tmp_path / "out" / "features.parquet").num_rows == 240
