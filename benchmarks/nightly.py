@@ -22,7 +22,7 @@ from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_a
 from graphmill.engines.machine import available_cores
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "nightly.md"
-RULES = ("degree", "edge_count", "weight_total")
+RULES = ("degree", "count", "amount_sum")
 
 
 def write_configs(folder: Path) -> None:
@@ -31,14 +31,14 @@ def write_configs(folder: Path) -> None:
         (folder / name).write_text(text)
 
 
-def judge(folder: Path, structural: str) -> dict[str, dict[str, float | None]]:
+def judge(folder: Path, features_table: str) -> dict[str, dict[str, float | None]]:
     """How the nightly list, and each simple rule, finds the rings of the last 30 days."""
     truth, scored = csv.read_csv(folder / "data/truth.csv"), folder / "nightly/predictions.parquet"
     new = truth.filter(pc.equal(truth["period"], pc.max(truth["period"])))["card"]
     vertices = pq.read_table(scored)
     cards = pc.equal(vertices["side"], "src").to_numpy()
     guilty = pc.is_in(vertices["id"], new).to_numpy()[cards]
-    features = pq.read_table(structural)
+    features = pq.read_table(features_table, columns=RULES)
     rankings = {"the model": vertices["log_odds"], **{rule: features[rule] for rule in RULES}}
     scores = {name: column.to_numpy()[cards] for name, column in rankings.items()}
     return {
@@ -76,9 +76,8 @@ def main() -> None:
             "load",
             "mine",
             "traverse",
-            "partition",
-            "approximate",
-            "train",
+            "features",
+            "rank",
             "predict",
             "report",
         ):
@@ -92,8 +91,8 @@ def main() -> None:
         table.row("payments", *(f"{m['edges'] + m['duplicates']:,}" for m in loaded))
         table.row("edges", *(f"{metrics['edges']:,}" for metrics in loaded))
         table.row("vertices", *(f"{metrics['vertices']:,}" for metrics in loaded))
-        table.row("epochs", stages["weekly"]["train"]["metrics"]["epochs"], "")
-        quality = judge(folder, stages["nightly"]["approximate"]["outputs"]["structural"])
+        table.row("model", stages["weekly"]["rank"]["metrics"]["model"], "")
+        quality = judge(folder, stages["nightly"]["features"]["outputs"]["features"])
     table = Table("The new rings, ranked by", {"": 12, **dict.fromkeys(quality["chance"], 8)})
     for name, scores in quality.items():
         table.row(name, *scores.values())

@@ -40,7 +40,7 @@ def followed(tmp_path_factory, served):
         with shell(line, folder, served, stdout=subprocess.PIPE, text=True) as command:
             said = command.communicate()[0]
         assert command.returncode == 0, line
-    assert said.startswith('"rank","id","side","score","log_odds"\n1,"c')
+    assert said.startswith('"rank","id","side","score","label","split","known","log_odds"\n1,"c')
     return folder
 
 
@@ -48,12 +48,13 @@ def test_the_list_finds_rings_that_the_model_never_saw(followed):
     store = Store.open(followed / ".graphmill")
     weekly, nightly = Runs(store).all()
     assert "predict" not in weekly.stages
-    assert nightly.stages["train"]["state"] == "skipped"
-    structural = nightly.output(store, "approximate").tables["structural"].url
-    found = {name: s["average precision"] for name, s in judge(followed, structural).items()}
+    for run in (weekly, nightly):
+        assert {run.stages[name]["state"] for name in ("partition", "train")} == {"skipped"}
+    features = nightly.output(store, "features").tables["features"].url
+    found = {name: s["average precision"] for name, s in judge(followed, features).items()}
     assert found["chance"] == pytest.approx(0.005, rel=0.1)
     assert found["the model"] > 10 * found["chance"]
-    assert found["the model"] > max(found["degree"], found["weight_total"])
+    assert found["the model"] > max(found["degree"], found["amount_sum"])
     first = pq.read_table(followed / "nightly/ranking.parquet")["id"][0].as_py()
     assert first in (followed / "nightly/report.html").read_text()
 
@@ -64,6 +65,27 @@ def test_predict_on_the_training_window_gives_trainings_scores(followed):
     scored = graphmill.predict(None, load=load, model_file=model, store=followed / ".graphmill")
     trained = pq.read_table(followed / "weekly/predictions.parquet")
     np.testing.assert_allclose(scored.table("predictions")["score"], trained["score"], atol=1e-6)
+
+
+def test_a_config_with_train_works_as_before_and_may_have_rank_beside_it(
+    followed, tmp_path, in_process
+):
+    load = Runs(Store.open(followed / ".graphmill")).all()[0].settings["load"]
+    train = {"epochs": 5, "learning_rate": 0.05, "positive": "fraud", "unlabelled": "negative"}
+    config = {"load": load, "partition": {"method": "stream"}, "train": train}
+    config |= {"allreduce": {"enabled": False}, "store": str(followed / ".graphmill")}
+    (tmp_path / "old.yaml").write_text(json.dumps(config))
+    options = {"workers": 1, "quiet": True}
+    old = graphmill.run(tmp_path / "old.yaml", output=tmp_path / "old", **options)
+    assert "rank" not in old.stages
+    trains = pq.read_table(tmp_path / "old/ranking.parquet")
+    assert trains.column_names == ["rank", "id", "side", "score", "label", "split", "log_odds"]
+
+    rank = {"positive": "fraud", "unlabelled": "negative", "models": "trees", "reasons": 5}
+    graphmill.run(tmp_path / "old.yaml", rank=rank, output=tmp_path / "both", **options)
+    assert pq.read_table(tmp_path / "both/train_ranking.parquet").equals(trains)
+    assert "known" in pq.read_schema(tmp_path / "both/ranking.parquet").names
+    assert (tmp_path / "both/train_model.safetensors").exists()
 
 
 def test_a_late_feed_keeps_yesterdays_list_and_resume_keeps_the_window(

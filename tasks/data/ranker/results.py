@@ -16,7 +16,7 @@ from graphmill.tasks.data.ranker.model import Ranker
 from graphmill.tasks.data.ranker.reasons import Reasons, what_they_explain
 from graphmill.tasks.data.ranker.scoring import driver_threads
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.runtime.findings import Finding, Table, counted
+from graphmill.tasks.runtime.findings import Cell, Finding, Table, counted
 
 _SUSPECTS = 15
 _FEATURES = 12
@@ -59,7 +59,7 @@ def write_results(
         suspects = Reasons.of(model, inputs, listed[places], threads)
     context.draft.write("reasons", reasons.table())
     words = suspects.words(_medians(inputs, listed))
-    rows = [
+    rows: list[list[Cell]] = [
         [int(place) + 1, context.graph.vertex_name(vertex), float(expit(log_odds[vertex])), *texts]
         for place, vertex, texts in zip(places, listed[places].tolist(), words, strict=True)
     ]

@@ -60,7 +60,8 @@ def fit_trees(context: Context, name: str, features: Floats, targets: Targets) -
         threads = min(pool.threads, 1 + values // ranks // _VALUES_PER_THREAD)
         # Weighted back to the whole split, whose precision is what counts.
         rates = np.where(is_positive[val.vertices], val.positive_rate, val.negative_rate)
-        judged = Examples(features[val.vertices], is_positive[val.vertices], np.float32(1 / rates))
+        weights = (1 / rates).astype(np.float32)
+        judged = Examples(features[val.vertices], is_positive[val.vertices], weights)
         shares = (train.vertices[rank::ranks] for rank in range(ranks))
         jobs = [
             BoostingJob(Examples(features[rows], is_positive[rows]), judged, seed, threads, gpu)

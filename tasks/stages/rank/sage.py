@@ -27,8 +27,9 @@ from graphmill.tasks.stages.rank.workers import stays_here
 if TYPE_CHECKING:
     from graphmill.tasks.cluster.rendezvous import Member
 
-_HIDDEN, _FANOUT, _MOST_LAYERS = 64, 16, 4
-_EPOCHS, _PATIENCE, _DROPOUT, _LEARNING_RATE = 300, 40, 0.3, 0.01
+_HIDDEN, _FANOUT, _MOST_LAYERS = 32, 16, 4
+_EPOCHS, _PATIENCE = 250, 40
+_DROPOUT, _LEARNING_RATE, _WEIGHT_DECAY = 0.1, 0.02, 1e-4
 # The most training vertices, and the most rows of hidden layers that a step may compute.
 _VERTICES, _HIDDEN_ROWS = 40_000, 250_000
 # With fewer hidden rows for each, a further thread mostly waits.
@@ -154,6 +155,7 @@ def run_rank(
         epochs=_EPOCHS,
         dropout=_DROPOUT,
         learning_rate=_LEARNING_RATE,
+        weight_decay=_WEIGHT_DECAY,
         patience=_PATIENCE,
         class_weights=job.class_weights,
         positive=POSITIVE,
