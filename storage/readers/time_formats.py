@@ -139,8 +139,8 @@ def times(column: pa.Array, place: Place, format: str | None = None) -> Microsec
     elif (counts := _as_numbers(column)) is not None:
         stamps = _from_counts(counts, format, place)
     elif format in COUNTED_FORMATS:
-        row = first_true(~matches(_as_text(column), _NUMBER)) or 0
-        raise _unreadable(column, row, place, f"--time-format {format} needs a number")
+        word = first_true(~matches(_as_text(column), _NUMBER)) or 0
+        raise _unreadable(column, word, place, f"--time-format {format} needs a number")
     else:
         stamps = _from_text(_as_text(column), format, place)
     if (row := first_true((stamps < EARLIEST) | (stamps > LATEST))) is not None:
@@ -199,7 +199,7 @@ def _from_counts(values: NDArray[Any], format: str | None, place: Place) -> Micr
 
 def _scaled(values: NDArray[Any], unit: float) -> Microseconds:
     if unit < 1:
-        return (values // round(1 / unit)).astype(np.int64)
+        return np.asarray(values // round(1 / unit), np.int64)
     if values.dtype.kind != "f":
         return values.astype(np.int64) * int(unit)
     # A fraction of a day is exact to about a millisecond.
@@ -226,14 +226,14 @@ def _from_pattern(column: pa.Array, pattern: str, place: Place) -> Microseconds:
         overflow &= (days - months).astype(np.int64) < 3
         stamps, doubtful = stamps.copy(), overflow | (stamps <= 0)
     rows = np.flatnonzero(doubtful)
-    for at, written in zip(rows, text.take(rows).to_pylist(), strict=True):
+    for at, written in zip(rows.tolist(), text.take(rows).to_pylist(), strict=True):
         try:
             time = datetime.strptime(written, pattern)
             stamps[at] = to_microseconds(time if time.tzinfo else time.replace(tzinfo=UTC))
         except ValueError:
             row = int((codes == at).argmax())
             raise _unreadable(column, row, place, _unlike(pattern)) from None
-    return stamps[codes]
+    return stamps.take(codes)
 
 
 def _unlike(pattern: str) -> str:
@@ -259,7 +259,7 @@ def _from_text(text: pa.Array, order: str | None, place: Place) -> Microseconds:
     midnight = r"(?i).*[T ]12:[0-9:.]+[ \x{202f}]?AM\b.*"
     afternoon = r"(?i).*[T ](0?[1-9]|1[01]):[0-9:.]+[ \x{202f}]?PM\b.*"
     halves = matches(distinct, afternoon).astype(np.int64) - matches(distinct, midnight)
-    return np.asarray(stamps + 12 * _HOUR * halves)[codes]
+    return np.asarray((stamps + 12 * _HOUR * halves)[codes])
 
 
 def _as_iso(text: pa.Array, order: str | None) -> pa.Array:

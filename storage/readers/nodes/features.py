@@ -86,10 +86,17 @@ def _is_numbers(cells: NodeCells, at: int, settings: LoadSettings, currency: boo
     if names.stated_type(cells.titles[at]) in ("string", "char") or is_vector(cells, at):
         return False
     strings = _given(cells, at, settings)
+    if len(strings) and _is_plain_decimals(strings):
+        return True
     if currency:
         strings = without_currency(strings, currency_of(strings[:SAMPLE_ROWS]))
     given = len(strings) - np.count_nonzero(matches(strings, MISSING))
     return bool(2 * np.count_nonzero(matches(strings, f"{NUMBER}|(?i:true|false)")) > given)
+
+
+def _is_plain_decimals(strings: pa.Array) -> bool:
+    """The common case, which one pass settles."""
+    return not strings.null_count and bool(matches(strings, r"-?[0-9]+(\.[0-9]+)?").all())
 
 
 def read_features(
@@ -109,8 +116,8 @@ def read_features(
     ]
     amounts = [at for at in texts if at not in categories]
     for at in amounts:
-        currency = currency_of(columns[at].drop_null()[:SAMPLE_ROWS])
-        columns[at] = without_currency(columns[at], currency)
+        sign = currency_of(columns[at].drop_null()[:SAMPLE_ROWS]) if settings.features else None
+        columns[at] = without_currency(columns[at], sign)
     mark = sampled_mark(cells.first, [columns[at][:SAMPLE_ROWS] for at in amounts], settings)
     blocks, described = {}, []
     for at, column in columns.items():
@@ -201,6 +208,9 @@ def _scalars(column: pa.Array, what: str, place: Place, mark: Mark, is_text: boo
         if not is_numeric(column.type):
             raise InputError(f"{place(0)}: {what} has type {column.type}, which is not a number")
         return column
+    advice = "; choose the columns with --features"
+    if _is_plain_decimals(column):
+        return to_arrow(numbers(column, what, place, mark, advice=advice))
     column = column.fill_null("") if column.null_count else column
     missing = matches(column, MISSING)
     for digit, cells in (
@@ -209,5 +219,5 @@ def _scalars(column: pa.Array, what: str, place: Place, mark: Mark, is_text: boo
     ):
         if cells.any():
             column = pc.if_else(cells, digit, column)
-    values = numbers(column, what, place, mark, advice="; choose the columns with --features")
+    values = numbers(column, what, place, mark, advice=advice)
     return to_arrow(np.where(missing, np.nan, values))

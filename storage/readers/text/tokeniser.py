@@ -98,7 +98,7 @@ def tokenise(data: bytes, delimiter: str | None, comments: str = "") -> Tokens:
     for separator in separators:
         if separator in data:
             is_end |= text == separator
-    ends = np.flatnonzero(is_end).astype(np.int32)
+    ends: Indices = np.flatnonzero(is_end).astype(np.int32)
     starts, quotes = _starts(ends), None
     enclosed = _enclosed(text, starts, ends) if QUOTE in data else None
     if QUOTE in data and enclosed is None:
