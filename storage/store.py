@@ -5,6 +5,7 @@ docs/store.md describes the format.
 
 import os
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -84,13 +85,12 @@ class Store:
     def publish(self, draft: Draft, facts: dict[str, Any]) -> Output:
         """Make a draft the output of its key. `facts` go into the manifest as they are."""
         key_folder = draft.folder.parent
+        found = draft.folder.files()
+        with ThreadPoolExecutor(4) as pool:
+            checksums = list(pool.map(lambda name: (draft.folder / name).checksum(), found))
         files = {
-            name: {
-                "size": info["size"],
-                "sha256": (draft.folder / name).checksum(),
-                "stamp": stamp(info),
-            }
-            for name, info in draft.folder.files().items()
+            name: {"size": info["size"], "sha256": checksum, "stamp": stamp(info)}
+            for (name, info), checksum in zip(found.items(), checksums, strict=True)
         }
         manifest = {
             "format": FORMAT,

@@ -58,6 +58,8 @@ class Context(Request):
     draft: Draft
     checkpoints: Checkpoints
     listener: Listener
+    # Whether --force asks it to reuse nothing.
+    forced: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 

@@ -126,6 +126,7 @@ class Runner:
             draft=draft,
             checkpoints=checkpoints,
             listener=listener,
+            forced=stage.name in self.force,
         )
         try:
             with writing(self.store.root.url):

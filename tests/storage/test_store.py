@@ -88,7 +88,8 @@ def test_a_file_cannot_be_a_store(tmp_path):
         Store.open(tmp_path / "file")
 
 
-def test_a_checksum_is_remembered_until_the_file_changes(store, tmp_path):
+def test_a_checksum_is_remembered_until_the_file_changes(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphmill.storage.sources.SETTLING_SECONDS", 0)
     path = tmp_path / "edges.txt"
     path.write_text("1 2\n")
     os.utime(path, (1e9, 1e9))

@@ -63,7 +63,7 @@ class ParseCache:
             if file.pieces and file.format not in _READ_WHOLE_ON_OPENING
         }
         record_use(context.draft, self._keys.values())
-        self._hits = {} if _is_forced(context) else self._find_entries()
+        self._hits = {} if context.forced else self._find_entries()
         self._unwindowed = self._open_unwindowed(open_files)
         self._drafts = {at: context.store.draft(PARSED, self._keys[at]) for at in self._unwindowed}
 
@@ -187,10 +187,3 @@ def _can_stand_in(whole: EdgeFile, windowed: EdgeFile) -> bool:
 def _layout(file: EdgeFile) -> list[Any]:
     """Columns are matched across files, so this may depend on the file's neighbours."""
     return [file.format, file.columns, file.header, file.weighted, file.bipartite]
-
-
-def _is_forced(context: Context) -> bool:
-    """A body runs although its output is published only under --force, or after damage."""
-    with suppress(DamagedOutput):
-        return context.store.peek(context.stage, context.draft.folder.parent.name) is not None
-    return True

@@ -167,6 +167,7 @@ def test_a_damaged_entry_is_rebuilt(parse, days, tmp_path, damage):
 
 def test_force_parses_again(parse, days):
     assert [parse(days, {"force": force}) for force in (False, True)] == [3, 3]
+    assert parse(days, {"force": True}, since="2026-03-02") == 2
 
 
 def test_a_file_that_changes_while_it_is_parsed_leaves_no_entry(run_stage, load, monkeypatch):
