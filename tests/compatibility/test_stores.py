@@ -1,7 +1,8 @@
 """What earlier releases wrote still opens, whole. Never rewrite these fixtures: add new ones.
 
 `store-1` holds a finished run, a run that applied its model, and a failed one; all of `job/`, which
-is made up. `model-1` is a model of format 1, with the predictions of its training.
+is made up. `model-1` is a model of format 1, with the predictions of its training, and
+`model-3` is a blend of rank's, with its list and its reasons.
 """
 
 import json
@@ -33,7 +34,7 @@ def store(tmp_path):
 def test_every_output_opens(store):
     manifests = sorted(Path(store.root.url).glob("*/*/manifest.json"))
     outputs = [store.find(*file.parts[-3:-1]) for file in manifests]
-    assert {output.stage for output in outputs} == set(built_in())
+    assert {output.stage for output in outputs} == set(built_in()) - {"features", "rank"}
     for output in outputs:
         for name, path in StageResult(output, cached=True).summary()["outputs"].items():
             assert output.read(name).equals(pq.read_table(path))
@@ -70,3 +71,14 @@ def test_a_saved_model_gives_the_scores_that_it_gave(store, format):
     then, now = pq.read_table(folder / "predictions.parquet"), scored.table("predictions")
     assert now["predicted"].equals(then["predicted"])
     np.testing.assert_allclose(now["probability_elm"], then["probability_elm"], atol=1e-5)
+
+
+def test_a_model_of_ranks_gives_the_list_and_the_reasons_that_it_gave(tmp_path):
+    folder, options = HERE / "model-3", {"weight": "weight", "time": "time", "store": tmp_path}
+    options |= {"nodes": HERE / "job/nodes.csv", "model_file": folder / "model.safetensors"}
+    scored = graphmill.predict(HERE / "job/edges.csv", reasons=3, **options)
+    assert scored.metrics["model"] == "blend"
+    for table, number in (("ranking", "log_odds"), ("reasons", "contribution")):
+        then, now = pq.read_table(folder / f"{table}.parquet"), scored.table(table)
+        assert now["id"].equals(then["id"])
+        np.testing.assert_allclose(now[number], then[number], atol=1e-4)
