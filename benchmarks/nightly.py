@@ -38,7 +38,7 @@ def judge(folder: Path, features_table: str) -> dict[str, dict[str, float | None
     vertices = pq.read_table(scored)
     cards = pc.equal(vertices["side"], "src").to_numpy()
     guilty = pc.is_in(vertices["id"], new).to_numpy()[cards]
-    features = pq.read_table(features_table, columns=RULES)
+    features = pq.read_table(features_table, columns=list(RULES))
     rankings = {"the model": vertices["log_odds"], **{rule: features[rule] for rule in RULES}}
     scores = {name: column.to_numpy()[cards] for name, column in rankings.items()}
     return {

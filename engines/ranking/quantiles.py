@@ -55,22 +55,24 @@ class Quantiles:
         return scores
 
     def compare(
-        self, features: Floats, rows: NDArray[np.intp]
+        self, features: Floats, rows: NDArray[np.intp], slack: Sequence[float]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """For each feature, these rows' Kolmogorov-Smirnov distance from training's, and median.
 
-        The distance is at least the change in the share of missing values.
+        A value may move by its feature's `slack`, a share of its size, without counting. The
+        distance is at least the change in the share of missing values.
         """
         distances, medians = np.zeros(len(self.values)), np.full(len(self.values), np.nan)
         for at, (column, missing) in enumerate(_sorted_columns(features, rows)):
             distances[at] = abs(missing - self.missing[at])
             if len(column):
                 medians[at] = column[len(column) // 2]
-                shares = np.searchsorted(column, self.values[at], "right") / len(column)
-                below = np.searchsorted(column, self.values[at, 0], "left") / len(column)
+                knots, count = self.values[at], len(column)
+                margin = slack[at] * np.abs(knots)
+                risen = self.shares[at] - np.searchsorted(column, knots + margin, "right") / count
+                fallen = np.searchsorted(column, knots - margin, "left") / count - ndtr(_SCORES)
                 # A feature that few vertices have cannot move many of them.
-                present = 1 - max(missing, self.missing[at])
-                gap = present * max(np.abs(shares - self.shares[at]).max(), below)
+                gap = (1 - max(missing, self.missing[at])) * max(risen.max(), fallen.max())
                 distances[at] = max(distances[at], gap)
         return distances, medians
 

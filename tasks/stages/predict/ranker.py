@@ -24,6 +24,8 @@ from graphmill.tasks.stages.predict.evaluation import against_labels, positives_
 _FAR = 0.3
 # Over the root of the number of rows, a distance that chance gives one feature in a million.
 _BY_CHANCE = 2.7
+# Many vertices share a value such as their largest neighbour's degree. Its daily wobble is no drift.
+_SLACK = 0.1
 _NAMED, _SHOWN = 3, 20
 
 
@@ -60,7 +62,8 @@ def run(context: Context, saved: SavedRanker) -> Result:
 def _moved_features(model: Ranker, inputs: Inputs) -> Iterator[tuple[str, float, float, float]]:
     """The name, distance and medians of each. Causes come first: those of the vertex itself."""
     rows = inputs.typical_rows
-    distances, medians = model.quantiles.compare(inputs.matrix, rows)
+    slack = [0 if column.own else _SLACK for column in inputs.columns]
+    distances, medians = model.quantiles.compare(inputs.matrix, rows, slack)
     then, now = model.quantiles.medians + inputs.shift, medians + inputs.shift
     moved = np.flatnonzero(distances > max(_FAR, _BY_CHANCE / math.sqrt(len(rows))))
     for at in sorted(moved, key=lambda at: (inputs.columns[at].hops, -distances[at])):

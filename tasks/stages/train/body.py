@@ -35,7 +35,7 @@ def run(context: Context) -> Result:
     labelling.check()
     _warn_of_gaps(context, labelling)
     if labelling.positive is not None:
-        context.note("for a better ranked list, with reasons, use `graphmill rank --positive`")
+        context.note("for a better ranked list, with reasons, use `graphmill rank`")
     jobs = _jobs(context, labelling)
     require_room_to_train(context, jobs)
     reports, restarts = run_ranks(
