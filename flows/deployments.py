@@ -110,9 +110,9 @@ def _set_schedules(
     lines = [f"kept the schedule {_described(each)}" for each in schedules if each is not own]
     if own and own.id and cron:
         client.update_deployment_schedule(deployment_id, own.id, schedule=cron, slug=_CRON)
-        lines.append(
-            f"--cron's schedule is {_described(own.model_copy(update={'schedule': cron}))}"
-        )
+        now, was = _described(own.model_copy(update={"schedule": cron})), _described(own)
+        # It may have been edited in the UI.
+        lines.append(f"--cron's schedule is {now}{'' if now == was else f', in place of {was}'}")
     elif own and own.id:
         client.delete_deployment_schedule(deployment_id, own.id)
         lines.append(f"removed the schedule {_described(own)}, since there is no --cron now")

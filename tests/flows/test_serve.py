@@ -167,6 +167,7 @@ def test_schedules_fire_do_not_pile_up_and_survive_a_restart(tmp_path, cli, serv
     with serving("--cron", "0 0 1 1 *") as deployment:
         kept = {each["schedule"].get("cron"): each["active"] for each in deployment["schedules"]}
         assert (kept, deployment["paused"]) == ({"0 0 1 1 *": False, None: True}, False)
+        assert "in place of '* * * * * */3' (Asia/Tokyo, paused)\n" in log.read_text()
         assert "the config replaced seed (was 7)\n" in log.read_text()
         link = done["state"]["message"].split()[-1]
         assert link.startswith(f"http://127.0.0.1:{port}/")
