@@ -11,4 +11,4 @@ def known_positives(labelling: Labelling, is_positive: Flags) -> Flags:
     """All but those that the user's own split withholds for testing."""
     if not labelling.split_is_given:
         return is_positive
-    return np.logical_and(is_positive, labelling.labels.splits != TEST)
+    return np.where(labelling.labels.splits == TEST, False, is_positive)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from graphmill.storage.models import Description, RankerDescription
 from graphmill.tasks.data.labels import Labelling
-from graphmill.tasks.data.positives import candidates
+from graphmill.tasks.data.positives import candidates, find_class
 from graphmill.tasks.data.predictions import ranking_metrics, ranking_quality
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table
@@ -17,6 +17,10 @@ def model_classes(labelling: Labelling, classes: list[Any]) -> NDArray[np.int64]
     """Each vertex's label as a place among the model's classes, or -1."""
     places = {str(label): at for at, label in enumerate(classes)}
     found = np.array([*(places.get(name, -1) for name in labelling.names), -1])
+    for name in places.keys() - labelling.names:
+        given = find_class(labelling.classes, name)
+        if given is not None and found[given] < 0:
+            found[given] = places[name]
     return found[labelling.labels.classes]
 
 

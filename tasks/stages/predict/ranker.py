@@ -24,7 +24,7 @@ from graphmill.tasks.stages.predict.evaluation import against_labels, positives_
 _FAR = 0.3
 # Over the root of the number of rows, a distance that chance gives one feature in a million.
 _BY_CHANCE = 2.7
-# Many vertices share a value such as their largest neighbour's degree. Its daily wobble is no drift.
+# Many vertices share their largest neighbour's degree, say, and its daily wobble is no drift.
 _SLACK = 0.1
 _NAMED, _SHOWN = 3, 20
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from safetensors.numpy import load_file
 
 import graphmill
 from graphmill import InputError
+from graphmill.engines.gnn.training import Trainer
 from graphmill.tasks.runtime.results import findings_of
 
 COUNT = 600
@@ -140,7 +142,7 @@ def test_predict_warns_of_drift_and_refuses_another_kind_of_graph(ranked, graph,
         graphmill.predict(write(tmp_path / "other", **{NAME: None}), **options)
     with pytest.raises(InputError, match="was undirected"):
         graphmill.predict(graph, directed=True, **options)
-    damaged = bytearray(open(options["model_file"], "rb").read())  # noqa: SIM115
+    damaged = bytearray(Path(options["model_file"]).read_bytes())
     damaged[-9] ^= 1
     (tmp_path / "damaged").write_bytes(damaged)
     with pytest.raises(InputError, match="checksum"):
@@ -151,6 +153,24 @@ def test_random_labels_are_warned_of(tmp_path, here):
     graph = write(tmp_path / "graph", label=np.random.default_rng(2).permutation(LABELS))
     warnings = graphmill.rank(graph, positive="bad", reasons=0, **here).warnings
     assert any("learnt nothing" in each and "do not act" in each for each in warnings)
+
+
+def test_an_interrupted_run_goes_on_from_its_checkpoints(ranked, graph, tmp_path, monkeypatch):
+    options = {"positive": "bad", "reasons": 0, "store": tmp_path, "threads": 1, "quiet": True}
+    fit = Trainer.fit
+
+    def stop(epoch):
+        if epoch.epoch == 25:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "fit", lambda self, _: fit(self, stop))
+        with pytest.raises(KeyboardInterrupt):
+            graphmill.rank(graph, **options)
+    monkeypatch.delattr("graphmill.engines.ranking.trees.fit_classifier")
+    resumed = graphmill.rank(graph, **options)
+    assert resumed.metrics["resumed_from_epoch"] == 20
+    np.testing.assert_array_equal(log_odds(resumed), log_odds(ranked["trees,sage"]))
 
 
 def test_two_workers_train_both_models(ranked, graph, here, scheduler):
