@@ -1,5 +1,6 @@
 """Labels for a ranking: the positive class, and what a vertex without a label counts as."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -55,12 +56,13 @@ def labels_under(
 
 
 def find_class(classes: pa.Array, name: str) -> int | None:
-    """A flag is text, so `1` also names the label 1.0, and `true` the label True."""
+    """A flag is text, so `1` also names the label 1.0, `1.0` the label 1, and `true` True."""
     names = [str(label) for label in classes.to_pylist()]
     if name in names:
         return names.index(name)
     try:
-        wanted = pa.array([name]).cast(classes.type)
+        text = re.sub(r"\.0+$", "", name) if pa.types.is_integer(classes.type) else name
+        wanted = pa.array([text]).cast(classes.type)
     except pa.ArrowException:
         return None
     found: int | None = pc.index_in(wanted, classes)[0].as_py()
