@@ -84,6 +84,9 @@ def time_format(text: str) -> str:
         return text.lower()
     shorthands = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%D": "%m/%d/%y", "%R": "%H:%M"}
     pattern = re.sub(r"%-?(.)", lambda code: shorthands.get(f"%{code[1]}", f"%{code[1]}"), text)
+    if ("%p" in pattern) != ("%I" in pattern):
+        # strptime would take every afternoon for a morning.
+        raise ValueError(f"the time format {text!r} needs both %I and %p for the 12-hour clock")
     example = datetime(2026, 3, 14, tzinfo=UTC)
     try:
         if datetime.strptime(example.strftime(pattern), pattern).year == example.year:

@@ -31,6 +31,11 @@ def session(path: str, name: str) -> Iterator[Fetch]:
         connection = sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, isolation_level=None)
     with closing(connection):
         connection.execute("BEGIN")
+        with _explained(name):
+            (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
+        # SQLite fills a last page that is cut short with zeros, and reads those as values.
+        if file.stat().st_size % page_bytes:
+            raise InputError(f"{name}: is truncated, or is not a database: it ends inside a page")
         connection.set_authorizer(_authorize)
         yield partial(_fetch, connection)
 

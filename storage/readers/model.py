@@ -101,6 +101,7 @@ class EdgeFile:
 
     Of a table, `columns` names the column of each role, and `header` all of them if it has names.
     `id_spaces` are Neo4j's for the two ends, and `currency` is the sign on the weights.
+    `null_ends` spells null for each end, and `shows_null_words` if its first ids have one like NA.
     """
 
     name: str
@@ -118,6 +119,8 @@ class EdgeFile:
     header: tuple[str, ...] = ()
     id_spaces: tuple[str, ...] = ()
     currency: str | None = None
+    null_ends: tuple[tuple[str, ...], ...] = ()
+    shows_null_words: bool = False
     warnings: list[str] = field(default_factory=list)
 
 

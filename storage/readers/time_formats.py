@@ -54,7 +54,7 @@ _TO_ISO = (
     (r"^(\d{4}-\d\d)-(\d)(\D|$)", r"\1-0\2\3"),
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
     (r"^(.{10}),? +", r"\1T"),
-    (r"T(\d):", r"T0\1:"),
+    (r"T(\d)(\D)", r"T0\1\2"),
     (r"(:\d\d)[.,](\d{1,6})\d*", r"\1.\2"),
     (r"(?i)[ \x{202f}]?[AP]M\b", ""),
     (r" ?(UTC|GMT|Z)$", "Z"),
@@ -72,7 +72,7 @@ def infer_format(sample: pa.Array, columns: Iterable[tuple[pa.Array, Place]]) ->
     sample = decoded(sample).drop_null()
     if not len(sample) or not (is_string(sample.type) or _is_number(sample.type)):
         return None
-    text = _as_text(sample)
+    text = _as_digits(sample)
     for digits, pattern in _COMPACT.items():
         fits = matches(text, rf"\d{{{digits}}}") & matches(text, _COMPACT_TIME)
         if 2 * np.count_nonzero(fits) > len(text):
@@ -162,6 +162,11 @@ def _as_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
 
+def _as_digits(column: pa.Array) -> pa.Array:
+    """pandas writes 20260301 as 20260301.0, if the column ever had a gap."""
+    return pc.replace_substring_regex(_as_text(column), r"^(\d+)\.0+$", r"\1")
+
+
 def _as_numbers(column: pa.Array) -> NDArray[Any] | None:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return to_numpy(column)
@@ -213,7 +218,7 @@ def _from_pattern(column: pa.Array, pattern: str, place: Place) -> Microseconds:
     if re.fullmatch(r"(%[YymdHMS])+", pattern):
         # An integer has lost its leading zero. Any other length would shift the fields.
         width = len(pattern) + 2 * pattern.count("Y")
-        text = pc.replace_substring_regex(text, rf"^(\d{{{width - 1}}})$", r"0\1")
+        text = pc.replace_substring_regex(_as_digits(text), rf"^(\d{{{width - 1}}})$", r"0\1")
         if (at := first_true(~matches(text, rf"\d{{{width}}}"))) is not None:
             raise _unreadable(column, int((codes == at).argmax()), place, _unlike(pattern))
     stamps, doubtful = np.zeros(len(text), np.int64), np.ones(len(text), np.bool_)
@@ -256,8 +261,8 @@ def _from_text(text: pa.Array, order: str | None, place: Place) -> Microseconds:
             low, high = (low, middle) if _parsed(iso[low:middle]) is None else (middle, high)
         advice = f"the file's other dates are {order}" if order else _ADVICE
         raise _unreadable(text, int((codes == low).argmax()), place, advice)
-    midnight = r"(?i).*[T ]12:[0-9:.]+[ \x{202f}]?AM\b.*"
-    afternoon = r"(?i).*[T ](0?[1-9]|1[01]):[0-9:.]+[ \x{202f}]?PM\b.*"
+    midnight = r"(?i).*[T ]12(:[0-9:.,]+)?[ \x{202f}]?AM\b.*"
+    afternoon = r"(?i).*[T ](0?[1-9]|1[01])(:[0-9:.,]+)?[ \x{202f}]?PM\b.*"
     halves = matches(distinct, afternoon).astype(np.int64) - matches(distinct, midnight)
     return np.asarray((stamps + 12 * _HOUR * halves)[codes])
 

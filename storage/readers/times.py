@@ -67,13 +67,16 @@ class TimeFilter:
     format: str | None = None
 
     @classmethod
-    def of(cls, table: TableSource, settings: LoadSettings) -> "TimeFilter":
+    def of(cls, table: TableSource, settings: LoadSettings, earlier: str | None) -> "TimeFilter":
+        """`earlier` is the column's name in an earlier file. It counts for more than its number."""
         if settings.time is None:
             return cls(Window())
         path, place = table.name, table.header_place
         in_path = settings.time.casefold() in hive_keys(path)
         if not in_path or names.find(table.names, settings.time, place) is not None:
-            at = names.choose(table.names, settings.time, "--time", place)
+            at = names.find(table.names, earlier, place) if earlier and table.has_header else None
+            if at is None:
+                at = names.choose(table.names, settings.time, "--time", place)
             format = settings.time_format
             if format is None and not pa.types.is_temporal(table.schema.types[at]):
                 columns = ((batch.columns[at], batch.place) for batch in table.batches([at]))

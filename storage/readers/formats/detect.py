@@ -25,7 +25,7 @@ from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import extension
 from graphmill.storage.readers.model import EdgeFile
 from graphmill.storage.readers.tables.delimited import separate_header
-from graphmill.storage.readers.tables.edges import table_edges
+from graphmill.storage.readers.tables.edges import table_edges, with_common_nulls
 from graphmill.storage.readers.tables.parquet import open_parquet
 from graphmill.storage.readers.tables.registry import open_table
 from graphmill.storage.readers.tables.source import row_place
@@ -60,7 +60,7 @@ def open_edge_files(
             if file.format == "edgelist" and list(file.header) != list(header):
                 header = file.header
     _require_alike(files)
-    return files
+    return with_common_nulls(files)
 
 
 def open_edges(

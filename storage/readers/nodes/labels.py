@@ -21,7 +21,8 @@ _SPLITS = {"train": "train", "val": "val", "test": "test"} | {
     "testing": "test",
 }
 _NULL_WORDS = r"(?i)na|n/a|#n/a|nan|null|none|<na>"
-_WHOLE_NUMBER = r"-?(0|[1-9][0-9]{0,14})([.,]0+)?"
+# 1,000 may be a thousand.
+_WHOLE_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.0+|,00?)?"
 
 
 def read_labels(

@@ -43,6 +43,7 @@ class _Lines(Fragment):
     stop: int | None
     dialect: Dialect
     header: Sequence[str]
+    refuses_reordered: bool
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
         return (self._split(block, columns) for block in self._blocks())
@@ -61,11 +62,24 @@ class _Lines(Fragment):
         if len(self.header) > 1:
             word = max((self.header[at] for at in columns), key=len).encode()
             if word[:1] in block.data and word in block.data:
-                repeats = np.ones(len(batch), np.bool_)
-                for at, cells in batch.columns.items():
-                    repeats &= to_numpy(pc.equal(cells, string_array([self.header[at]])[0]))
-                return batch.without(repeats)
+                return self._without_headers(batch)
         return batch
+
+    def _without_headers(self, batch: Batch) -> Batch:
+        repeats, titles = np.ones((2, len(batch)), np.bool_)
+        # A single letter is as likely to be a vertex as a column.
+        words = string_array([name for name in self.header if len(name) > 1])
+        for at, cells in batch.columns.items():
+            repeats &= to_numpy(pc.equal(cells, string_array([self.header[at]])[0]))
+            titles &= to_numpy(pc.is_in(cells, words))
+        for row in np.flatnonzero(titles & ~repeats & self.refuses_reordered).tolist():
+            if len({cells[row].as_py() for cells in batch.columns.values()}) > 1:
+                raise InputError(
+                    f"{batch.place(row)}: repeats the header with its columns in another order; "
+                    "load the files that were joined here as a folder, or give --header if it is "
+                    "an edge"
+                )
+        return batch.without(repeats)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,12 +149,14 @@ def open_delimited(
     if role == "nodes" and dialect.width == 2:
         dialect = replace(dialect, short_rows=True)
     repeated = titles if titles and (layout.header or role == "edges") else ()
+    # In a graph of words, "to,from" may be an edge.
+    doubtful = role == "nodes" or not settings.header
     bare = text.without_head()
     return DelimitedTable(
         text.name,
         "edgelist",
         pa.schema([(name, pa.string()) for name in titles or names.numbered(dialect.width)]),
-        [_Lines(bare, *span, dialect, repeated) for span in text_spans(text, start)],
+        [_Lines(bare, *span, dialect, repeated, doubtful) for span in text_spans(text, start)],
         text_memory(text),
         is_text=True,
         has_header=layout.header is not None or inherits,

@@ -1,7 +1,7 @@
 """Any table as edges: the one place where its columns are chosen and its cells are read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.buffers import first_true, to_numpy
-from graphmill.storage.readers.model import EdgeFile, Edges
+from graphmill.storage.readers.model import EdgeFile, Edges, Piece
 from graphmill.storage.readers.tables import names
 from graphmill.storage.readers.tables.amounts import WeightFormat
 from graphmill.storage.readers.tables.edge_columns import EdgeColumns, edge_columns
@@ -42,7 +42,7 @@ class EdgeConverter:
     weights: WeightFormat
     nulls: tuple[tuple[str, ...], tuple[str, ...]]
     drop_missing: bool
-    is_text: bool
+    has_quotes: bool
     direction: tuple[int, str] | None
 
     @property
@@ -82,7 +82,7 @@ class EdgeConverter:
             )
         if column.type != pa.string():
             return ids(column, what, place)
-        if self.is_text and (row := first_true(_spans_lines(column))) is not None:
+        if self.has_quotes and (row := first_true(_spans_lines(column))) is not None:
             raise InputError(f"{place(row)}: a quote is not closed on this line")
         return column
 
@@ -104,7 +104,7 @@ def table_edges(
         return EdgeFile(table.name, table.format, [], 0, weighted=False)
     table = _with_folders(table, settings)
     warnings = list(table.warnings)
-    time_filter = TimeFilter.of(table, settings)
+    time_filter = TimeFilter.of(table, settings, like.columns.get("time") if like else None)
     if time_filter.format == COMPACT_HOURS and settings.time_format is None:
         warnings.append(
             f"{table.name}: took its times for hours written as {COMPACT_HOURS}; if they are Unix "
@@ -114,13 +114,14 @@ def table_edges(
     direction = _gephi_direction(table, columns) if settings.directed is None else None
     spaces = tuple(names.id_space(table.names[at]) for at in (columns.src, columns.dst))
     bipartite = all(spaces) and spaces[0] != spaces[1]
+    samples = [_text_sample(table, at) for at in (columns.src, columns.dst)]
     converter = EdgeConverter(
         columns,
         time_filter,
         WeightFormat.of(table, columns.weight, settings),
-        _null_spellings(table, columns, settings, bipartite or settings.bipartite),
+        _null_spellings(samples, settings, bipartite or settings.bipartite),
         settings.missing_ends == "drop",
-        table.is_text,
+        table.is_text and table.format != "jsonl",
         direction,
     )
     # Dropped rows are counted whatever their time, so then no fragment is skipped.
@@ -138,8 +139,33 @@ def table_edges(
         header=tuple(table.names[: table.own_width]) if table.has_header else (),
         id_spaces=spaces if all(spaces) else (),
         currency=converter.weights.currency,
+        null_ends=converter.nulls,
+        shows_null_words=any(s is not None and is_null(s, AMONG_NUMBERS).any() for s in samples),
         warnings=warnings,
     )
+
+
+def with_common_nulls(files: Sequence[EdgeFile]) -> list[EdgeFile]:
+    """Among one file's integers NA is a name, if another file's ids are names.
+
+    Files that show no such word stay as they are, so that their parsed copies serve any neighbours.
+    """
+    stated = {file.null_ends for file in files if file.null_ends}
+    if len(stated) < 2:
+        return list(files)
+    src, dst = (min(spellings, key=len) for spellings in zip(*stated, strict=True))
+
+    def changed(piece: Piece) -> Piece:
+        if not isinstance(piece, TablePiece):
+            return piece
+        return replace(piece, converter=replace(piece.converter, nulls=(src, dst)))
+
+    return [
+        replace(file, pieces=[*map(changed, file.pieces)], null_ends=(src, dst))
+        if file.shows_null_words
+        else file
+        for file in files
+    ]
 
 
 def _with_folders(table: TableSource, settings: LoadSettings) -> TableSource:
@@ -161,16 +187,16 @@ def _text_sample(table: TableSource, column: int) -> pa.Array | None:
 
 
 def _null_spellings(
-    table: TableSource, columns: EdgeColumns, settings: LoadSettings, bipartite: bool
+    samples: Sequence[pa.Array | None], settings: LoadSettings, bipartite: bool
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """NA is null in an id space whose first ids are otherwise all integers."""
     among_numbers = (*settings.nulls, *AMONG_NUMBERS)
-    numeric = []
-    for at in (columns.src, columns.dst):
-        sample = _text_sample(table, at)
-        others = None if sample is None else with_nulls(sample, among_numbers).drop_null()
-        numeric.append(others is None or plain_integers(others) is not None)
-    if not (bipartite or settings.missing_ends):
+    given = [None if s is None else with_nulls(s, among_numbers).drop_null() for s in samples]
+    numeric = [some is None or plain_integers(some) is not None for some in given]
+    seen = [set() if some is None else set(some.to_pylist()) for some in given]
+    # Cards by name may pay merchants by number, whose NULL is then one of the rows to drop.
+    apart = bipartite or (settings.missing_ends == "drop" and seen[0].isdisjoint(seen[1]))
+    if not apart or any(some is not None and not len(some) for some in given):
         numeric = [all(numeric)] * 2
     src, dst = (among_numbers if each else settings.nulls for each in numeric)
     return src, dst

@@ -23,6 +23,7 @@ _NOT_GRAPHS = {
     rb"ARROW1\0|\x93NUMPY|\x89HDF|\x80[\x02-\x05]": "in a binary format other than Parquet",
     rb"(?i)\s*<(!doctype html|html[\s>])": "a web page, not the data",
     rb'\s*\[\s*\{\s*"[^"]*"\s*:': "a JSON array: save it as JSON Lines, CSV or Parquet",
+    rb"\s*\[[^][\n]+,[^][\n]+\]\r?\n\[": "lines of JSON arrays: save objects with keys, or CSV",
     rb"\s*(strict\s+)?(di)?graph(\s+\S+)?\s*\{": "a DOT file: save it as an edge list or GraphML",
 }
 

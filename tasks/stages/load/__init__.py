@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from graphmill.tasks.runtime.settings import Settings
 
 
-def companions_role(edge_file: int) -> str:
-    return f"beside {edge_file}"
-
-
 def _sources(settings: Settings) -> dict[str, tuple[str, ...]]:
     from graphmill.tasks.stages.load.listing import list_sources
 

@@ -19,10 +19,11 @@ from graphmill.tasks.cluster.memory import LIBRARY_BYTES
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.load import companions_role, tables
+from graphmill.tasks.stages.load import tables
 from graphmill.tasks.stages.load.in_memory import load_in_memory
 from graphmill.tasks.stages.load.inputs import for_workers, input_file, resolve_sources
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob, agree
+from graphmill.tasks.stages.load.listing import companions_role
 from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.shuffle import Shuffle
 from graphmill.tasks.stages.load.vertices import Vertices

@@ -15,15 +15,24 @@ from numpy.typing import NDArray
 from graphmill.configs.times import Window
 from graphmill.storage.files import Location
 from graphmill.storage.readers.buffers import to_arrow, to_numpy
-from graphmill.storage.readers.model import Edges
+from graphmill.storage.readers.model import Edges, Piece
 from graphmill.storage.readers.times import Span, rows_within
 from graphmill.storage.readers.values import plain_integers
 from graphmill.storage.renumbering import HostRenumberer, Indices, Renumberer, number_coded
 from graphmill.tasks.stages.load.rows import EdgeRows
 
 CHUNK_BYTES = 96 << 20
+CHUNK_SUFFIX = ".arrow"
 # A process can hold only so many memory maps, so smaller files are copied.
 _MAPPED_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class ReadTask:
+    """A piece to parse, or a stored chunk. `save_as` starts the names of a piece's new chunks."""
+
+    source: Piece | Location
+    save_as: Location | None = None
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from graphmill.storage.merging import merge_edges
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
 from graphmill.storage.renumbering import Keys, SimpleEdges, edge_keys, imbalance, sort_edges
-from graphmill.tasks.stages.load.chunks import Chunk, RowCounts
+from graphmill.tasks.stages.load.chunks import Chunk, ReadTask, RowCounts
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
 from graphmill.tasks.stages.load.parse_cache import ParseCache
-from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
+from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, read_files
 from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
 from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids

@@ -69,6 +69,9 @@ class LoadJob:
         for file, each in zip(self.files, counts, strict=True):
             if file.declared_count and (warning := file.declared_count.check(each.entries)):
                 self.warn(warning)
+        total = sum(counts, RowCounts())
+        if total.missing_ends == total.entries > 0:
+            raise InputError(f"{self.name}: holds no edge, since every row lacks an end")
         if self.has_times:
             self._check_times(counts)
         declares = any(

@@ -7,9 +7,12 @@ from graphmill.storage.readers.listing import GraphFiles, list_graph, list_nodes
 from graphmill.storage.readers.partitions import hive_keys, may_hold_edges
 from graphmill.storage.readers.table_formats import table_format
 from graphmill.storage.store import Store
-from graphmill.tasks.stages.load import companions_role
 
 LEFT_OUT = "left out"
+
+
+def companions_role(edge_file: int) -> str:
+    return f"beside {edge_file}"
 
 
 def list_sources(settings: LoadSettings, store: str) -> dict[str, tuple[str, ...]]:

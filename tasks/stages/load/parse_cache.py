@@ -19,8 +19,9 @@ from graphmill.storage.readers.partitions import hive_keys
 from graphmill.storage.sources import Source, require_unchanged
 from graphmill.storage.store import DamagedOutput
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.load import STAGE, companions_role
-from graphmill.tasks.stages.load.reading import CHUNK_SUFFIX, ReadTask
+from graphmill.tasks.stages.load import STAGE
+from graphmill.tasks.stages.load.chunks import CHUNK_SUFFIX, ReadTask
+from graphmill.tasks.stages.load.listing import companions_role
 
 OpenFiles = Callable[[LoadSettings, Sequence[int]], list[EdgeFile]]
 
@@ -186,4 +187,4 @@ def _can_stand_in(whole: EdgeFile, windowed: EdgeFile) -> bool:
 
 def _layout(file: EdgeFile) -> list[Any]:
     """Columns are matched across files, so this may depend on the file's neighbours."""
-    return [file.format, file.columns, file.header, file.weighted, file.bipartite]
+    return [file.format, file.columns, file.header, file.weighted, file.bipartite, file.null_ends]

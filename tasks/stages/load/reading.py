@@ -5,31 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.times import Window
 from graphmill.storage.files import Location
-from graphmill.storage.readers.model import Piece
 from graphmill.storage.readers.tables.frames import on_frames
 from graphmill.tasks.stages.load import chunks
-from graphmill.tasks.stages.load.chunks import Chunk, RowCounts, encode_chunks
+from graphmill.tasks.stages.load.chunks import (
+    CHUNK_SUFFIX,
+    Chunk,
+    ReadTask,
+    RowCounts,
+    encode_chunks,
+)
 from graphmill.tasks.stages.load.job import LoadJob, renumberer_of
-
-if TYPE_CHECKING:
-    from graphmill.tasks.stages.load.parse_cache import ParseCache
+from graphmill.tasks.stages.load.parse_cache import ParseCache
 
 T = TypeVar("T")
-
-CHUNK_SUFFIX = ".arrow"
-
-
-@dataclass(frozen=True)
-class ReadTask:
-    """A piece to parse, or a stored chunk. `save_as` starts the names of a piece's new chunks."""
-
-    source: Piece | Location
-    save_as: Location | None = None
 
 
 @dataclass(frozen=True)

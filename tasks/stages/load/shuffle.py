@@ -31,10 +31,10 @@ from graphmill.storage.renumbering import (
     unpack,
 )
 from graphmill.tasks.cluster.pool import Pool
-from graphmill.tasks.stages.load.chunks import Chunk
+from graphmill.tasks.stages.load.chunks import Chunk, ReadTask
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
 from graphmill.tasks.stages.load.parse_cache import ParseCache
-from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, ReadTask, read_files
+from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, read_files
 from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
 from graphmill.tasks.stages.load.scratch import RowSlice, Scratch
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events

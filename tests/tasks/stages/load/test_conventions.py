@@ -60,6 +60,25 @@ def test_files_that_disagree_are_refused(load, folder, first, second, words):
         load(folder({"1": first, "2": second}))
 
 
+def test_a_time_given_by_number_is_matched_by_name(load, folder):
+    days = {"1": "src,dst,made,paid\n1,2,1,9\n", "2": "src,dst,paid,made\n2,3,9,2\n"}
+    graph = load(folder(days), time="3", time_format="days")
+    assert [time.day for time in graph.result.table("events")["time"].to_pylist()] == [2, 3]
+
+
+def test_joined_files_with_swapped_columns_are_refused(load):
+    assert "line 3: repeats the header" in load.refusal("src,dst\nann,bob\ndst,src\ndan,cy\n")
+    assert load.text("from,to\ngo,to\nto,from\n", header=True).ids == ["from", "go", "to"]
+
+
+def test_na_is_a_name_in_every_file_if_it_is_in_one(load, folder, run_stage):
+    days = folder({"1": "src,dst\n7,NA\n8,7\n"})
+    assert run_stage("load", days, load={"missing_ends": "drop"}).metrics["vertices"] == 2
+    folder({"2": "src,dst\n007,7\n7,007\n"})
+    assert run_stage("load", days, load={"missing_ends": "drop"}).metrics["vertices"] == 4
+    assert load(days).ids == ["007", "7", "8", "NA"]
+
+
 def test_node_files_are_matched_by_name(load, folder):
     nodes = folder({"1": "id,a,b\n1,1,2\n2,3,4\n", "2": "B,id,a\n6,3,5\n"})
     graph = load(load.write(EDGES), nodes=nodes)

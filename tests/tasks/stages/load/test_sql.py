@@ -232,3 +232,8 @@ def test_a_missing_extra_is_named(load, postgres, monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql.dbapi", None)
     with pytest.raises(InputError, match=r"pip install 'graphmill\[postgres\]'"):
         load(postgres, query=EDGES)
+
+
+def test_a_database_that_is_cut_inside_its_last_page_is_refused(load, tmp_path):
+    in_sqlite(path := tmp_path / "pay.db", PAYMENTS)
+    assert "truncated" in load.refusal(path.read_bytes()[:-1], "pay.db", query=EDGES)

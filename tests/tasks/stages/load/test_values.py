@@ -50,6 +50,24 @@ def test_null_among_names_is_a_vertex_with_a_warning(load):
     assert "--null-values NULL" in graph.warnings[0]
 
 
+@pytest.mark.parametrize("missing_ends", [None, "refuse", "drop"])
+def test_007_7_and_na_are_three_vertices(load, missing_ends):
+    assert load.text("src,dst\n007,7\n7,NA\n", missing_ends=missing_ends).ids == ["007", "7", "NA"]
+
+
+def test_only_integers_make_na_a_null(load):
+    regions = "src,dst\nUS,NA\nCA,NA\n"
+    assert load.text(regions, bipartite=True).ids[-1] == ("dst", "NA")
+    assert load.text(regions, missing_ends="drop").ids == ["CA", "NA", "US"]
+    assert load.text("src,dst\nann,1\nbob,NULL\n", missing_ends="drop").ids == ["1", "ann"]
+    assert "every row lacks an end" in load.refusal("src,dst\n1,NA\n2,NA\n", missing_ends="drop")
+
+
+def test_json_lines_are_not_taken_for_csv(load):
+    assert load.text('{"src": "a\\nb", "dst": "c"}\n').ids == ["a\nb", "c"]
+    assert "JSON arrays" in load.refusal("[1,2]\n[2,3]\n[3,1]\n")
+
+
 KEY = uuid.uuid5(uuid.NAMESPACE_DNS, "a")
 
 
@@ -148,6 +166,22 @@ def test_doubtful_times_are_refused(load, cells, format, words):
     assert words in load.refusal(timed(cells), time="at", time_format=format)
 
 
+@pytest.mark.parametrize(
+    ("cell", "hour"),
+    [
+        *[("2026-03-14 11 PM", 23), ("3/14/2026 9pm", 21), ("14-Mar-2026 12 AM", 0)],
+        *[("2026-03-14 09:00:00,000 PM", 21), ("20260314.0", 0)],
+    ],
+)
+def test_bare_hours_and_dates_as_floats(load, cell, hour):
+    assert read_times(load, timed([cell])) == [datetime(2026, 3, 14, hour, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("pattern", ["%F %H:%M %p", "%F %I:%M"])
+def test_half_a_12_hour_clock_is_refused(load, pattern):
+    assert "%I and %p" in load.refusal(timed(["2026-03-14 09:30"]), time="at", time_format=pattern)
+
+
 def test_1970_is_never_silent(load):
     assert "--time-format" in load.text(timed([1773468000, 0]), time="at").warnings[0]
     graph = load.text("1 2 3\n2 3 30\n", time="3", time_format="days", since="10")
@@ -168,6 +202,7 @@ def test_int96_times_reach_9999(load):
         ("TRUE NA FALSE", {}, ["TRUE", None, "FALSE"]),
         (r"a \N b", {}, ["a", None, "b"]),
         ("1.10 NULL 1.1", {}, ["1.10", None, "1.1"]),
+        ('"1,000" NULL 1', {}, ["1,000", None, "1"]),
         ("0 -1 1", {"null_values": ["-1"]}, [0, None, 1]),
         ("0.0 -1.0 1.0", {"null_values": ["-1"]}, [0.0, None, 1.0]),
     ],
