@@ -165,15 +165,15 @@ def test_a_server_that_refuses_artifacts_costs_no_result(tmp_path, served, capsy
 
 
 def test_a_run_is_not_complete_while_a_stage_has_no_outcome(tmp_path, webhook):
-    class ClosedPipe(Listener):
+    class Broken(Listener):
         def note(self, message):
             if message.startswith("mine: done"):
-                raise BrokenPipeError
+                raise RuntimeError
 
     config = write_job(
         tmp_path, train={"enabled": False}, output="results", notify={"webhook": webhook.url}
     )
-    result = launch("pipeline", read_settings(config), ClosedPipe())
+    result = launch("pipeline", read_settings(config), Broken())
     assert (result.state, latest(tmp_path).state) == ("failed", "failed")
     assert "report failed: it did not run" in str(result.failure)
     assert [message["stage"] for message in webhook.messages] == ["report"]
