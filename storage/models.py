@@ -229,7 +229,9 @@ def _opened(file: Location) -> Iterator[Any]:
         with safe_open(path, "numpy") as content:
             yield content
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{file}: no such model file; `graphmill train` writes one") from None
+        raise InputError(
+            f"{file}: no such model file; `graphmill rank` or `train` writes one"
+        ) from None
     except PermissionError:
         raise InputError(f"{file}: permission denied") from None
     except (SafetensorError, TypeError) as error:  # NumPy lacks some of its types.

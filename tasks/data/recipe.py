@@ -107,6 +107,8 @@ def _of_features(wanted: Sequence[str], found: Sequence[str], may_differ: set[st
         differences.append(f"the model was trained without the features {_listed(extra)}")
     if differences:
         differences[-1] += f" (it takes {len(wanted):,}, and the graph has {len(found):,})"
+    if any("=" in name for name in missing):
+        differences.append("a text column is read only if --features names it")
     return differences
 
 

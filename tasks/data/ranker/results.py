@@ -1,5 +1,6 @@
 """The tables and findings that a model of rank's gives, in training and on a later graph."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ from graphmill.tasks.runtime.findings import Cell, Finding, Table, counted
 
 _SUSPECTS = 15
 _FEATURES = 12
+# Over the whole list contributions cancel out, so the leading features are those of its top.
+_TOP_SHARE = 0.1
 # How many rows give a feature's typical value.
 _TYPICAL_OF = 10_000
 
@@ -79,7 +82,8 @@ def write_results(
         "reasons_base": reasons.base,
         "reasons_explain": what_they_explain(description),
     }
-    return metrics, [new, *([_leading_features(reasons)] if len(reasons.vertices) else [])]
+    top = min(len(reasons.vertices), math.ceil(len(listed) * _TOP_SHARE))
+    return metrics, [new, *([_leading_features(reasons, top)] if top else [])]
 
 
 def _medians(inputs: Inputs, listed: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -89,10 +93,10 @@ def _medians(inputs: Inputs, listed: NDArray[np.intp]) -> NDArray[np.float64]:
     return np.asarray(sample[middle, np.arange(sample.shape[1])] + inputs.shift)
 
 
-def _leading_features(reasons: Reasons) -> Table:
-    means, columns = reasons.contributions.mean(axis=0), reasons.inputs.columns
+def _leading_features(reasons: Reasons, top: int) -> Table:
+    means, columns = reasons.contributions[:top].mean(axis=0), reasons.inputs.columns
     return Table(
-        f"What raises the first {len(reasons.vertices):,}",
+        f"What raises the first {top:,}",
         ["feature", "meaning", "mean contribution"],
         [
             [columns[at].name, columns[at].description, float(means[at])]

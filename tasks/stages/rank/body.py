@@ -43,6 +43,7 @@ def run(context: Context) -> Result:
     with context.timed("prepare"):
         inputs = read_inputs(context)
         quantiles = Quantiles.fit(inputs.matrix, inputs.typical_rows)
+    _warn_of_giveaway(context, inputs, targets)
     boosted = sage = None
     with context.timed("kernel"):
         baseline = _baseline(context, inputs, targets)
@@ -72,6 +73,23 @@ def run(context: Context) -> Result:
     }
     device = "gpu" if any(each.gpu for each in fitted) else "cpu"
     return Result(metrics, [suspects, *shown, *more], device)
+
+
+def _warn_of_giveaway(context: Context, inputs: Inputs, targets: Targets) -> None:
+    """Vertices that a node table leaves out get zeros, which mark them as the negatives."""
+    labelled = np.asarray(targets.given["label"].is_valid())
+    unlabelled, positives = targets.train & ~labelled, targets.train & targets.is_positive
+    own = [at for at, column in enumerate(inputs.columns) if column.own]
+    if not (own and unlabelled.any()):
+        return
+    has_values = np.zeros_like(labelled)
+    for at in own:
+        has_values |= np.abs(inputs.matrix[:, at] + inputs.shift[at]) > 0
+    if has_values[positives].any() and not has_values[unlabelled].any():
+        context.warn(
+            "only labelled vertices have values in the node table's columns, so the models learn "
+            "who is listed and the figures flatter them; leave those out with --features none"
+        )
 
 
 def _baseline(context: Context, inputs: Inputs, targets: Targets) -> LogOdds:

@@ -97,6 +97,18 @@ def test_reasons_are_the_librarys_shap_values_and_add_up_to_the_log_odds(ranked,
     assert first["value"] == pytest.approx(row[first["feature"]])
 
 
+def test_the_leading_features_are_those_of_the_top_of_a_short_list(graph, here):
+    result = graphmill.rank(graph, positive="bad", models="trees", reasons=COUNT, **here)
+    leading = findings_of(result.output)[-1]
+    assert leading.title == "What raises the first 60"
+    name, _, mean = leading.rows[0]
+    assert name == f"neighbours_mean__{NAME}"
+    top = set(result.table("ranking")["id"][:60].to_pylist())
+    rows = [r for r in result.table("reasons").to_pylist() if r["id"] in top]
+    total = sum(row["contribution"] for row in rows if row["feature"] == name)
+    assert mean == pytest.approx(total / 60, rel=1e-4)
+
+
 def test_graphsage_alone_has_reasons_and_says_what_they_are(ranked):
     result = ranked["sage"]
     assert "trees fitted to its log-odds" in result.metrics["reasons_explain"]
@@ -153,6 +165,24 @@ def test_random_labels_are_warned_of(tmp_path, here):
     graph = write(tmp_path / "graph", label=np.random.default_rng(2).permutation(LABELS))
     warnings = graphmill.rank(graph, positive="bad", reasons=0, **here).warnings
     assert any("learnt nothing" in each and "do not act" in each for each in warnings)
+
+
+@pytest.mark.parametrize("lists_all", [False, True])
+def test_columns_that_only_the_labelled_have_are_warned_of(tmp_path, here, lists_all):
+    labelled = (LABELS == "bad") | (np.arange(COUNT) < 50)
+    rows = labelled | lists_all
+    columns = {"id": IDS, "label": np.where(labelled, LABELS, None), NAME: RISK + 1.7e9}
+    graph = write(tmp_path / "graph", split=None, **{n: c[rows] for n, c in columns.items()})
+    options = {"unlabelled": "negative", "missing_features": "zero", "models": "trees", **here}
+    warnings = graphmill.rank(graph, positive="bad", reasons=0, **options).warnings
+    assert any("who is listed" in each for each in warnings) != lists_all
+
+
+def test_predict_says_how_to_get_a_category(tmp_path, here):
+    graph = write(tmp_path / "graph", kind=np.where(RISK > 0, "shop", "card"))
+    trained = graphmill.rank(graph, positive="bad", features=["kind", NAME], models="trees", **here)
+    with pytest.raises(InputError, match=r"'kind=card'.*only if --features names it"):
+        graphmill.predict(graph, model_file=trained.metrics["model_file"], **here)
 
 
 def test_an_interrupted_run_goes_on_from_its_checkpoints(ranked, graph, tmp_path, monkeypatch):
