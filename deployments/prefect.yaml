@@ -28,6 +28,8 @@ deployments:
     schedules:
       - cron: "30 5 * * *"
         timezone: UTC
+        # The slug that `serve --cron` uses, so that this can take over a served deployment.
+        slug: from-cron-option
     parameters:
       # Without `merge: false`, a field that is emptied in the UI's form gets its value back.
       load: {graph: graph, merge: false}

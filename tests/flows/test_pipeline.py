@@ -244,8 +244,8 @@ def test_a_run_that_an_earlier_release_left_unfinished_is_resumed(tmp_path):
     shutil.copytree(fixtures / "store-1", tmp_path / "store")
     files = {"graph": fixtures / "job/edges.csv", "nodes": fixtures / "job/nodes.csv"}
     failed = latest(tmp_path)
-    mended = {"source": "v1", "place": {"platform": "zion"}, **files}
-    resumed = graphmill.resume(store=tmp_path / "store", quiet=True, **mended)
+    changes = {"source": "v1", "place": {"platform": "zion"}, **files}
+    resumed = graphmill.resume(store=tmp_path / "store", quiet=True, **changes)
     assert (resumed.run, resumed.state) == (failed.id, "completed")
     assert resumed.stages["mine"].metrics["counts"] == failed.stages["mine"]["metrics"]["counts"]
 

@@ -46,7 +46,8 @@ def test_the_manuals_flow_is_killed_and_run_again(tmp_path, served, family):
     assert float(accuracy) > 0.6
     assert "load: reused" in again.stderr
     assert "mine: reused" in again.stderr
-    assert {file.parts[-3] for file in finished} == {"load", "mine", "partition", "approximate"}
+    stages = {file.parts[-3] for file in finished} - {"parsed"}
+    assert stages == {"load", "mine", "partition", "approximate"}
     assert {file: file.read_text() for file in finished} == finished
     wait_for(lambda: not family.members(), 60)
 

@@ -158,7 +158,8 @@ def warn_of_odd_ids(job: LoadJob, sides: list[pa.Array]) -> None:
         ids, r"-?[0-9]+[.,]0+|-?[0-9]{1,3}([,.'’ \x{a0}\x{202f}][0-9]{3})+([.,]0+)?"
     )
     odd = ~numeric
-    if odd.any() and ((numeric | formatted).all() or odd.sum() <= max(1, len(ids) / 10)):
+    is_few = numeric.any() and odd.sum() <= max(1, len(ids) / 10)
+    if odd.any() and ((numeric | formatted).all() or is_few):
         look = "look like formatted numbers" if formatted[odd].all() else "stand among integers"
         job.warn(
             f"{job.name}: ids such as {show(ids[int(odd.argmax())])} ({int(odd.sum()):,} in all) "
