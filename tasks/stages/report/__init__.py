@@ -28,7 +28,10 @@ STAGE = Stage(
     required=("load",),
     after=("place",),
     opt_in=False,
-    also_hashed=lambda request: {"graph": request.settings.load.graph_name, "skipped": request.skipped},
+    also_hashed=lambda request: {
+        "graph": request.settings.load.graph_name,
+        "skipped": request.skipped,
+    },
     form=("title",),
     exported=("vertices", REPORT_FILE),
 )
