@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt, field_validator
 
 from graphmill.configs.base import StageSection, option
+from graphmill.configs.train import Label
 
 ModelName = Literal["trees", "sage"]
 
@@ -12,7 +13,7 @@ ModelName = Literal["trees", "sage"]
 class RankSettings(StageSection):
     """Rank the vertices by their chance of having one label, and give the reasons."""
 
-    positive: str | None = option(None, "The label to look for. Required.", metavar="LABEL")
+    positive: Label = option(None, "The label to look for. Required.", metavar="LABEL")
     unlabelled: Literal["ignore", "negative"] = option(
         "ignore", "What a vertex without a label is: negative suits a list of known positives."
     )
@@ -45,11 +46,6 @@ class RankSettings(StageSection):
         hashed=False,
         gt=0,
     )
-
-    @field_validator("positive", mode="before")
-    @classmethod
-    def _as_text(cls, label: Any) -> Any:
-        return str(label) if isinstance(label, bool) else label
 
     @field_validator("models", mode="before")
     @classmethod

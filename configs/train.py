@@ -1,10 +1,18 @@
 """The node classifier and how it is trained."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, PositiveInt, model_validator
 
 from graphmill.configs.base import StageSection, option
+
+
+def _as_text(label: Any) -> Any:
+    """pydantic reads a number as its text, but would refuse True."""
+    return str(label) if isinstance(label, bool) else label
+
+
+Label = Annotated[str | None, BeforeValidator(_as_text)]
 
 
 class TrainSettings(StageSection):
@@ -28,7 +36,7 @@ class TrainSettings(StageSection):
         "balanced makes every class count equally, in the loss and in validation; auto does so "
         "with --positive.",
     )
-    positive: str | None = option(
+    positive: Label = option(
         None,
         "Rank the vertices by their chance of having this label, and keep the epoch with the best "
         "average precision.",
@@ -99,11 +107,6 @@ class TrainSettings(StageSection):
     def is_balanced(self) -> bool:
         auto = self.class_weights == "auto"
         return self.positive is not None if auto else self.class_weights == "balanced"
-
-    @field_validator("positive", mode="before")
-    @classmethod
-    def _as_text(cls, label: Any) -> Any:
-        return str(label) if isinstance(label, bool) else label
 
     @model_validator(mode="after")
     def _negatives_need_a_positive(self) -> Self:
