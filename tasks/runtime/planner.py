@@ -26,7 +26,7 @@ def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
     else:
         plan = _for_training(plan)
     if reason := _why_train_is_replaced(plan):
-        plan = _without_train(plan, reason)
+        plan = _without_parts(plan, reason, "train")
     elif _will_run(plan, "approximate"):
         plan = _with_features(plan)
     plan = _with_stages(plan, targets)
@@ -85,13 +85,10 @@ def _following_saved_model(plan: Plan, store: Store) -> Plan:
 
 def _for_training(plan: Plan) -> Plan:
     """Without labels, the stages that only serve training are skipped, unless asked for."""
-    settings, skipped = plan.settings, {}
     if plan.graph and not plan.graph.labelled and plan.command not in ("partition", "approximate"):
-        skipped["approximate"] = "the graph has no labels, so nothing is trained"
-        if not _was_asked_for(plan, "partition"):
-            skipped["partition"] = skipped["approximate"]
-    labels = LabelPlan(settings.train.positive, settings.train.unlabelled)
-    return replace(plan, labels=labels, skipped=skipped)
+        plan = _without_parts(plan, "the graph has no labels, so nothing is trained")
+    train = plan.settings.train
+    return replace(plan, labels=LabelPlan(train.positive, train.unlabelled))
 
 
 def _was_asked_for(plan: Plan, name: str) -> bool:
@@ -110,9 +107,9 @@ def _why_train_is_replaced(plan: Plan) -> str | None:
     return "rank runs in place of train; set rank.with_train to have both"
 
 
-def _without_train(plan: Plan, reason: str) -> Plan:
-    """Skip train, and the stages that only serve it."""
-    names = ["train", "approximate", *([] if _was_asked_for(plan, "partition") else ["partition"])]
+def _without_parts(plan: Plan, reason: str, *also: str) -> Plan:
+    """Skip the stages that only serve training, and those named."""
+    names = [*also, "approximate", *([] if _was_asked_for(plan, "partition") else ["partition"])]
     return replace(plan, skipped={**plan.skipped, **dict.fromkeys(names, reason)})
 
 
