@@ -41,12 +41,20 @@ class ClusterSettings(Section):
     )
     memory_limit: str | None = option(
         None,
-        "Memory that each local process may use, such as 2GB. A stage that needs more is refused. "
-        "Default: no limit.",
+        "Memory that each local process may use, such as 2GB. A stage that needs more divides its "
+        "work, or is refused. Default: no limit.",
+        metavar="SIZE",
+        hashed=False,
+    )
+    working_memory: str | None = option(
+        None,
+        "Memory for a process's arrays. A stage that needs more divides its work into pieces of "
+        "this size. Default: what the memory limit, or else the machine, leaves after libraries.",
         metavar="SIZE",
         hashed=False,
     )
 
+    _working_size = parsed_by(units.size, "working_memory")
     _sizes = parsed_by(partial(units.size, zero=True), "memory_limit")
 
     @model_validator(mode="after")
@@ -59,6 +67,10 @@ class ClusterSettings(Section):
     def memory_bytes(self) -> int | None:
         """The memory limit. Zero is none, as in Dask."""
         return units.size(self.memory_limit or 0, zero=True) or None
+
+    @property
+    def working_bytes(self) -> int | None:
+        return units.size(self.working_memory) if self.working_memory else None
 
     @property
     def gpu_demand(self) -> str | None:

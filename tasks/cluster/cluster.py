@@ -21,6 +21,8 @@ from graphmill.tasks.cluster.memory import (
     oom_error,
     require_here,
     require_of_workers,
+    room_here,
+    room_in_workers,
 )
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.runtime.progress import Listener
@@ -145,6 +147,16 @@ class Cluster:
                 memory.share_pool(with_torch=torch)
             return Pool(1, self.settings.threads or available_cores())
         return Pool(self.workers, self.threads, self.client())
+
+    def room(self, libraries: Libraries = "numba", *, driver: bool = False) -> int:
+        """Bytes that each worker, or with `driver` this process, may spend on arrays."""
+        if self.settings.working_bytes:
+            return self.settings.working_bytes
+        if driver:
+            return room_here(1, libraries, self.settings.memory_bytes)
+        if self.is_local:
+            return room_here(self.workers, libraries, self.settings.memory_bytes)
+        return room_in_workers(libraries, self.client())
 
     def require_memory(
         self,

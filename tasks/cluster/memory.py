@@ -27,6 +27,9 @@ LIBRARY_BYTES: dict[Libraries, int] = {
 }
 # PyTorch's CUDA build maps this much more. Processes share it, but a limit counts it in each.
 _CUDA_LIBRARY_BYTES = 270_000_000
+# The rest is for Dask, compiled kernels, and memory that the allocators have not given back.
+_USABLE_SHARE = 0.75
+_LEAST_ROOM = 16 << 20
 _MORE_MEMORY = (
     "Finished stages and checkpoints are kept. Raise --memory-limit if you gave one, use fewer "
     "--workers, or run on a machine with more memory"
@@ -49,6 +52,30 @@ def workers_killed(times: int) -> StageFailed:
         f"a worker died {times:,} times on the same piece of work, most likely for lack of "
         f"memory. {_MORE_MEMORY}"
     )
+
+
+def room_here(processes: int, libraries: Libraries, limit: int | None) -> int:
+    """Bytes for arrays in each of this machine's `processes`."""
+    share = total_memory() // processes
+    return _room(min(share, limit or share), libraries)
+
+
+def room_in_workers(libraries: Libraries, client: Client) -> int:
+    """Bytes for arrays in the smallest of a scheduler's workers."""
+    found: dict[str, tuple[int | None, int]] = client.run(_worker_memory)
+    hosts = Counter(urlsplit(address).hostname for address in found)
+    shares = [
+        min(limit or total, total // hosts[urlsplit(address).hostname])
+        for address, (limit, total) in found.items()
+    ]
+    return _room(min(shares), libraries)
+
+
+def _room(memory: int, libraries: Libraries) -> int:
+    imported = LIBRARY_BYTES[libraries]
+    if libraries == "torch" and torch_has_cuda():
+        imported += _CUDA_LIBRARY_BYTES
+    return max(int(memory * _USABLE_SHARE) - imported, _LEAST_ROOM)
 
 
 def require_here(

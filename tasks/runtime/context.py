@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from graphmill.configs.units import show_size
 from graphmill.storage.outputs import Checkpoints, Draft, Output
 from graphmill.storage.sources import Source, copy_into
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster.cluster import Cluster
+from graphmill.tasks.cluster.memory import Libraries
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.progress import Advance, Listener
 
@@ -72,6 +74,18 @@ class Context(Request):
         if message not in self.warnings:
             self.warnings.append(message)
             self.listener.warn(message)
+
+    def must_divide(
+        self, what: str, need: int, libraries: Libraries = "numba", *, driver: bool = False
+    ) -> bool:
+        """Whether `what`, whose arrays peak at `need` bytes, passes `cluster.room`. It says so."""
+        room = self.cluster.room(libraries, driver=driver)
+        if need > room:
+            self.note(
+                f"{what} needs about {show_size(need)} and a process has room for "
+                f"{show_size(room)}, so the work is divided"
+            )
+        return need > room
 
     def progress(
         self, label: str, total: float, done: float = 0, *, may_end_early: bool = False
