@@ -27,6 +27,7 @@ class CommonOptions(TypedDict, total=False):
     threads: int | None
     scheduler: Text | None
     memory_limit: Text | None
+    working_memory: Text | None
     store: Path
     output: Path | None
     csv: bool
