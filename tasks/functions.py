@@ -88,6 +88,12 @@ class RunOptions(GraphOptions, total=False):
     patterns: Sequence[Text] | Text
     induced: bool
     motifs: int | None
+    triads: bool
+    within: Text | None
+    temporal_motifs: bool
+    around: Sequence[Text] | Text
+    side: Literal["src", "dst"] | None
+    significance: int | None
     per_vertex: bool
     list: bool
     limit: int | None
@@ -98,7 +104,6 @@ class RunOptions(GraphOptions, total=False):
     explain: bool
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]
     personalise: Sequence[Text] | Text
-    side: Literal["src", "dst"] | None
     damping: float
     tolerance: float
     max_iterations: int
@@ -247,6 +252,12 @@ def mine(
     patterns: Sequence[Text] | Text = (),
     induced: bool = False,
     motifs: int | None = None,
+    triads: bool = False,
+    within: Text | None = None,
+    temporal_motifs: bool = False,
+    around: Sequence[Text] | Text = (),
+    side: Literal["src", "dst"] | None = None,
+    significance: int | None = None,
     per_vertex: bool = False,
     list: bool = False,
     limit: int | None = None,
@@ -265,10 +276,23 @@ def mine(
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
-            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
-            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
+            forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
+            Vertex labels follow a colon, as in triangle:a,a,b. With nothing else asked for:
+            triangle and 4-cycle.
         induced: Match a pattern only where its vertices have no further edge.
         motifs: Count every connected induced subgraph of 3, 4 or 5 vertices.
+        triads: Count the 13 connected triads of a directed graph.
+        within: Match events in time order: a pattern's arcs in the order written, the last at most
+            this long after the first, such as 90min or 7d. One pattern can have a window of its
+            own, as in '3-fan-in within 1h'.
+        temporal_motifs: Count the 36 motifs of three events on up to three vertices. Needs
+            --within.
+        around: Keep only the matches that hold one of these vertices.
+        side: In a bipartite graph, the side that holds the vertices of --around. Needed only for an
+            id that both sides have.
+        significance: Compare each count with those in N rewirings of the graph that keep every
+            degree.
         per_vertex: Also count the matches that hold each vertex.
         list: Write the matches themselves.
         limit: List at most this many matches of each pattern.
@@ -362,8 +386,10 @@ def features(
         columns: Make exactly these columns, in this order, such as those of an earlier table that a
             model was trained on. By default they are chosen to suit the graph.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
-            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
-            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
+            forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
+            Vertex labels follow a colon, as in triangle:a,a,b. With nothing else asked for:
+            triangle and 4-cycle.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
         **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
@@ -411,8 +437,10 @@ def rank(
         restarts: How often training restarts after losing a worker.
         rank_timeout: Seconds that a worker waits for its peers before it gives up.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
-            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
-            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
+            forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
+            Vertex labels follow a colon, as in triangle:a,a,b. With nothing else asked for:
+            triangle and 4-cycle.
         algorithms: What to compute. Each gives a column of the table `values`.
         hops: How many steps away the columns of neighbours reach.
         force: Recompute this stage even if the store has its output.
@@ -489,8 +517,10 @@ def approximate(
         method: metis cuts the fewest edges; stream reads the edges once and never holds them;
             random ignores them.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
-            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
-            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
+            forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
+            Vertex labels follow a colon, as in triangle:a,a,b. With nothing else asked for:
+            triangle and 4-cycle.
         algorithms: What to compute. Each gives a column of the table `values`.
         model: GCN, or GraphSAGE with the mean aggregator.
         structural: Add degrees, edge counts, weight totals, centralities and pattern counts as
@@ -587,8 +617,10 @@ def train(
         method: metis cuts the fewest edges; stream reads the edges once and never holds them;
             random ignores them.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
-            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a
-            colon, as in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.
+            K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
+            forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
+            Vertex labels follow a colon, as in triangle:a,a,b. With nothing else asked for:
+            triangle and 4-cycle.
         algorithms: What to compute. Each gives a column of the table `values`.
         approximation: What stands for a part's outside neighbours: nothing (none), some of them
             (sample), their centroids (summary), a mean for each boundary vertex (ghost), or all
