@@ -1,9 +1,9 @@
-"""The five approximations of the graph outside a part.
+"""The approximations of the graph outside a part.
 
 Every part is built in two steps, because an extra row may be made of other parts' owned rows:
 `PartBuilder.owned_rows` for all parts, then `PartBuilder.boundary` for each.
 
-`none` and `sample` treat the part as a graph of its own. `summary`, `ghost` and `halo` keep the
+`none` and `sample` treat the part as a graph of its own. The others keep the
 whole graph's degrees and aggregate the first layer exactly, so only later layers are approximate.
 """
 
@@ -18,11 +18,11 @@ from scipy import sparse
 
 from graphmill.engines.gnn.aggregation import adjacency_rows, normalise, streamed_product
 from graphmill.engines.gnn.csr import inverse_index, make_csr, renumber_columns, selection_matrix
-from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Model, RowSource
+from graphmill.engines.gnn.parts import Cut, Floats, Indices, Matrix, Model, RowSource
 from graphmill.engines.gnn.summary import group_neighbours
 from graphmill.engines.graph import Graph
 
-Approximation = Literal["none", "sample", "summary", "ghost", "halo"]
+Approximation = Literal["none", "sample", "summary", "ghost", "halo", "refresh"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Boundary:
     operator: Matrix
     sources: Matrix
     owners: Indices
+    cut: Cut | None = None
 
 
 class PartBuilder:
@@ -69,6 +70,7 @@ class PartBuilder:
 
     def boundary(self, features: RowSource, others: RowSource) -> Boundary:
         """The extra rows and the operator. `others` reads the other parts' owned rows."""
+        arcs = None
         if self.options.local:
             members, operator = self._subgraph
             sources = selection_matrix(members[len(self.owned) :], self.graph.vertices)
@@ -76,6 +78,13 @@ class PartBuilder:
         else:
             neighbours = self._neighbours(self.owned, self.assignment != self.part)
             cut = self._weights(neighbours, own=False)
+            if self.options.approximation == "refresh":
+                order = np.argsort(self.assignment, kind="stable")
+                homes = self.assignment[order]
+                row_of = np.empty(len(order), np.int32)
+                row_of[order] = np.arange(len(order)) - np.searchsorted(homes, homes)
+                far = neighbours[cut.indices]
+                arcs = Cut(cut.indptr.astype(np.int64), self.assignment[far], row_of[far], cut.data)
             links, means = self._factor_cut(cut, neighbours, others)
             sources = renumber_columns(means, neighbours, self.graph.vertices)
             inputs = streamed_product(sources, others)
@@ -83,7 +92,7 @@ class PartBuilder:
             extra = np.arange(len(inputs)) + len(self.owned)
             top = sparse.hstack([self._weights(self.owned, own=True), links], format="csr")
             operator = sparse.vstack([top, selection_matrix(extra, top.shape[1])], format="csr")
-        return Boundary(inputs, operator, sources, self.assignment[sources.indices])
+        return Boundary(inputs, operator, sources, self.assignment[sources.indices], arcs)
 
     def _factor_cut(
         self, cut: Matrix, neighbours: Indices, others: RowSource
@@ -91,8 +100,13 @@ class PartBuilder:
         """Factor the cut edges as (owned × extra rows) @ (extra rows × outside neighbours)."""
         if self.options.approximation == "halo" or not cut.nnz:
             return cut, selection_matrix(np.arange(len(neighbours)), len(neighbours))
-        if self.options.approximation == "ghost":
+        if self.options.approximation in ("ghost", "refresh"):
             has_cut_edge = np.diff(cut.indptr) > 0
+            if self.options.approximation == "refresh":
+                inside, outside = self._weights(self.owned, own=True).sum(axis=1), cut.sum(axis=1)
+                share = inside / np.maximum(inside + outside, 1e-30)
+                share[~has_cut_edge] = np.inf
+                has_cut_edge[np.argsort(share, kind="stable")[self.budget :]] = False
             means, totals = _row_normalise(cut[np.flatnonzero(has_cut_edge)])
             offsets = np.r_[0, np.cumsum(has_cut_edge)]
             return make_csr(totals, np.arange(len(totals)), offsets, len(totals)), means

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from graphmill.engines.gnn.approximations import Boundary
 from graphmill.engines.gnn.csr import make_csr
-from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part
+from graphmill.engines.gnn.parts import Cut, Floats, Indices, Matrix, Part
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output, open_parquet, read_parquet
 from graphmill.tasks.data import PART_TABLES
@@ -62,9 +62,12 @@ def write_boundary(draft: Draft, part: int, boundary: Boundary) -> None:
     _write_matrix(
         draft, "sources", part, boundary.sources, "index", owned, {"home": boundary.owners}
     )
+    if cut := boundary.cut:
+        arcs = make_csr(cut.weights, cut.columns, cut.offsets, 2**31 - 1)
+        _write_matrix(draft, "cut", part, arcs, "column", 0, {"home": cut.homes})
 
 
-def read_part(parts: Output, part: int, *, sources: bool) -> Part:
+def read_part(parts: Output, part: int, *, sources: bool, cut: bool = False) -> Part:
     """One part, from its own files alone. Only embeddings need its `sources`."""
     files = {name: parts.parts(name)[part] for name in PART_TABLES}
     vertices = read_parquet(files["rows"], ["index"])["index"].to_numpy()
@@ -76,11 +79,16 @@ def read_part(parts: Output, part: int, *, sources: bool) -> Part:
             inputs[filled : filled + len(block)] = block
             filled += len(block)
     operator = _read_matrix(read_parquet(files["operator"]), "column", range(rows), rows)
+    arcs = None
+    if cut and "cut" in parts.tables:
+        table = read_parquet(parts.parts("cut")[part])
+        offsets = np.searchsorted(table["row"].to_numpy(), np.arange(len(vertices) + 1))
+        arcs = Cut(offsets, *(np.array(table[c]) for c in ("home", "column", "weight")))
     if not sources:
-        return Part(part, vertices, inputs, operator)
+        return Part(part, vertices, inputs, operator, cut=arcs)
     table = read_parquet(files["sources"])
     means = _read_matrix(table, "index", range(len(vertices), rows), parts.metrics["vertices"])
-    return Part(part, vertices, inputs, operator, means, table["home"].to_numpy())
+    return Part(part, vertices, inputs, operator, means, table["home"].to_numpy(), arcs)
 
 
 def _write_rows(

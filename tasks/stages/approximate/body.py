@@ -43,7 +43,10 @@ def run(context: Context) -> Result:
     with context.timed("prepare"):
         features = prepare_features(context)
     options = ApproximationOptions(
-        context.plan.features.model, chosen.approximation, chosen.overlap, settings.seed
+        context.plan.features.model,
+        chosen.approximation,
+        getattr(chosen, "extra_share", chosen.overlap),
+        settings.seed,
     )
     job = _ApproximationJob(features, partition, options, context.draft)
     parts, vertices = partition.metrics["parts"], loaded.vertices
