@@ -78,8 +78,11 @@ class Location:
             return open(self.url, mode)
         return cast(IO[bytes], self.filesystem.open(self.path, mode))
 
-    def read(self) -> bytes:
-        return bytes(self.filesystem.cat_file(self.path))
+    def read(self, start: int = 0, stop: int | None = None) -> bytes:
+        """The file, or a range of its bytes. Unlike `open`, this does not read ahead."""
+        if stop is not None and stop <= start:
+            return b""
+        return bytes(self.filesystem.cat_file(self.path, start=start or None, end=stop))
 
     @contextmanager
     def replacing(self) -> Iterator[IO[bytes]]:

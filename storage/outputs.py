@@ -9,10 +9,13 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from graphmill.storage.files import Location, digest
+from graphmill.storage.parquet import ParquetTable
+from graphmill.storage.parquet import open_parquet as open_parquet
+from graphmill.storage.parquet import read_parquet as read_parquet
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,24 +23,8 @@ if TYPE_CHECKING:
 
 # Stands for the output's folder in a stored metric, so that a store can be moved.
 _OUTPUT_FOLDER = "{output}/"
-
-
-def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    with open_parquet(file) as parquet:
-        return parquet.read(columns and list(columns))
-
-
-@contextmanager
-def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
-    """For reading a row group at a time. Unlike `pq.read_table`, this does not import pandas."""
-    import pyarrow.parquet as pq
-
-    if file.is_local:
-        with pq.ParquetFile(file.url) as parquet:
-            yield parquet
-    else:
-        with file.open() as source:
-            yield pq.ParquetFile(source)
+# The folder of a draft that is left out when it is published.
+SCRATCH = ".scratch"
 
 
 @dataclass(frozen=True)
@@ -66,6 +53,13 @@ class Draft:
         file = self.file(name, part)
         with file.open("wb") as sink, pq.ParquetWriter(sink, schema, **options) as writer:
             yield writer
+
+    def table(self, name: str) -> ParquetTable:
+        """What has been written of a table, to read back some rows at a time."""
+        folder = self.folder / name
+        return ParquetTable(
+            tuple(folder / part for part in folder.children()) or (self.file(name),)
+        )
 
     def attach(self, name: str, content: bytes) -> str:
         """Add a file that is no table, and give its `reference`."""
@@ -150,6 +144,10 @@ class Output:
 
         return pa.concat_tables([read_parquet(part, columns) for part in self.parts(table)])
 
+    def table(self, name: str) -> ParquetTable:
+        """A table, to read some rows at a time."""
+        return _published_table(tuple(self.parts(name)))
+
     def checksum(self, name: str) -> str | None:
         """The checksum of a table or an attached file, or None if there is none of that name."""
         sums = [self.manifest["files"][file]["sha256"] for file in self._files_of(name)]
@@ -161,3 +159,9 @@ class Output:
             for file in self.manifest["files"]
             if file in (name, f"{name}.parquet") or file.startswith(f"{name}/")
         ]
+
+
+# A worker gets a new `Output` with each piece of work, and would read the footers again.
+@lru_cache(maxsize=32)
+def _published_table(files: tuple[Location, ...]) -> ParquetTable:
+    return ParquetTable(files)

@@ -13,7 +13,7 @@ from typing import Any
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.files import Location, stamp
-from graphmill.storage.outputs import Checkpoints, Draft, Output
+from graphmill.storage.outputs import SCRATCH, Checkpoints, Draft, Output
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -85,7 +85,12 @@ class Store:
     def publish(self, draft: Draft, facts: dict[str, Any]) -> Output:
         """Make a draft the output of its key. `facts` go into the manifest as they are."""
         key_folder = draft.folder.parent
-        found = draft.folder.files()
+        # A cancelled task may still be writing scratch files.
+        found = {
+            name: info
+            for name, info in draft.folder.files().items()
+            if not name.startswith(f"{SCRATCH}/")
+        }
         with ThreadPoolExecutor(4) as pool:
             checksums = list(pool.map(lambda name: (draft.folder / name).checksum(), found))
         files = {

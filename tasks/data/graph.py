@@ -9,6 +9,7 @@ Planning reads this module, so the array libraries are imported only by the meth
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,7 +21,7 @@ from graphmill.storage.outputs import Output, open_parquet
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
 
     from graphmill.engines.graph import Graph
 
@@ -146,53 +147,124 @@ class StoredGraph(Output):
                     filled += len(batch)
 
     def edge_batches(
-        self, columns: Sequence[str] = ("src", "dst"), *, backwards: bool = False
+        self,
+        columns: Sequence[str] = ("src", "dst"),
+        *,
+        backwards: bool = False,
+        sources: range | None = None,
     ) -> Iterator[Any]:
-        """A tuple of arrays for each row group. `backwards` reverses the groups, not their rows."""
-        step = -1 if backwards else 1
-        for file in self.parts("edges")[::step]:
-            with open_parquet(file) as parquet:
-                for group in range(parquet.num_row_groups)[::step]:
-                    batch = parquet.read_row_group(group, list(columns))
-                    yield tuple(batch[name].to_numpy() for name in columns)
+        """A tuple of arrays for each row group. `backwards` reverses the groups, not their rows.
 
-    def degrees(self) -> NDArray[np.int64]:
-        """Each vertex's edges, in either direction."""
-        total: NDArray[np.int64] = self.degrees_by_end().sum(axis=0)
+        With `sources`, only the edges whose `src` is among those vertices are read.
+        """
+        import numpy as np
+
+        from graphmill.storage.readers.buffers import to_numpy
+
+        wanted = list(columns if sources is None else dict.fromkeys(["src", *columns]))
+        for group in self.table("edges").groups[:: -1 if backwards else 1]:
+            first, last = group.bounds or (0, self.vertices)
+            if sources is not None and (last < sources.start or first >= sources.stop):
+                continue
+            with open_parquet(group.file) as parquet:
+                batch = parquet.read_row_group(group.number, wanted)
+            arrays = {name: to_numpy(batch[name].combine_chunks()) for name in wanted}
+            cut = slice(None)
+            if sources is not None:
+                ends = np.array([sources.start, sources.stop], np.int32)
+                cut = slice(*np.searchsorted(arrays["src"], ends))
+            yield tuple(arrays[name][cut] for name in columns)
+
+    def degrees(self, vertices: range | None = None) -> NDArray[np.int64]:
+        """Each vertex's edges, in either direction. Even a range takes a pass over the edges."""
+        total: NDArray[np.int64] = self.degrees_by_end(vertices).sum(axis=0)
         return total
 
-    def degrees_by_end(self) -> NDArray[np.int64]:
+    def degrees_by_end(self, vertices: range | None = None) -> NDArray[np.int64]:
         """Two rows: how often each vertex is an edge's `src`, and how often its `dst`."""
-        return _count_ends(self)
+        return _count_ends(self) if vertices is None else _count_ends_in(self, vertices)
 
-    def ids(self) -> pa.Table:
+    def ids(self, vertices: range | None = None) -> pa.Table:
         """The columns that name a vertex to the user, `id` and perhaps `side`, in index order."""
-        return _read_ids(self)
+        if vertices is None:
+            return _read_ids(self)
+        return self.table("vertices").read(vertices, self._id_columns).combine_chunks()
 
-    def with_ids(self, columns: Mapping[str, Any]) -> pa.Table:
-        """A result table from arrays that hold a value for each vertex, in index order."""
+    def ids_at(self, indices: ArrayLike) -> pa.Table:
+        """`ids().take(indices)`, without holding the other ids."""
+        return self.table("vertices").take(indices, self._id_columns).combine_chunks()
+
+    def indices_of(self, vertex_id: str | int) -> list[int]:
+        """The vertices whose id is written so: none, one, or one on each side."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        table, found = self.table("vertices"), list[int]()
+        wanted: str | int = str(vertex_id)
+        if table.schema.field("id").type != pa.string():
+            if not re.fullmatch("0|-?[1-9][0-9]{0,18}", str(vertex_id)):
+                return []
+            if not -(2**63) <= (wanted := int(vertex_id)) < 2**63:
+                return []
+        for group in table.groups:
+            if group.bounds is None or group.bounds[0] <= wanted <= group.bounds[1]:
+                for batch in table.batches(group.rows, ["id", "index"]):
+                    found += batch["index"].filter(pc.equal(batch["id"], wanted)).to_pylist()
+        return found
+
+    def with_ids(self, columns: Mapping[str, Any], vertices: range | None = None) -> pa.Table:
+        """A result table from arrays with a value for each vertex, or each of a range, in order."""
         import pyarrow as pa
 
-        table = self.ids()
+        table = self.ids(vertices)
         for name, values in columns.items():
             is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
             table = table.append_column(name, values if is_arrow else pa.array(values))
         return table
 
-    def on_sides(self, sides: Sequence[str] | None) -> NDArray[np.bool_]:
+    def node_features(self, vertices: range) -> NDArray[np.float32]:
+        """The node table's features, a row for each of these vertices."""
+        import numpy as np
+
+        from graphmill.storage.readers.buffers import to_numpy
+
+        rows, filled = np.empty((len(vertices), self.metrics["features"]), np.float32), 0
+        for batch in self.table("features").batches(vertices, ["features"]):
+            values = to_numpy(batch["features"].flatten())
+            rows[filled : filled + len(batch)] = values.reshape(len(batch), -1)
+            filled += len(batch)
+        return rows
+
+    def side(self, name: str) -> range:
+        """The vertices of a bipartite graph's side, `src` or `dst`."""
+        first_dst = _count_src_side(self)
+        return range(first_dst) if name == "src" else range(first_dst, self.vertices)
+
+    def on_sides(
+        self, sides: Sequence[str] | None, vertices: range | None = None
+    ) -> NDArray[np.bool_]:
         """Which vertices of a bipartite graph are on those sides. With None, all are."""
         import numpy as np
-        import pyarrow as pa
-        import pyarrow.compute as pc
 
-        if sides is None or not self.bipartite:
-            return np.ones(self.vertices, np.bool_)
-        return np.asarray(pc.is_in(self.ids()["side"], pa.array(sides, pa.string())))
+        vertices = range(self.vertices) if vertices is None else vertices
+        chosen = np.ones(len(vertices), np.bool_)
+        if sides is not None and self.bipartite:
+            first_dst = max(0, self.side("dst").start - vertices.start)
+            chosen[:first_dst], chosen[first_dst:] = "src" in sides, "dst" in sides
+        return chosen
 
     def vertex_name(self, index: int) -> str:
         """How to speak of a vertex in a message or a finding."""
-        row = self.ids().slice(index, 1).to_pylist()[0]
-        return f"{row['id']} ({row['side']})" if "side" in row else str(row["id"])
+        return self.vertex_names([index])[0]
+
+    def vertex_names(self, indices: ArrayLike) -> list[str]:
+        """`vertex_name` for several, in one reading."""
+        rows = self.ids_at(indices).to_pylist()
+        return [f"{row['id']} ({row['side']})" if "side" in row else str(row["id"]) for row in rows]
+
+    @property
+    def _id_columns(self) -> list[str]:
+        return ["id", "side"] if self.bipartite else ["id"]
 
 
 # A worker gets a new `StoredGraph` with each piece of work, so these caches are the process's.
@@ -210,3 +282,26 @@ def _count_ends(graph: StoredGraph) -> NDArray[np.int64]:
         for row, end in zip(counts, ends, strict=True):
             np.add.at(row, end, 1)
     return counts
+
+
+def _count_ends_in(graph: StoredGraph, vertices: range) -> NDArray[np.int64]:
+    import numpy as np
+
+    counts = np.zeros((2, len(vertices)), np.int64)
+    for (src,) in graph.edge_batches(["src"], sources=vertices):
+        np.add.at(counts[0], src - vertices.start, 1)
+    # An undirected edge is stored with its smaller end first.
+    sources = range(graph.vertices if graph.directed else vertices.stop)
+    for (dst,) in graph.edge_batches(["dst"], sources=sources):
+        np.add.at(
+            counts[1], dst[(dst >= vertices.start) & (dst < vertices.stop)] - vertices.start, 1
+        )
+    return counts
+
+
+@lru_cache(maxsize=1)
+def _count_src_side(graph: StoredGraph) -> int:
+    import pyarrow.compute as pc
+
+    batches = graph.table("vertices").batches(columns=["side"])
+    return sum(pc.starts_with(batch["side"], "src").true_count for batch in batches)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.units import show_size
 from graphmill.storage.outputs import Checkpoints, Draft, Output
+from graphmill.storage.scratch import Scratch
 from graphmill.storage.sources import Source, copy_into
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster.cluster import Cluster
@@ -64,6 +65,11 @@ class Context(Request):
     forced: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def scratch(self) -> Scratch:
+        """Files that the steps exchange. It can go to a worker, and ends with the body."""
+        return Scratch.of(self.draft)
 
     def note(self, message: str) -> None:
         """Say what is happening now."""

@@ -147,8 +147,12 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
-        with checked_afterwards(chain(*context.sources.values()), context.listener):
-            result: Result = resolved(stage.body)(context)
+        try:
+            with checked_afterwards(chain(*context.sources.values()), context.listener):
+                result: Result = resolved(stage.body)(context)
+        finally:
+            with suppress(OSError):
+                context.scratch.folder.remove()
         shown = to_json([findings.encode(finding) for finding in result.findings])
         (context.draft.folder / FINDINGS_FILE).write_json(shown)
         facts = {
