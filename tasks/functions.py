@@ -82,7 +82,7 @@ class GraphOptions(CommonOptions, total=False):
 
 
 class RunOptions(GraphOptions, total=False):
-    approximations: Sequence[Literal["none", "sample", "summary", "ghost", "halo"]] | Literal["none", "sample", "summary", "ghost", "halo"]
+    approximations: Sequence[Literal["none", "sample", "summary", "ghost", "halo", "refresh"]] | Literal["none", "sample", "summary", "ghost", "halo", "refresh"]
     overlaps: Sequence[float] | float
     seeds: int
     patterns: Sequence[Text] | Text
@@ -114,7 +114,7 @@ class RunOptions(GraphOptions, total=False):
     block_vertices: int | None
     parts: int
     method: Literal["metis", "stream", "random"]
-    approximation: Literal["none", "sample", "summary", "ghost", "halo"]
+    approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"]
     overlap: float
     model: Literal["gcn", "sage"]
     layers: int
@@ -131,6 +131,7 @@ class RunOptions(GraphOptions, total=False):
     structural: bool
     scaling: Literal["auto", "none", "standard"]
     sync_every: int
+    refresh_every: int
     wire: Literal["fp32", "bf16"]
     precision: Literal["fp32", "bf16"]
     embedding_dim: int
@@ -491,7 +492,7 @@ def partition(
 def approximate(
     graph: object,
     *,
-    approximation: Literal["none", "sample", "summary", "ghost", "halo"] = "ghost",
+    approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"] = "ghost",
     overlap: float = 0.1,
     parts: int = 4,
     method: Literal["metis", "stream", "random"] = "metis",
@@ -510,8 +511,9 @@ def approximate(
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
         approximation: What stands for a part's outside neighbours: nothing (none), some of them
-            (sample), their centroids (summary), a mean for each boundary vertex (ghost), or all
-            (halo).
+            (sample), their centroids (summary), a mean for each boundary vertex (ghost), all
+            (halo), or no rows but a correction that training renews every --refresh-every epochs
+            (refresh).
         overlap: Extra rows as a share of the part's size, for sample and summary.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
         method: metis cuts the fewest edges; stream reads the edges once and never holds them;
@@ -559,6 +561,7 @@ def train(
     structural: bool = False,
     scaling: Literal["auto", "none", "standard"] = "auto",
     sync_every: int = 1,
+    refresh_every: int = 10,
     wire: Literal["fp32", "bf16"] = "fp32",
     precision: Literal["fp32", "bf16"] = "fp32",
     embedding_dim: int = 0,
@@ -572,7 +575,7 @@ def train(
     method: Literal["metis", "stream", "random"] = "metis",
     patterns: Sequence[Text] | Text = (),
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"] = ("pagerank", "components"),
-    approximation: Literal["none", "sample", "summary", "ghost", "halo"] = "ghost",
+    approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"] = "ghost",
     overlap: float = 0.1,
     force: bool = False,
     quiet: bool = False,
@@ -603,13 +606,15 @@ def train(
         scaling: standard gives each given feature mean 0 and variance 1; auto does so only when
             some feature is large.
         sync_every: 1 averages gradients every step; N averages parameters every N steps.
+        refresh_every: With --approximation refresh, epochs between exchanges across the cut. The
+            model is validated at those epochs.
         wire: Number format between ranks. Sums are always taken in float32.
         precision: Number format of the stored rows and the dense products. Weights stay float32.
         embedding_dim: Width of a learnable embedding for every vertex; 0 for none.
         embedding_cache: Share of the embedding table kept in fast memory, hottest rows first.
         embedding_learning_rate: Step size of the embedding table's row-wise Adagrad.
-        spill_dir: Folder on each CPU worker for the slow tier's file. Default: the temporary
-            folder.
+        spill_dir: Folder on each worker for streamed parts and the embeddings' slow tier. Default:
+            the temporary folder.
         checkpoint_every: Epochs between checkpoints; 0 for none.
         restarts: How often training restarts after losing a worker.
         rank_timeout: Seconds that a rank waits for its peers before it gives up.
@@ -623,8 +628,9 @@ def train(
             triangle and 4-cycle.
         algorithms: What to compute. Each gives a column of the table `values`.
         approximation: What stands for a part's outside neighbours: nothing (none), some of them
-            (sample), their centroids (summary), a mean for each boundary vertex (ghost), or all
-            (halo).
+            (sample), their centroids (summary), a mean for each boundary vertex (ghost), all
+            (halo), or no rows but a correction that training renews every --refresh-every epochs
+            (refresh).
         overlap: Extra rows as a share of the part's size, for sample and summary.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
