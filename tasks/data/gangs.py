@@ -21,13 +21,16 @@ def run_ranks(
     may_end_early: bool,
     gpu: bool,
     memory_advice: str,
+    settings: Any = None,
+    name: str = "training",
 ) -> tuple[list[Any], int]:
     """Every rank's result, and how often the ranks had to be restarted.
 
     `work` names a function of a job, a callback for the steps done and, in a gang, the `Member`.
-    Only the ranks import it. The stage's settings give `rank_timeout` and `restarts`.
+    Only the ranks import it. `settings`, by default the stage's own, give `rank_timeout` and
+    `restarts`. `name` is what messages call the work; only training keeps checkpoints.
     """
-    settings, cluster = context.options, context.cluster
+    settings, cluster = settings or context.options, context.cluster
     reached, restarts = 0.0, 0
 
     def on_step(step: float) -> None:
@@ -38,7 +41,8 @@ def run_ranks(
     def on_restart(cause: str) -> None:
         nonlocal restarts
         restarts += 1
-        context.listener.warn(f"{cause}; training goes on from the last checkpoint")
+        then = "goes on from the last checkpoint" if name == "training" else "starts again"
+        context.listener.warn(f"{cause}; {name} {then}")
 
     with context.progress(label, steps, may_end_early=may_end_early) as advance:
         if len(jobs) == 1 and not cluster.pool(small=True, gpu=gpu).client:
@@ -54,7 +58,7 @@ def run_ranks(
                 settings.restarts,
                 on_step,
                 on_restart,
-                name="training",
+                name=name,
                 memory_advice=memory_advice,
             )
             with cluster.exclusive():
