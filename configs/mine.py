@@ -1,13 +1,25 @@
 """Settings of the mine stage."""
 
 import builtins
-from typing import Self
+import re
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
-from graphmill.configs.base import StageSection, option
+from graphmill.configs.base import StageSection, option, parsed_by
+from graphmill.configs.times import age
 
 DEFAULT_PATTERNS = ("triangle", "4-cycle")
+# Left out of the key while unset, so that outputs stored without these settings are reused.
+_HASHED_IF_SET = ("triads", "temporal_motifs", "around")
+_OWN_WINDOW = re.compile(r"\s+within\b\s*", re.IGNORECASE)
+
+
+def split_window(pattern: str) -> tuple[str, str | None]:
+    """The pattern without a window of its own, as in `3-fan-in within 7d`, and that window."""
+    shape, colon, labels = pattern.partition(":")
+    shape, *window = _OWN_WINDOW.split(shape, maxsplit=1)
+    return shape + colon + labels, window[0].strip() if window else None
 
 
 class MineSettings(StageSection):
@@ -16,14 +28,41 @@ class MineSettings(StageSection):
     patterns: builtins.list[str] = option(
         [],
         "A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon, K-clique, "
-        "K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. Vertex labels follow a colon, as "
-        "in triangle:a,a,b. With nothing else asked for: triangle and 4-cycle.",
+        "K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-forward, "
+        "bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0. Vertex "
+        "labels follow a colon, as in triangle:a,a,b. With nothing else asked for: triangle and "
+        "4-cycle.",
         flag="--pattern",
         metavar="PATTERN",
     )
     induced: bool = option(False, "Match a pattern only where its vertices have no further edge.")
     motifs: int | None = option(
         None, "Count every connected induced subgraph of 3, 4 or 5 vertices.", ge=3, le=5
+    )
+    triads: bool = option(False, "Count the 13 connected triads of a directed graph.")
+    within: str | None = option(
+        None,
+        "Match events in time order: a pattern's arcs in the order written, the last at most this "
+        "long after the first, such as 90min or 7d. One pattern can have a window of its own, as "
+        "in '3-fan-in within 1h'.",
+        metavar="AGE",
+    )
+    temporal_motifs: bool = option(
+        False, "Count the 36 motifs of three events on up to three vertices. Needs --within."
+    )
+    around: builtins.list[str] = option(
+        [], "Keep only the matches that hold one of these vertices.", metavar="ID"
+    )
+    side: Literal["src", "dst"] | None = option(
+        None,
+        "In a bipartite graph, the side that holds the vertices of --around. Needed only for an "
+        "id that both sides have.",
+    )
+    significance: int | None = option(
+        None,
+        "Compare each count with those in N rewirings of the graph that keep every degree.",
+        metavar="N",
+        ge=2,
     )
     per_vertex: bool = option(False, "Also count the matches that hold each vertex.")
     list: bool = option(False, "Write the matches themselves.")
@@ -44,6 +83,13 @@ class MineSettings(StageSection):
     )
     explain: bool = option(False, "Print the plans, and write the generated source beside them.")
 
+    _window = parsed_by(age, "within")
+
+    @field_validator("around")
+    @classmethod
+    def _without_repeats(cls, ids: builtins.list[str]) -> builtins.list[str]:
+        return list(dict.fromkeys(ids))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.limit is not None and not self.list:
@@ -54,9 +100,54 @@ class MineSettings(StageSection):
             raise ValueError("estimate gives totals only: leave out per_vertex, list and frequent")
         if self.list and not self.chosen_patterns():
             raise ValueError("list needs a pattern: add --pattern")
-        if self.per_vertex and not (self.chosen_patterns() or self.motifs):
+        if self.per_vertex and not (self.chosen_patterns() or self.motifs or self.triads):
             raise ValueError("per_vertex needs something to count: add --pattern or --motifs")
+        if self.side and not self.around:
+            raise ValueError("side says where to find the vertices of around: add --around")
+        if self.around and (self.estimate or self.frequent or self.significance):
+            raise ValueError("around does not go with estimate, frequent or significance")
+        if self.significance and self.estimate:
+            raise ValueError("significance compares exact counts: leave out estimate")
+        if self.significance and not (self.chosen_patterns() or self.motifs or self.triads):
+            raise ValueError("significance needs something to count: add --pattern or --triads")
         return self
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if self.temporal_motifs and self.within is None:
+            raise ValueError("temporal_motifs needs a window: add --within, as in --within 1h")
+        if self.within is not None and not (self.patterns or self.temporal_motifs):
+            raise ValueError(
+                "within needs something to match in time order: add --temporal-motifs, or a "
+                "pattern such as --pattern directed-3-cycle"
+            )
+        for window in self.windows().values():
+            age(window)
+        if self.uses_events:
+            for name in ("induced", "estimate", "significance"):
+                # Beside a pattern with a window of its own, `induced` is for the other patterns.
+                if getattr(self, name) and (name != "induced" or self.within is not None):
+                    raise ValueError(f"{name} is for patterns without times, not for --within")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        hashed = super().identity().items()
+        return {name: value for name, value in hashed if value or name not in _HASHED_IF_SET}
+
+    @property
+    def uses_events(self) -> bool:
+        return self.temporal_motifs or bool(self.windows())
+
+    def windows(self) -> dict[str, str]:
+        """The window of each pattern that is matched in time order."""
+        own = {text: split_window(text)[1] for text in self.patterns}
+        chosen = {text: self.within if window is None else window for text, window in own.items()}
+        return {text: window for text, window in chosen.items() if window is not None}
+
+    def static_patterns(self) -> tuple[str, ...]:
+        """The chosen patterns that are matched without regard to time."""
+        timed = self.windows()
+        return tuple(text for text in self.chosen_patterns() if text not in timed)
 
     @property
     def uses_labels(self) -> bool:
@@ -64,6 +155,6 @@ class MineSettings(StageSection):
 
     def chosen_patterns(self) -> tuple[str, ...]:
         """The patterns to count, each once."""
-        if self.patterns or self.motifs or self.frequent:
+        if self.patterns or self.motifs or self.frequent or self.triads or self.temporal_motifs:
             return tuple(dict.fromkeys(self.patterns))
         return DEFAULT_PATTERNS

@@ -64,6 +64,9 @@ class Diagram(_Finding):
     positions: Sequence[tuple[float, float]] | None = None
     # Vertices to draw in the second colour.
     marked: Sequence[int] = ()
+    # Arrows, drawn beside the plain `edges`. If `ordered`, they are numbered from 1.
+    arcs: Sequence[tuple[int, int]] = ()
+    ordered: bool = False
 
 
 Finding = Table | Chart | Diagram

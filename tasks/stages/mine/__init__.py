@@ -12,6 +12,7 @@ from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
 if TYPE_CHECKING:
     from graphmill.configs.mine import MineSettings
     from graphmill.tasks.data.graph import StoredGraph
+    from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.plan import Plan
 
 # A bipartite graph has no triangle.
@@ -20,6 +21,11 @@ _BIPARTITE_PATTERNS = ("wedge", "4-cycle")
 
 def _reads(plan: Plan) -> Reads:
     return {"load": (*GRAPH, "labels") if plan.settings.mine.uses_labels else GRAPH}
+
+
+def _also_hashed(request: Request) -> dict[str, Any]:
+    is_random = request.options.estimate or request.options.significance
+    return {"seed": request.settings.seed} if is_random else {}
 
 
 def _for_features(own: MineSettings, graph: StoredGraph) -> dict[str, Any]:
@@ -55,7 +61,7 @@ STAGE = Stage(
     version=2,
     reads=_reads,
     opt_in=False,
-    also_hashed=lambda request: {"seed": request.settings.seed} if request.options.estimate else {},
+    also_hashed=_also_hashed,
     form=("enabled", "patterns", "per_vertex"),
     report="graphmill.tasks.stages.mine.report:sections",
     features=FeatureOffer(
@@ -66,5 +72,5 @@ STAGE = Stage(
         describe=lambda pattern: f"number of {pattern} matches",
     ),
     per_vertex=("per_vertex",),
-    exported=("counts", "estimates", "per_vertex", "matches", "frequent"),
+    exported=("counts", "estimates", "per_vertex", "matches", "frequent", "significance"),
 )
