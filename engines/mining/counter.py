@@ -37,7 +37,7 @@ class PatternCounter:
         self.job, self.graph = job, graph
         self._runners: list[list[Runner]]
         if device is None:
-            self._runners = [[cpu_runner(t, graph) for t in job.terms] for _ in range(threads)]
+            self._runners = [self._cpu_runners() for _ in range(threads)]
         else:
             self._runners = [[device.runner(term) for term in job.terms]]
         for runner, counts in zip(self._runners[0], self._zero_counts(), strict=True):
@@ -75,6 +75,10 @@ class PatternCounter:
         with suppress(Stopped), stop_when(lambda: perf_counter() - started > _PILOT_SECONDS):
             on_stoppable_threads(lambda _: [runner(roots, counts) for runner, counts in pairs])
         return (perf_counter() - started) * _PILOT_SLICES
+
+    def _cpu_runners(self) -> list[Runner]:
+        """One thread's runners, in the order of the job's terms."""
+        return [cpu_runner(term, self.graph) for term in self.job.terms]
 
     def _zero_counts(self) -> list[NDArray[np.int64]]:
         length = 2 * self.graph.vertices if self.job.per_vertex else 0

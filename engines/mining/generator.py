@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Factor, SearchPlan
 
 
-class Generator:
+class SourceBuilder:
     """Lines of Python, or of C with `braces`."""
 
-    def __init__(self, plan: SearchPlan, *, braces: bool = False) -> None:
-        self.plan, self._braces = plan, braces
+    def __init__(self, *, braces: bool = False) -> None:
+        self._braces = braces
         self._lines: list[str] = []
         self._depth = 0
 
@@ -31,6 +31,12 @@ class Generator:
 
     def text(self) -> str:
         return "\n".join(self._lines) + "\n"
+
+
+class Generator(SourceBuilder):
+    def __init__(self, plan: SearchPlan, *, braces: bool = False) -> None:
+        super().__init__(braces=braces)
+        self.plan = plan
 
     def label_slots(self) -> list[int]:
         pattern = self.plan.pattern

@@ -149,6 +149,13 @@ def assemble(
     return MiningJob(tuple(queries), terms, costs, per_vertex, chunks)
 
 
+def chunk_roots(vertices: int, roots: int | None, chunk: int, chunks: int) -> NDArray[np.uint32]:
+    """A chunk's share of all vertices, or of only so many of the highest-ranked."""
+    if roots is None:
+        return round_robin_roots(vertices, chunk, chunks)
+    return round_robin_roots(roots, chunk, chunks) + np.uint32(vertices - roots)
+
+
 def round_robin_roots(vertices: int, chunk: int, chunks: int) -> NDArray[np.uint32]:
     """A chunk's roots, assigned round-robin from the highest degree down to balance the load.
 

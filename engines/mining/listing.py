@@ -4,10 +4,10 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.runners import Roots, plan_search
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
 
 Block = NDArray[np.uint32]
-# Takes matches, a row each, and says whether to stop.
-Sink = Callable[[Block], bool]
 
 BLOCK_ITEMS = 1 << 20
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -77,9 +75,9 @@ def list_matches(
     if listing.plan and device:
         device.list(listing.plan, roots, rows, sink)
     elif listing.plan:
-        _stream(plan_search(listing.plan, graph), roots, rows, size, sink)
+        stream(plan_search(listing.plan, graph), roots, rows, size, sink)
     elif listing.pattern.is_clique:
-        _stream(CliqueSearch(graph, size).list, roots, rows, size, sink)
+        stream(CliqueSearch(graph, size).list, roots, rows, size, sink)
     else:
         stars = (
             (root, *leaves)
@@ -91,9 +89,19 @@ def list_matches(
     return listed
 
 
-def _stream(search: Callable[..., object], roots: Roots, rows: int, size: int, sink: Sink) -> None:
-    """Run a kernel that calls back whenever its buffer is full, so it never has to be resumed."""
-    buffer = np.empty(rows * size, np.uint32)
+def stream(
+    search: Callable[..., object],
+    roots: Roots,
+    rows: int,
+    size: int,
+    sink: Callable[[NDArray[Any]], bool],
+    dtype: DTypeLike = np.uint32,
+) -> None:
+    """Run a kernel that calls back whenever its buffer is full, so it never has to be resumed.
+
+    `sink` takes matches, a row each, and says whether to stop.
+    """
+    buffer = np.empty(rows * size, dtype)
     failures: list[BaseException] = []
 
     def flush(filled: int) -> bool:

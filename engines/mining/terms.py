@@ -48,4 +48,11 @@ class PivotCliques:
     per_vertex: bool
 
 
-Term = Stars | Triangles | Squares | Pentagons | PivotCliques | SearchPlan
+@dataclass(frozen=True)
+class EventTerm:
+    """The base of the sums over timed events, which bring their own runners."""
+
+    per_vertex: bool
+
+
+Term = Stars | Triangles | Squares | Pentagons | PivotCliques | SearchPlan | EventTerm

@@ -36,7 +36,7 @@ def count_chunks(
     if context.cluster.is_local and context.cluster.workers > 1 and not inputs.gpu:
         # Compiling here first also spares every worker from doing it.
         with context.timed("compile"):
-            pilot = resident.counter(inputs, job, context.cluster.pool(small=True).threads)
+            pilot = inputs.counter(job, context.cluster.pool(small=True).threads)
         # The pilot run misses the top hubs, which can be most of the work.
         seconds = max(seconds, pilot.estimate_seconds())
     pool = mining.pool(seconds * len(waiting) / job.chunks)
@@ -69,12 +69,12 @@ def _batches(waiting: list[int], counts: PartialCounts, pool: Pool) -> Iterator[
 
 
 def _compile(inputs: MiningInput, job: MiningJob, threads: int) -> None:
-    resident.counter(inputs, job, threads)
+    inputs.counter(job, threads)
 
 
 def _count(chunks: list[int], inputs: MiningInput, job: MiningJob, threads: int) -> PartialCounts:
     with resident.in_use:
-        return resident.counter(inputs, job, threads).run(chunks)
+        return inputs.counter(job, threads).run(chunks)
 
 
 def _save(checkpoints: Checkpoints, job: MiningJob, counts: PartialCounts) -> None:

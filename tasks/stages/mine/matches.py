@@ -5,15 +5,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphmill.engines.mining.job import round_robin_roots
-from graphmill.engines.mining.listing import Block, ListingPlan, list_matches
 from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.storage.files import Location
-from graphmill.tasks.stages.mine import resident
 from graphmill.tasks.stages.mine.mining import MiningRun
 from graphmill.tasks.stages.mine.resident import MiningInput
 
@@ -28,7 +24,7 @@ class _Part:
     """One file of the table: a pattern's matches from one chunk of roots."""
 
     name: str
-    listing: ListingPlan
+    listing: object  # whatever the input's `list_part` takes
     chunk: int
     chunks: int
     limit: int | None
@@ -39,16 +35,17 @@ class _Part:
 
 
 def write_matches(
-    mining: MiningRun, listings: Mapping[str, ListingPlan], counts: Mapping[str, int]
+    mining: MiningRun, listings: Mapping[str, object], counts: Mapping[str, int]
 ) -> dict[str, int]:
     """Write the table, and give each pattern's rows. Parts are checkpoints until all are done."""
     context, limit = mining.context, mining.context.settings.mine.limit
     wanted = {name: min(counts[name], limit or counts[name]) for name in listings}
+    roots = len(mining.inputs.around) or mining.inputs.loaded.vertices
     parts = []
     for name, rows in wanted.items():
         # A limit cuts one search short, so the same matches come on any number of workers.
         cut = rows if rows < counts[name] else None
-        chunks = 1 if cut else min(-(-rows // PART_ROWS), _MAX_PARTS, mining.graph.vertices)
+        chunks = 1 if cut else min(-(-rows // PART_ROWS), _MAX_PARTS, roots)
         parts += [_Part(name, listings[name], chunk, chunks, cut) for chunk in range(chunks)]
     total = sum(wanted.values())
     if total > _MANY_ROWS:
@@ -68,18 +65,14 @@ def write_matches(
     for number, part in enumerate(parts):
         _link_into_draft(folder / part.checkpoint, context.draft.file("matches", number))
     if not parts:
-        context.draft.write("matches", _schema(mining.inputs.loaded.ids()).empty_table(), 0)
+        context.draft.write("matches", mining.inputs.match_schema().empty_table(), 0)
     return listed
 
 
-def _schema(ids: pa.Table) -> pa.Schema:
-    lists = zip(("vertices", "sides"), ids.schema.types, strict=False)
-    return pa.schema([("pattern", pa.string()), *((name, pa.list_(kind)) for name, kind in lists)])
-
-
 def _write_parts(parts: list[_Part], inputs: MiningInput, folder: Location) -> list[int]:
-    graph, ids = resident.ranked(inputs), inputs.loaded.ids()
-    device, schema = resident.on_device(inputs) if inputs.gpu else None, _schema(ids)
+    # Before the threads start, or each would read the graph.
+    inputs.prepare()
+    schema = inputs.match_schema()
 
     def write_part(thread: int) -> int:
         part = parts[thread]
@@ -89,16 +82,11 @@ def _write_parts(parts: list[_Part], inputs: MiningInput, folder: Location) -> l
                 return int(pq.read_metadata(source).num_rows)
         with file.replacing() as sink, pq.ParquetWriter(sink, schema, compression="zstd") as writer:
 
-            def write(block: Block) -> None:
-                starts = pa.array(np.arange(0, block.size + 1, block.shape[1], dtype=np.int32))
-                columns = ids.take(block.ravel()).columns
-                lists = [pa.ListArray.from_arrays(starts, c.combine_chunks()) for c in columns]
-                writer.write_table(
-                    pa.table([pa.repeat(part.name, len(block)), *lists], schema=schema)
-                )
+            def write(columns: list[pa.Array]) -> None:
+                names = pa.repeat(part.name, len(columns[0]))
+                writer.write_table(pa.table([names, *columns], schema=schema))
 
-            roots = round_robin_roots(graph.vertices, part.chunk, part.chunks)
-            return list_matches(part.listing, graph, roots, write, limit=part.limit, device=device)
+            return inputs.list_part(part.listing, part.chunk, part.chunks, part.limit, write)
 
     return on_stoppable_threads(write_part, len(parts))
 

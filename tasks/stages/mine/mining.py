@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.mine import resident
 from graphmill.tasks.stages.mine.resident import MiningInput
 
 # Work shorter than this, plus the time to prepare the graph, is not worth starting workers for.
@@ -28,9 +27,9 @@ class MiningRun:
         if pool.client is not None:
             self._workers = pool
             with self.context.timed("prepare"):
-                pool.on_each(resident.prepare, self.inputs)
+                pool.on_each(self.inputs.prepare)
         return pool
 
     def release(self) -> None:
         if self._workers:
-            self._workers.on_each(resident.release)
+            self._workers.on_each(self.inputs.release)

@@ -1,9 +1,10 @@
 """What a process keeps between pieces of work: the ranked graph, and kernels bound to it."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cpu.support import SupportCounter
-from graphmill.engines.mining.job import MiningJob
+from graphmill.engines.mining.job import MiningJob, chunk_roots
+from graphmill.engines.mining.listing import list_matches
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.data.graph import StoredGraph
 
@@ -29,6 +31,49 @@ class MiningInput:
     loaded: StoredGraph
     labelled: bool
     gpu: bool
+    directed: bool = False  # whether the job reads the arcs' directions
+    around: tuple[int, ...] = ()
+
+    def prepare(self) -> None:
+        """Fill a worker's cache. It returns nothing, so the graph is not sent back."""
+        ranked(self)
+
+    def release(self) -> None:
+        release()
+
+    def counter(self, job: MiningJob, threads: int) -> PatternCounter:
+        return _counter(self, job, threads)
+
+    def match_schema(self) -> pa.Schema:
+        lists = zip(("vertices", "sides"), self.loaded.ids().schema.types, strict=False)
+        columns = [(name, pa.list_(kind)) for name, kind in lists]
+        return pa.schema([("pattern", pa.string()), *columns])
+
+    def list_part(
+        self,
+        listing: Any,
+        chunk: int,
+        chunks: int,
+        limit: int | None,
+        write: Callable[[list[pa.Array]], None],
+    ) -> int:
+        """Pass `write` a chunk's matches, as the columns after `pattern`, and give their number."""
+        graph, ids = ranked(self), self.loaded.ids()
+        return list_matches(
+            listing,
+            graph,
+            chunk_roots(graph.vertices, len(self.around) or None, chunk, chunks),
+            lambda block: write(id_lists(ids, block)),
+            limit=limit,
+            device=on_device(self) if self.gpu else None,
+        )
+
+
+def id_lists(ids: pa.Table, block: NDArray[Any]) -> list[pa.Array]:
+    """Rows of vertices as lists of the user's ids, and of their sides if the graph has any."""
+    starts = pa.array(np.arange(0, block.size + 1, block.shape[1], dtype=np.int32))
+    columns = ids.take(block.ravel()).columns
+    return [pa.ListArray.from_arrays(starts, column.combine_chunks()) for column in columns]
 
 
 @dataclass(frozen=True)
@@ -67,7 +112,7 @@ def on_device(inputs: MiningInput) -> "DeviceGraph":
 
 
 @lru_cache(maxsize=1)
-def counter(inputs: MiningInput, job: MiningJob, threads: int) -> PatternCounter:
+def _counter(inputs: MiningInput, job: MiningJob, threads: int) -> PatternCounter:
     device = on_device(inputs) if inputs.gpu else None
     return PatternCounter(job, ranked(inputs), threads=threads, device=device)
 
@@ -77,12 +122,7 @@ def support_counters(inputs: MiningInput, threads: int) -> list[SupportCounter]:
     return [SupportCounter(ranked(inputs)) for _ in range(threads)]
 
 
-def prepare(inputs: MiningInput) -> None:
-    """Fill a worker's cache. It returns nothing, so the graph is not sent back."""
-    ranked(inputs)
-
-
 def release() -> None:
     """Give the memory back, for the stages that follow."""
-    for cached in (counter, support_counters, on_device, ranked, read_labels):
+    for cached in (_counter, support_counters, on_device, ranked, read_labels):
         cached.cache_clear()
