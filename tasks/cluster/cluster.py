@@ -21,10 +21,9 @@ from graphmill.tasks.cluster.memory import (
     oom_error,
     require_here,
     require_of_workers,
-    room_here,
-    room_in_workers,
 )
 from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.cluster.room import Process, measure_workers, memory_of_each
 from graphmill.tasks.runtime.progress import Listener
 
 if TYPE_CHECKING:
@@ -44,6 +43,8 @@ class Cluster:
         self._client: Client | None = None
         self._opened = ExitStack()
         self._on_gpu: dict[str, bool] = {}
+        self._driver: Process | None = None
+        self._measured_workers: list[Process] = []
 
     def __enter__(self) -> Cluster:
         if self.settings.gpu_demand:
@@ -142,21 +143,30 @@ class Cluster:
         workers, whose memory it would hold.
         """
         real_gpu = gpu and self._has_gpu_workers
+        trims = bool(self.settings.memory_bytes or self.settings.working_bytes) or not self.is_local
         if self.is_local and ((small and not real_gpu) or self.workers == 1):
             if real_gpu:
                 memory.share_pool(with_torch=torch)
-            return Pool(1, self.settings.threads or available_cores())
-        return Pool(self.workers, self.threads, self.client())
+            return Pool(1, self.settings.threads or available_cores(), trims=trims)
+        return Pool(self.workers, self.threads, self.client(), trims)
+
+    def begin_stage(self) -> None:
+        """Free what earlier stages left, and measure the rest. `room` then holds for the stage."""
+        self._driver = Process.this(memory_of_each(1, self.settings.memory_bytes))
+        self._measured_workers = measure_workers(self._client) if self._client else []
 
     def room(self, libraries: Libraries = "numba", *, driver: bool = False) -> int:
         """Bytes that each worker, or with `driver` this process, may spend on arrays."""
         if self.settings.working_bytes:
             return self.settings.working_bytes
-        if driver:
-            return room_here(1, libraries, self.settings.memory_bytes)
-        if self.is_local:
-            return room_here(self.workers, libraries, self.settings.memory_bytes)
-        return room_in_workers(libraries, self.client())
+        limit = self.settings.memory_bytes
+        if driver or (self.is_local and self.workers == 1):
+            self._driver = self._driver or Process.this(memory_of_each(1, limit))
+            return self._driver.room(libraries)
+        if not self.is_local:
+            self._measured_workers = self._measured_workers or measure_workers(self.client())
+        workers = self._measured_workers or [Process(memory_of_each(self.workers, limit))]
+        return min(worker.room(libraries) for worker in workers)
 
     def require_memory(
         self,

@@ -44,6 +44,12 @@ _CONFIG = {
     # A worker inside a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
 }
+# Under a memory limit, Arrow and NumPy share one heap, which keeps little of what is freed.
+_LIMITED_CONFIG = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 16 << 20,
+    "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 # Python's resource tracker outlives the workers, and would warn as it frees their semaphores.
 _QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
@@ -130,7 +136,7 @@ def _serve(options: dict[str, Any], gpu: bool) -> None:
 
         from graphmill.tasks.cluster.gpu.workers import gpu_cluster
 
-        dask.config.set(_CONFIG)
+        dask.config.set(_CONFIG | (_LIMITED_CONFIG if options["memory_limit"] else {}))
         cluster = gpu_cluster(options) if gpu else LocalCluster(processes=True, **options)
         print(json.dumps({"address": cluster.scheduler_address}), file=reply)
     except Exception as error:

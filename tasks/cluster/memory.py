@@ -26,10 +26,7 @@ LIBRARY_BYTES: dict[Libraries, int] = {
     "torch": 350_000_000,
 }
 # PyTorch's CUDA build maps this much more. Processes share it, but a limit counts it in each.
-_CUDA_LIBRARY_BYTES = 270_000_000
-# The rest is for Dask, compiled kernels, and memory that the allocators have not given back.
-_USABLE_SHARE = 0.75
-_LEAST_ROOM = 16 << 20
+CUDA_LIBRARY_BYTES = 270_000_000
 _MORE_MEMORY = (
     "Finished stages and checkpoints are kept. Raise --memory-limit if you gave one, use fewer "
     "--workers, or run on a machine with more memory"
@@ -54,30 +51,6 @@ def workers_killed(times: int) -> StageFailed:
     )
 
 
-def room_here(processes: int, libraries: Libraries, limit: int | None) -> int:
-    """Bytes for arrays in each of this machine's `processes`."""
-    share = total_memory() // processes
-    return _room(min(share, limit or share), libraries)
-
-
-def room_in_workers(libraries: Libraries, client: Client) -> int:
-    """Bytes for arrays in the smallest of a scheduler's workers."""
-    found: dict[str, tuple[int | None, int]] = client.run(_worker_memory)
-    hosts = Counter(urlsplit(address).hostname for address in found)
-    shares = [
-        min(limit or total, total // hosts[urlsplit(address).hostname])
-        for address, (limit, total) in found.items()
-    ]
-    return _room(min(shares), libraries)
-
-
-def _room(memory: int, libraries: Libraries) -> int:
-    imported = LIBRARY_BYTES[libraries]
-    if libraries == "torch" and torch_has_cuda():
-        imported += _CUDA_LIBRARY_BYTES
-    return max(int(memory * _USABLE_SHARE) - imported, _LEAST_ROOM)
-
-
 def require_here(
     what: str, need: int, advice: str, processes: int, libraries: Libraries, limit: int | None
 ) -> None:
@@ -88,7 +61,7 @@ def require_here(
             advice = "use fewer --workers"
         raise _refusal(what, need, imported, processes, f"this machine has {_show(total)}", advice)
     if limit and libraries == "torch" and torch_has_cuda():
-        imported += _CUDA_LIBRARY_BYTES
+        imported += CUDA_LIBRARY_BYTES
     if limit and limit < need + imported:
         bound = f"--memory-limit allows {_show(limit)}"
         if limit <= imported or not advice:

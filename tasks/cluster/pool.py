@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphmill.tasks.cluster.memory import is_host_out_of_memory, oom_error, workers_killed
+from graphmill.tasks.cluster.resident import trim_heaps
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -18,11 +19,15 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Pool:
-    """`workers` processes of `threads` kernel threads each. With no client, it is this process."""
+    """`workers` processes of `threads` kernel threads each. With no client, it is this process.
+
+    If it `trims`, the memory that a piece has freed goes back to the system before the next.
+    """
 
     workers: int
     threads: int
     client: Client | None = None
+    trims: bool = False
 
     def map(
         self, work: Callable[..., R], pieces: Iterable[Piece], *shared: Any
@@ -34,7 +39,7 @@ class Pool:
         """
         if self.client is None:
             for piece in pieces:
-                yield piece, _Call(work, (piece, *shared))()
+                yield piece, _Call(work, (piece, *shared), self.trims)()
             return
 
         from distributed import as_completed
@@ -44,7 +49,7 @@ class Pool:
 
         def submit(count: int) -> None:
             for piece in islice(waiting, count):
-                future = client.submit(_WorkerCall(work, (piece, *shared)), pure=False)
+                future = client.submit(_WorkerCall(work, (piece, *shared), self.trims), pure=False)
                 running[future] = piece
                 finishing.add(future)
 
@@ -61,10 +66,13 @@ class Pool:
     def on_each(self, work: Callable[..., R], *shared: Any) -> list[R]:
         """Run `work(*shared)` once in every worker: to read a graph or compile ahead of timing."""
         if self.client is None:
-            return [_Call(work, shared)()]
+            return [_Call(work, shared, self.trims)()]
         futures = [
             self.client.submit(
-                _Call(work, shared), workers=[address], allow_other_workers=True, pure=False
+                _Call(work, shared, self.trims),
+                workers=[address],
+                allow_other_workers=True,
+                pure=False,
             )
             for address in self.client.nthreads()
         ]
@@ -83,8 +91,10 @@ def _result(future: Future[R]) -> R:
 class _Call:
     """Hides arguments from Dask, which would search lists and dataclasses for tasks."""
 
-    def __init__(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.work, self.arguments = work, arguments
+    def __init__(
+        self, work: Callable[..., Any], arguments: tuple[Any, ...], trims: bool = False
+    ) -> None:
+        self.work, self.arguments, self.trims = work, arguments, trims
         self.__name__ = getattr(work, "__name__", "work")
 
     def __call__(self) -> Any:
@@ -94,6 +104,9 @@ class _Call:
             if is_host_out_of_memory(error):
                 raise oom_error(error) from error
             raise
+        finally:
+            if self.trims:
+                trim_heaps()
 
 
 class _WorkerCall(_Call):

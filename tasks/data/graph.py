@@ -17,6 +17,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from graphmill.storage.outputs import Output, open_parquet
+from graphmill.tasks.cluster.resident import held
 
 if TYPE_CHECKING:
     import numpy as np
@@ -268,12 +269,12 @@ class StoredGraph(Output):
 
 
 # A worker gets a new `StoredGraph` with each piece of work, so these caches are the process's.
-@lru_cache(maxsize=1)
+@held
 def _read_ids(graph: StoredGraph) -> pa.Table:
     return graph.read("vertices").drop_columns("index").combine_chunks()
 
 
-@lru_cache(maxsize=1)
+@held
 def _count_ends(graph: StoredGraph) -> NDArray[np.int64]:
     import numpy as np
 

@@ -16,6 +16,7 @@ from graphmill.storage.faults import writing
 from graphmill.storage.files import Location, digest
 from graphmill.storage.leases import Lease
 from graphmill.storage.outputs import Output
+from graphmill.storage.rankings import remember_ranking
 from graphmill.storage.readers.partitions import hive_keys
 from graphmill.storage.sources import Source, SourceChanged, identify
 from graphmill.storage.store import DamagedOutput, Store
@@ -61,6 +62,7 @@ class Runner:
             raise InputError(f"{name}: {refusal}") from None
         if isinstance(outcome, StageResult):
             stage.check_output(self.plan.settings, outcome.output)
+            remember_ranking(self.store, outcome.output, self.plan.graph)
         self.outcomes[name] = outcome
         return outcome
 
@@ -147,6 +149,7 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
+        self.cluster.begin_stage()
         try:
             with checked_afterwards(chain(*context.sources.values()), context.listener):
                 result: Result = resolved(stage.body)(context)
@@ -187,6 +190,8 @@ def run_stage(
 ) -> StageResult:
     """Run one stage and what it needs, without Prefect. `graph_key` names a graph in the store."""
     store, settings = Store.open(settings.store), settings.at_start()
+    if (asked := planner.for_load(settings, name)).load.identity() != settings.load.identity():
+        settings, graph_key = asked, None
     with open_cluster(settings.cluster, store.root) as cluster, Lease(store) as lease:
         runner = Runner(Plan(settings, name), store, cluster, lease.claim, [name] if force else [])
         if graph_key and "load" not in runner.force:
