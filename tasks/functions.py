@@ -20,6 +20,22 @@ Path = str | PathLike[str]
 WholeSection = Mapping[str, Any] | Section
 
 
+__all__ = [
+    "allreduce",
+    "approximate",
+    "communities",
+    "features",
+    "load",
+    "mine",
+    "partition",
+    "place",
+    "predict",
+    "rank",
+    "train",
+    "traverse",
+]
+
+
 class CommonOptions(TypedDict, total=False):
     device: Literal["auto", "cpu", "gpu"]
     engine: Literal["graphmill", "cugraph"]
@@ -35,6 +51,7 @@ class CommonOptions(TypedDict, total=False):
     load: WholeSection
     mine: WholeSection
     traverse: WholeSection
+    communities: WholeSection
     rank: WholeSection
     partition: WholeSection
     approximate: WholeSection
@@ -142,6 +159,7 @@ class RunOptions(GraphOptions, total=False):
     restarts: int
     rank_timeout: float
     model_file: Path | None
+    resolution: float
     hops: int
     columns: Sequence[Text] | Text
     models: str | Sequence[Literal["trees", "sage"]]
@@ -366,6 +384,39 @@ def traverse(
         InputError: The input or a setting is wrong. The message names the place and the cause.
     """
     return call_stage("traverse", locals())
+
+
+def communities(
+    graph: object,
+    *,
+    resolution: float = 1.0,
+    weighted: bool = False,
+    iterations: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[GraphOptions],
+) -> StageResult:
+    """Find communities: groups of vertices with many edges among them.
+
+    Args:
+        graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
+            result.
+        resolution: Modularity's resolution. A higher one gives more and smaller communities.
+        weighted: Count each edge by its weight.
+        iterations: Passes of the Leiden algorithm on a CPU, each from the last one's result.
+            Default: 2, and up to 20 on a small graph.
+        force: Recompute this stage even if the store has its output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
+            settings.
+
+    Returns:
+        The stage's metrics and tables, reused from the store where nothing has changed.
+
+    Raises:
+        InputError: The input or a setting is wrong. The message names the place and the cause.
+    """
+    return call_stage("communities", locals())
 
 
 def features(
