@@ -1,11 +1,9 @@
 """The mine stage's body: plan, count, and then list and search as asked."""
 
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
@@ -25,6 +23,7 @@ from graphmill.tasks.stages.mine.matches import write_matches
 from graphmill.tasks.stages.mine.mining import MiningRun
 from graphmill.tasks.stages.mine.plans import explain
 from graphmill.tasks.stages.mine.resident import Labels, MiningInput
+from graphmill.tasks.stages.mine.tables import count_table
 
 _ESTIMATE_CHUNKS = 2048
 
@@ -107,7 +106,7 @@ def _count(
         totals, chunks = job.totals(counts), job.chunks
     else:
         totals, chunks, reused = dict.fromkeys(patterns, int(cugraph_counts.sum()) // 3), 0, 0
-    context.draft.write("counts", _table(job, count=list(totals.values())))
+    context.draft.write("counts", count_table(job, count=list(totals.values())))
     metrics = {"counts": {name: totals[name] for name in patterns}}
     if settings.motifs:
         metrics["motifs"] = {n.removeprefix(MOTIF): totals[n] for n in totals if n not in patterns}
@@ -157,7 +156,7 @@ def _estimate(mining: MiningRun, job: MiningJob) -> tuple[dict[str, Any], list[F
         for name, found in intervals.items()
     }
     columns = {key: [row[key] for row in estimates.values()] for key in ("count", "low", "high")}
-    context.draft.write("estimates", _table(job, **columns))
+    context.draft.write("estimates", count_table(job, **columns))
     metrics = {
         "estimates": estimates,
         "confidence": CONFIDENCE,
@@ -166,22 +165,3 @@ def _estimate(mining: MiningRun, job: MiningJob) -> tuple[dict[str, Any], list[F
         "chunks_sampled": len(sample.chunks),
     }
     return metrics, list(findings.estimates(job, intervals, len(sample.chunks), seconds))
-
-
-def _table(job: MiningJob, **counts: Sequence[int]) -> pa.Table:
-    """A row for each query, with columns of exact integers."""
-    return pa.table(
-        {
-            "pattern": pa.array([q.name.removeprefix(MOTIF) for q in job.queries], pa.string()),
-            "induced": pa.array([query.induced for query in job.queries], pa.bool_()),
-            **{name: _decimals(values) for name, values in counts.items()},
-        }
-    )
-
-
-def _decimals(values: Sequence[int]) -> pa.Array:
-    """The narrowest decimal type that holds them all, or else their digits as text."""
-    for kind in (pa.decimal128(38, 0), pa.decimal256(76, 0)):
-        if max(values) < 10**kind.precision:
-            return pa.array([Decimal(value) for value in values], kind)
-    return pa.array([str(value) for value in values], pa.string())

@@ -1,6 +1,6 @@
 """What the mine stage shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,8 @@ from graphmill.tasks.stages.mine.resident import Labels
 if TYPE_CHECKING:
     from graphmill.engines.mining.estimate import Interval
 
-_TOP_VERTICES = 10
-_MAX_RANKINGS = 4
+TOP_VERTICES = 10
+MAX_RANKINGS = 4
 _MAX_DIAGRAMS = 24
 _MAX_ROWS = 40
 
@@ -59,12 +59,17 @@ def estimates(
 def top_vertices(
     loaded: StoredGraph, columns: Mapping[str, NDArray[np.int64]]
 ) -> Iterator[Finding]:
-    for name, values in islice(columns.items(), _MAX_RANKINGS):
-        best = np.argsort(-values, kind="stable")[:_TOP_VERTICES].tolist()
-        if rows := [(loaded.vertex_name(i), int(values[i])) for i in best if values[i]]:
-            yield Table(
-                f"Vertices in most matches of {name}", ("vertex", "matches"), rows, headline=False
-            )
+    for name, values in islice(columns.items(), MAX_RANKINGS):
+        best = np.argsort(-values, kind="stable")[:TOP_VERTICES].tolist()
+        yield from top_table(loaded, name, [(vertex, int(values[vertex])) for vertex in best])
+
+
+def top_table(loaded: StoredGraph, name: str, best: Sequence[tuple[int, int]]) -> Iterator[Finding]:
+    """`best` holds vertices with their counts, highest first."""
+    if found := {vertex: count for vertex, count in best if count}:
+        rows = list(zip(loaded.vertex_names(list(found)), found.values(), strict=True))
+        title = f"Vertices in most matches of {name}"
+        yield Table(title, ("vertex", "matches"), rows, headline=False)
 
 
 def frequent(found: Mapping[Pattern, int], labels: Labels, min_support: int) -> Iterator[Finding]:

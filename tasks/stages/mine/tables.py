@@ -1,0 +1,27 @@
+"""The tables `counts` and `estimates`."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import pyarrow as pa
+
+from graphmill.engines.mining.job import MOTIF, MiningJob
+
+
+def count_table(job: MiningJob, **counts: Sequence[int]) -> pa.Table:
+    """A row for each query, with columns of exact integers."""
+    return pa.table(
+        {
+            "pattern": pa.array([q.name.removeprefix(MOTIF) for q in job.queries], pa.string()),
+            "induced": pa.array([query.induced for query in job.queries], pa.bool_()),
+            **{name: _decimals(values) for name, values in counts.items()},
+        }
+    )
+
+
+def _decimals(values: Sequence[int]) -> pa.Array:
+    """The narrowest decimal type that holds them all, or else their digits as text."""
+    for kind in (pa.decimal128(38, 0), pa.decimal256(76, 0)):
+        if max(values) < 10**kind.precision:
+            return pa.array([Decimal(value) for value in values], kind)
+    return pa.array([str(value) for value in values], pa.string())
