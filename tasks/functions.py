@@ -105,6 +105,7 @@ class RunOptions(GraphOptions, total=False):
     patterns: Sequence[Text] | Text
     induced: bool
     motifs: int | None
+    by_direction: bool
     triads: bool
     within: Text | None
     temporal_motifs: bool
@@ -271,6 +272,7 @@ def mine(
     patterns: Sequence[Text] | Text = (),
     induced: bool = False,
     motifs: int | None = None,
+    by_direction: bool = False,
     triads: bool = False,
     within: Text | None = None,
     temporal_motifs: bool = False,
@@ -301,6 +303,7 @@ def mine(
             triangle and 4-cycle.
         induced: Match a pattern only where its vertices have no further edge.
         motifs: Count every connected induced subgraph of 3, 4 or 5 vertices.
+        by_direction: With --motifs 3 or 4, tell motifs apart by their arrows: 13 or 199 classes.
         triads: Count the 13 connected triads of a directed graph.
         within: Match events in time order: a pattern's arcs in the order written, the last at most
             this long after the first, such as 90min or 7d. One pattern can have a window of its
