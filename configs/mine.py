@@ -11,15 +11,18 @@ from graphmill.configs.times import age
 
 DEFAULT_PATTERNS = ("triangle", "4-cycle")
 # Left out of the key while unset, so that outputs stored without these settings are reused.
-_HASHED_IF_SET = ("triads", "temporal_motifs", "around")
-_OWN_WINDOW = re.compile(r"\s+within\b\s*", re.IGNORECASE)
+_HASHED_IF_SET = ("by_direction", "triads", "temporal_motifs", "around")
+# What follows a pattern that is matched without regard to time, whatever `within` says.
+WITHOUT_TIMES = " without times"
+_OWN_WINDOW = re.compile(r"(.*?)\s(?:within\b(.*)|(without\s+times\s*))", re.IGNORECASE | re.DOTALL)
 
 
-def split_window(pattern: str) -> tuple[str, str | None]:
-    """The pattern without a window of its own, as in `3-fan-in within 7d`, and that window."""
+def split_window(pattern: str, within: str | None = None) -> tuple[str, str | None]:
+    """The pattern as the compiler reads it, and its window: its own if it has one, or `within`."""
     shape, colon, labels = pattern.partition(":")
-    shape, *window = _OWN_WINDOW.split(shape, maxsplit=1)
-    return shape + colon + labels, window[0].strip() if window else None
+    if own := _OWN_WINDOW.fullmatch(shape):
+        return own[1].strip() + colon + labels, None if own[3] else own[2].strip()
+    return pattern, within
 
 
 class MineSettings(StageSection):
@@ -38,6 +41,9 @@ class MineSettings(StageSection):
     induced: bool = option(False, "Match a pattern only where its vertices have no further edge.")
     motifs: int | None = option(
         None, "Count every connected induced subgraph of 3, 4 or 5 vertices.", ge=3, le=5
+    )
+    by_direction: bool = option(
+        False, "With --motifs 3 or 4, tell motifs apart by their arrows: 13 or 199 classes."
     )
     triads: bool = option(False, "Count the 13 connected triads of a directed graph.")
     within: str | None = option(
@@ -102,6 +108,13 @@ class MineSettings(StageSection):
             raise ValueError("list needs a pattern: add --pattern")
         if self.per_vertex and not (self.chosen_patterns() or self.motifs or self.triads):
             raise ValueError("per_vertex needs something to count: add --pattern or --motifs")
+        if self.by_direction and self.motifs not in (3, 4):
+            raise ValueError("by_direction applies to a census: add --motifs 3 or --motifs 4")
+        if self.by_direction and self.motifs == 4 and (self.per_vertex or self.around):
+            raise ValueError(
+                "the 199 directed motifs of 4 vertices come as totals only: leave out per_vertex "
+                "and around, or name the motifs that you want with --pattern"
+            )
         if self.side and not self.around:
             raise ValueError("side says where to find the vertices of around: add --around")
         if self.around and (self.estimate or self.frequent or self.significance):
@@ -123,6 +136,8 @@ class MineSettings(StageSection):
             )
         for window in self.windows().values():
             age(window)
+        if self.list and self.windows() and self.static_patterns():
+            raise ValueError("list takes patterns with a window or patterns without, not both")
         if self.uses_events:
             for name in ("induced", "estimate", "significance"):
                 # Beside a pattern with a window of its own, `induced` is for the other patterns.
@@ -140,8 +155,7 @@ class MineSettings(StageSection):
 
     def windows(self) -> dict[str, str]:
         """The window of each pattern that is matched in time order."""
-        own = {text: split_window(text)[1] for text in self.patterns}
-        chosen = {text: self.within if window is None else window for text, window in own.items()}
+        chosen = {text: split_window(text, self.within)[1] for text in self.patterns}
         return {text: window for text, window in chosen.items() if window is not None}
 
     def static_patterns(self) -> tuple[str, ...]:

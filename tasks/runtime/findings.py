@@ -14,7 +14,7 @@ from typing import Any, Literal
 from graphmill.configs.units import show_duration, show_size
 
 Cell = str | int | float | None
-Unit = Literal["seconds", "bytes", "share"]
+Unit = Literal["seconds", "bytes", "share", "amount"]
 
 _QUANTITY = re.compile(r"[\d,.]+(%| [mµn]?s| [kKMGTP]?i?B| k?W)")
 
@@ -67,6 +67,9 @@ class Diagram(_Finding):
     # Arrows, drawn beside the plain `edges`. If `ordered`, they are numbered from 1.
     arcs: Sequence[tuple[int, int]] = ()
     ordered: bool = False
+    # If given, a vertex's area and an edge's width are in proportion to these.
+    sizes: Sequence[float] = ()
+    weights: Sequence[float] = ()
 
 
 Finding = Table | Chart | Diagram
@@ -134,10 +137,16 @@ def percent(share: float) -> str:
     return f"{share:.{1 if gap >= 0.1 or gap < 1e-9 else 1 - math.floor(math.log10(gap))}%}"
 
 
+def amount(value: float) -> str:
+    """Money, to the cent."""
+    return f"{value:,.2f}" if 0.01 <= abs(value) < 1e15 or not value else f"{value:.3g}"
+
+
 FORMATTERS: dict[Unit, Callable[[float], str]] = {
     "seconds": show_duration,
     "bytes": show_size,
     "share": percent,
+    "amount": amount,
 }
 
 
