@@ -1,0 +1,1 @@
+"""Patterns of events in time order."""
