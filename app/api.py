@@ -1,16 +1,18 @@
-"""Whole runs as Python functions. The single stages are in `tasks/functions.py`."""
+"""Whole runs and `inspect` as Python functions. The single stages are in `tasks/functions.py`."""
 
+import os
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from typing import Any, Protocol, Unpack, cast, overload
+from typing import Any, Literal, Protocol, Unpack, cast, overload
 
 from graphmill.configs.parsing import merged
 from graphmill.requests import demo_settings, flow_settings
 from graphmill.storage.store import Store
-from graphmill.tasks.functions import RunOptions, Text
-from graphmill.tasks.runtime.keywords import flow_scope, keyword_values
+from graphmill.tasks.functions import CommonOptions, RunOptions, Text
+from graphmill.tasks.runtime.keywords import COMMON, flow_scope, keyword_values
 from graphmill.tasks.runtime.progress import Listener
-from graphmill.tasks.runtime.results import RunResult
+from graphmill.tasks.runtime.results import RunResult, StageResult
+from graphmill.tasks.runtime.settings import read_settings
 from graphmill.tasks.runtime.terminal import Terminal
 
 
@@ -145,6 +147,60 @@ def resume(
     store = Store.open(options.pop("store", ".graphmill"), create=False)
     changes = keyword_values(options, flow_scope("pipeline"))
     return _completed(launch.resume(store, run, changes, _listener(quiet)))
+
+
+def inspect(
+    id: str | int,
+    run: str | RunResult | StageResult | None = None,
+    *,
+    hops: int = 1,
+    side: Literal["src", "dst"] | None = None,
+    within: str | None = None,
+    html: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[CommonOptions],
+) -> StageResult:
+    """One account's case in a ranking: `inspect("c042").table("neighbours")`.
+
+    Args:
+        id: The account, as the input names it.
+        run: A run's id or a ranking's key, or the result of either. By default the ranking that
+            the store last made or reused.
+        hops: How far from the account to look, up to 3.
+        side: For an id on both sides of a bipartite graph. By default the higher ranked.
+        within: Only cycles that close in this time, such as "7d".
+        html: A file to write the case to, as a page with a drawing.
+        force: Work the case out again, even if the store has it.
+        quiet: Show no warnings.
+        **options: `store`, `output`, `csv` and `threads`, as for a stage.
+
+    Returns:
+        The metrics `rank`, `score`, `in_degree`, `out_degree`, `ring` and `cycles`, and the tables
+        `neighbours`, and where there are any, `reasons`, `ring` and `cycles`.
+
+    Raises:
+        InputError: There is no such ranking, or no such id. Ids that are near it are named.
+    """
+    from graphmill.tasks.data.cases import inspection
+
+    if isinstance(run, RunResult | StageResult):
+        result = run if isinstance(run, StageResult) else run.stages["load"]
+        if result.origin:
+            options.setdefault("store", result.origin.store)
+        run = run.key if isinstance(run, StageResult) else run.run
+    settings = read_settings(None, keyword_values(options, COMMON))
+    return inspection.inspect(
+        settings,
+        _listener(quiet),
+        str(id),
+        run=run,
+        hops=hops,
+        side=side,
+        within=within,
+        html=html,
+        force=force,
+    )
 
 
 def _flow(

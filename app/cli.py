@@ -21,6 +21,7 @@ _COMMANDS = {
     "resume": "Finish a failed or killed run.",
     "serve": "Start Prefect's server and UI, and serve the flows.",
     "compare": "Train under each approximation, beside one part.",
+    "inspect": "Show one account's case: its rank, reasons, neighbours, ring and cycles.",
     "payments": "Write made-up payments with fraud rings, to try a nightly job on.",
     "runs": "List runs, or show what changed between two.",
     "gc": "Free the space that no kept run needs.",

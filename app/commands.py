@@ -14,6 +14,7 @@ from graphmill.storage.cleanup import collect
 from graphmill.storage.files import Location
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
+from graphmill.tasks.data.cases import INSPECT
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.keywords import COMMON, flow_scope
@@ -155,6 +156,31 @@ def serve(
     serve.serve(settings, name, cron, timezone, port, Terminal())
 
 
+@flags.setting_flags("store", "output", "csv", "cluster.threads", hidden=["cluster", "seed"])
+@click.command()
+@click.argument("vertex_id", metavar="ID")
+@click.option("--run", metavar="RUN", help="A run, or a ranking's key.  [default: the latest]")
+@click.option("--hops", default=1, metavar="N", help="How far to look, up to 3.  [default: 1]")
+@click.option("--side", metavar="src|dst", help="For an id on both sides of a bipartite graph.")
+@click.option("--within", metavar="AGE", help="Only cycles that close in this time, such as 7d.")
+@click.option("--html", metavar="FILE", help="Write the case as a page, with a drawing.")
+@click.option("--force", is_flag=True, help="Work the case out again.")
+@_json
+def inspect(vertex_id: str, as_json: bool, **options: Any) -> None:
+    """Show one account's case in a ranking: its rank, reasons, neighbours, ring and cycles."""
+    from graphmill.tasks.data.cases import inspection
+
+    values, flag_names = flags.given(options)
+    settings = read_settings(None, values, flags=flag_names)
+    own = {name: options[name] for name in ("run", "hops", "side", "within", "html", "force")}
+    result = inspection.inspect(settings, Terminal(), vertex_id, **own)
+    if as_json:
+        terminal.print_json(result.summary())
+    else:
+        terminal.print_tables(findings_of(result.output))
+        terminal.print_paths(result.outputs | {"page": own["html"] or result.metrics["page"]})
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("folder")
 @click.option(
@@ -224,7 +250,8 @@ def runs(names: Sequence[str], last: int, store: str, as_json: bool) -> None:
 @_json
 def gc(keep: int, days: float, dry_run: bool, store: str, as_json: bool) -> None:
     """Free the space that no kept or running run needs."""
-    garbage = collect(Store.open(store, create=False), list(registry.stages()), keep, days, dry_run)
+    folders = [*registry.stages(), INSPECT]
+    garbage = collect(Store.open(store, create=False), folders, keep, days, dry_run)
     total = sum(garbage.folders.values())
     if as_json:
         terminal.print_json({"dry_run": dry_run, "bytes": total, **asdict(garbage)})

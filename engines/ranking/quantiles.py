@@ -25,10 +25,10 @@ class Quantiles:
     missing: Floats
 
     @classmethod
-    def fit(cls, features: Floats, rows: NDArray[np.intp]) -> "Quantiles":
+    def fit(cls, features: Floats) -> "Quantiles":
         values = np.zeros((features.shape[1], len(_SCORES)), np.float32)
         shares, missing = np.ones_like(values), np.empty(len(values), np.float32)
-        for at, (column, missing[at]) in enumerate(_sorted_columns(features, rows)):
+        for at, (column, missing[at]) in enumerate(_sorted_columns(features)):
             if len(column):
                 values[at] = column[(ndtr(_SCORES) * len(column)).astype(np.intp)]
                 shares[at] = np.searchsorted(column, values[at], "right") / len(column)
@@ -55,7 +55,7 @@ class Quantiles:
         return scores
 
     def compare(
-        self, features: Floats, rows: NDArray[np.intp], slack: Sequence[float]
+        self, features: Floats, slack: Sequence[float]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """For each feature, these rows' Kolmogorov-Smirnov distance from training's, and median.
 
@@ -63,7 +63,7 @@ class Quantiles:
         distance is at least the change in the share of missing values.
         """
         distances, medians = np.zeros(len(self.values)), np.full(len(self.values), np.nan)
-        for at, (column, missing) in enumerate(_sorted_columns(features, rows)):
+        for at, (column, missing) in enumerate(_sorted_columns(features)):
             distances[at] = abs(missing - self.missing[at])
             if len(column):
                 medians[at] = column[len(column) // 2]
@@ -77,8 +77,13 @@ class Quantiles:
         return distances, medians
 
 
-def _sorted_columns(features: Floats, rows: NDArray[np.intp]) -> Iterator[tuple[Floats, float]]:
-    """Of an evenly spaced sample of the rows: a column's values, and the share that is missing."""
-    for column in np.ascontiguousarray(features[rows[:: len(rows) // _SAMPLE + 1]].T):
+def evenly_spaced(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Enough of the rows to tell a feature's distribution."""
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
+def _sorted_columns(features: Floats) -> Iterator[tuple[Floats, float]]:
+    """A column's values, and the share that is missing."""
+    for column in map(np.ascontiguousarray, features.T):
         is_missing = np.isnan(column)
         yield np.sort(column[~is_missing]), float(is_missing.mean())

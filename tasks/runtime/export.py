@@ -6,14 +6,15 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.files import Location
-from graphmill.storage.outputs import open_parquet
+from graphmill.storage.parquet import ParquetTable
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import StageResult
@@ -24,7 +25,29 @@ if TYPE_CHECKING:
 
 MANIFEST = "manifest.json"
 COMPARISON = "comparison"
+_PIECE_BYTES = 32 << 20
 Files = dict[str, Callable[[IO[bytes]], None]]
+
+
+@dataclass(frozen=True)
+class _TableFile:
+    """Writes a stored table, a batch at a time."""
+
+    name: str
+    table: ParquetTable
+    csv: bool
+    # The list that a ranking replaces.
+    previous: ParquetTable | None = None
+
+    def __call__(self, sink: IO[bytes]) -> None:
+        if self.previous is not None:
+            from graphmill.tasks.runtime.previous import with_previous_ranks
+
+            _write_tables(*with_previous_ranks(self.table, self.previous), self.csv, sink)
+        elif self.csv or len(self.table.files) > 1:
+            _write_tables(self.table.schema, _pieces(self.table), self.csv, sink)
+        else:
+            _copy(self.table.files[0], sink)
 
 
 def stage_files(result: StageResult, names: Collection[str], csv: bool) -> Files:
@@ -33,12 +56,11 @@ def stage_files(result: StageResult, names: Collection[str], csv: bool) -> Files
     files: Files = {}
     for name in names:
         if name in output.tables:
-            parts = output.parts(name)
-            files[f"{name}.parquet"] = partial(_copy if len(parts) == 1 else _join, parts)
+            files[f"{name}.parquet"] = _TableFile(name, output.table(name), csv=False)
             if csv:
-                files[f"{name}.csv"] = partial(_as_csv, parts)
+                files[f"{name}.csv"] = _TableFile(name, output.table(name), csv=True)
         elif name in output.manifest["files"]:
-            files[name] = partial(_copy, [output.folder / name])
+            files[name] = partial(_copy, output.folder / name)
     return files
 
 
@@ -62,7 +84,7 @@ def export(
             raise InputError(f"output {folder}: cannot be written: {name} is a folder")
     try:
         with listener.running("output"), _locked(folder):
-            earlier = _listed_in(folder / MANIFEST)
+            files, earlier = _compared(files, folder), _listed_in(folder / MANIFEST)
             present, paths = folder.children(), set(map(os.path.realpath, inputs))
             read = {name for name in present if os.path.realpath((folder / name).url) in paths}
             if clash := read.intersection(files):
@@ -82,6 +104,23 @@ def export(
         listener.warn(
             f"output {folder}: left from an earlier run, not this one: {', '.join(stale)}"
         )
+
+
+def _compared(files: Files, folder: Location) -> Files:
+    """A ranking that replaces another gains `previous_rank`, and the other is kept beside it."""
+    kept: Files = {}
+    compared = dict(files)
+    for name, file in files.items():
+        if isinstance(file, _TableFile) and file.name == "ranking" and not file.csv:
+            from graphmill.tasks.runtime.previous import previous_list, write_previous
+
+            if (previous := previous_list(file.table, folder / name)) is not None:
+                kept[f"previous_{name}"] = partial(write_previous, previous)
+                compared[name] = replace(file, previous=previous)
+                if (as_csv := name.replace(".parquet", ".csv")) in files:
+                    compared[as_csv] = replace(file, previous=previous, csv=True)
+    # The old list is put in its new place first, so a kill between the two cannot lose it.
+    return kept | compared
 
 
 def _replace(files: Files, folder: Location, manifest: Mapping[str, object] | None) -> None:
@@ -116,7 +155,7 @@ def _listed_in(manifest: Location) -> list[str] | None:
 
 def _fixed_names() -> Iterator[str]:
     """Every name that a run can write."""
-    yield from (f"{COMPARISON}.parquet", f"{COMPARISON}.csv")
+    yield from (f"{COMPARISON}.parquet", f"{COMPARISON}.csv", "previous_ranking.parquet")
     for stage in registry.stages().values():
         for name in (*stage.exported, *stage.exported_alone):
             yield from [name] if "." in name else [f"{name}.parquet", f"{name}.csv"]
@@ -135,31 +174,29 @@ def _locked(folder: Location) -> Iterator[None]:
         yield
 
 
-def _copy(parts: list[Location], sink: IO[bytes]) -> None:
-    with parts[0].open() as source:
+def _copy(file: Location, sink: IO[bytes]) -> None:
+    with file.open() as source:
         shutil.copyfileobj(source, sink, 8 << 20)
 
 
-def _join(parts: list[Location], sink: IO[bytes]) -> None:
+def _write_tables(
+    schema: pa.Schema, tables: Iterable[pa.Table], csv: bool, sink: IO[bytes]
+) -> None:
     import pyarrow.parquet as pq
 
-    with pq.ParquetWriter(sink, _schema(parts)) as writer:
-        for table in _row_groups(parts):
+    from graphmill.storage.spreadsheets import write_csv
+
+    if csv:
+        write_csv(sink, schema, tables)
+        return
+    with pq.ParquetWriter(sink, schema) as writer:
+        for table in tables:
             writer.write_table(table)
 
 
-def _as_csv(parts: list[Location], sink: IO[bytes]) -> None:
-    from graphmill.storage.spreadsheets import write_csv
+def _pieces(table: ParquetTable) -> Iterator[pa.Table]:
+    import pyarrow as pa
 
-    write_csv(sink, _schema(parts), _row_groups(parts))
-
-
-def _schema(parts: list[Location]) -> pa.Schema:
-    with open_parquet(parts[0]) as first:
-        return first.schema_arrow
-
-
-def _row_groups(parts: list[Location]) -> Iterator[pa.Table]:
-    for part in parts:
-        with open_parquet(part) as parquet:
-            yield from map(parquet.read_row_group, range(parquet.num_row_groups))
+    size = max(1, _PIECE_BYTES // table.row_bytes())
+    for batch in table.batches(size=size):
+        yield pa.Table.from_batches([batch])

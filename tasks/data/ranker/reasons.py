@@ -1,6 +1,5 @@
 """Why a vertex ranks where it does: the trees' SHAP values, as a table and in words."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +12,8 @@ from graphmill.engines.ranking.trees import shap_values
 from graphmill.storage.models import RankerDescription
 from graphmill.tasks.data.ranker.inputs import Inputs
 from graphmill.tasks.data.ranker.model import Ranker
-from graphmill.tasks.runtime.findings import cell_text, percent
+from graphmill.tasks.data.ranker.wording import reason_in_words
+from graphmill.tasks.runtime.findings import percent
 
 _IN_WORDS = 3
 
@@ -24,6 +24,7 @@ class Reasons:
 
     inputs: Inputs
     vertices: NDArray[np.intp]
+    values: NDArray[np.float64]
     contributions: Floats
     # The log-odds to which a vertex's contributions are added.
     base: float
@@ -31,14 +32,11 @@ class Reasons:
     @classmethod
     def of(cls, model: Ranker, inputs: Inputs, vertices: NDArray[np.intp], threads: int) -> Self:
         # The base value is the same for every row, so any one gives it if none is asked for.
-        rows = inputs.matrix[vertices if len(vertices) else [0]]
+        rows = inputs.rows(vertices if len(vertices) else np.zeros(1, np.intp))
         found, share = shap_values(model.trees, rows, threads), model.description.trees_share or 1
         base = share * (float(found[0, -1]) + model.description.trees_offset)
-        return cls(inputs, vertices, share * found[: len(vertices), :-1], base)
-
-    @property
-    def values(self) -> NDArray[np.float64]:
-        return self.inputs.matrix[self.vertices] + self.inputs.shift
+        values = rows[: len(vertices)] + inputs.shift
+        return cls(inputs, vertices, values, share * found[: len(vertices), :-1], base)
 
     def table(self) -> pa.Table:
         """Each vertex's features, from the one that most raises its score. Zeros are left out."""
@@ -47,7 +45,7 @@ class Reasons:
         features = order[rows, places]
         names = pa.array([column.name for column in self.inputs.columns], pa.string())
         values = self.values[rows, features]
-        table = self.inputs.graph.ids().take(self.vertices[rows])
+        table = self.inputs.graph.ids_at(self.vertices).take(rows)
         table = table.append_column("feature", names.take(features))
         table = table.append_column("value", pa.array(values, mask=np.isnan(values)))
         return table.append_column("contribution", pa.array(self.contributions[rows, features]))
@@ -56,12 +54,8 @@ class Reasons:
         """For each vertex, the few features that most raise its score, beside `typical` values."""
 
         def said(feature: int, value: float, contribution: float) -> str:
-            median = typical[feature]
-            # A value at the median can raise a score too, and saying it twice would only puzzle.
-            same = math.isnan(median) or _number(median) == _number(value)
-            usual = "" if same else f", typically {_number(median)}"
             what = self.inputs.columns[feature].description
-            return f"{what}: {_number(value)}{usual} ({contribution:+.2f})"
+            return f"{reason_in_words(what, value, typical[feature])} ({contribution:+.2f})"
 
         found = []
         for values, contributions in zip(self.values, self.contributions, strict=True):
@@ -85,9 +79,3 @@ def what_they_explain(description: RankerDescription) -> str:
         "GraphSAGE has no SHAP values, so the reasons are those of trees fitted to its log-odds, "
         f"which explain {percent(max(description.fidelity or 0, 0))} of their variance."
     )
-
-
-def _number(value: float) -> str:
-    if math.isnan(value):
-        return "none"
-    return cell_text(float(value) if abs(value) >= 1000 else float(f"{value:.3g}"))

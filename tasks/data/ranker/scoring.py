@@ -1,5 +1,6 @@
-"""Every vertex's log-odds. It is computed here on the CPU, so that rank and predict agree."""
+"""Every vertex's log-odds. It is computed on the CPU, so that rank and predict agree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part
-from graphmill.engines.machine import available_cores
 from graphmill.engines.ranking import trees
 from graphmill.engines.ranking.neighbourhoods import build_part, mean_operator
 from graphmill.engines.ranking.quantiles import Quantiles
@@ -15,14 +15,12 @@ from graphmill.engines.ranking.selection import LogOdds, blended
 from graphmill.storage.models import SageShape
 from graphmill.tasks.data.ranker.inputs import Inputs
 from graphmill.tasks.data.ranker.model import Ranker
+from graphmill.tasks.data.ranker.stored import StoredFeatures
+from graphmill.tasks.data.ranker.workers import driver_threads, stays_here
 from graphmill.tasks.runtime.context import Context
 
 # GraphSAGE's classes are 0 and 1, whatever the labels are.
 POSITIVE = 1
-
-
-def driver_threads(context: Context) -> int:
-    return context.settings.cluster.threads or available_cores()
 
 
 def architecture_of(shape: SageShape) -> Architecture:
@@ -41,7 +39,8 @@ class SageGraph:
         cls, inputs: Inputs, quantiles: Quantiles, columns: list[int], fanout: int, threads: int
     ) -> Self:
         operator = mean_operator(inputs.graph.csr(undirected=True), fanout)
-        return cls(operator, quantiles.normal_scores(inputs.matrix, columns, threads))
+        blocks = [quantiles.normal_scores(block, columns, threads) for block in inputs.blocks()]
+        return cls(operator, blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
 
     def part(self, number: int, vertices: Indices, layers: int) -> Part:
         return build_part(number, vertices, self.operator, self.features, layers)
@@ -59,11 +58,34 @@ class SageGraph:
         return found
 
 
-def score(model: Ranker, inputs: Inputs, threads: int) -> LogOdds:
-    description = model.description
+def tree_margins(
+    context: Context, inputs: Inputs, fitted: bytes, columns: Sequence[int] | None = None
+) -> LogOdds:
+    """If the table is not held here, the workers read and score it, a range of vertices each."""
+    if inputs.matrix is not None:
+        return trees.margins(fitted, next(inputs.blocks(columns)), driver_threads(context))
+    stored, margins = inputs.stored.only(columns), np.empty(inputs.graph.vertices)
+    pool = context.cluster.pool(small=stays_here(context, len(margins) * len(stored.names)))
+    shared = stored, fitted, context.cluster.room(), pool.threads
+    with context.progress("Scoring", len(margins)) as advance:
+        ranges = (group.rows for group in stored.table.groups)
+        for rows, found in pool.map(_range_margins, ranges, *shared):
+            margins[rows.start : rows.stop] = found
+            advance(len(rows))
+    return margins
+
+
+def _range_margins(
+    rows: range, stored: StoredFeatures, fitted: bytes, room: int, threads: int
+) -> LogOdds:
+    return np.concatenate([trees.margins(fitted, b, threads) for b in stored.blocks(rows, room)])
+
+
+def score(context: Context, model: Ranker, inputs: Inputs) -> LogOdds:
+    description, threads = model.description, driver_threads(context)
     by_trees = by_sage = np.zeros(inputs.graph.vertices)
     if description.trees_share:
-        by_trees = trees.margins(model.trees, inputs.matrix, threads) + description.trees_offset
+        by_trees = tree_margins(context, inputs, model.trees) + description.trees_offset
     if (shape := description.sage) and model.sage_weights is not None:
         graph = SageGraph.of(inputs, model.quantiles, shape.columns, shape.fanout, threads)
         by_sage = graph.log_odds(shape, model.sage_weights, threads) + description.sage_offset

@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.configs.errors import InputError
+from graphmill.engines.ranking.quantiles import evenly_spaced
 from graphmill.storage.models import SavedRanker
 from graphmill.tasks.data.labels import read_labels
 from graphmill.tasks.data.ranker.inputs import Inputs, read_inputs
 from graphmill.tasks.data.ranker.labels import known_positives
+from graphmill.tasks.data.ranker.memory import list_bytes, require_room_for_sage
 from graphmill.tasks.data.ranker.model import Ranker
 from graphmill.tasks.data.ranker.results import write_results
-from graphmill.tasks.data.ranker.scoring import driver_threads, score
+from graphmill.tasks.data.ranker.scoring import score
 from graphmill.tasks.data.recipe import doubts
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table, cell_text
@@ -33,10 +35,13 @@ def run(context: Context, saved: SavedRanker) -> Result:
     graph, model = context.graph, Ranker.read(saved)
     for warning in doubts(model.description, graph):
         context.warn(warning)
+    need = list_bytes(graph)
+    if sage := model.description.sage:
+        need += require_room_for_sage(context.cluster, "predict", graph, len(sage.columns))
     with context.timed("prepare"):
-        inputs = read_inputs(context, model.shift)
+        inputs = read_inputs(context, need, model.shift)
     with context.timed("kernel"):
-        log_odds = score(model, inputs, driver_threads(context))
+        log_odds = score(context, model, inputs)
     if not np.isfinite(log_odds).all():
         raise InputError(f"{saved.name}: gives scores that are not finite, so it is damaged")
     given = {"label": pa.nulls(graph.vertices, model.classes.type)}
@@ -63,7 +68,7 @@ def _moved_features(model: Ranker, inputs: Inputs) -> Iterator[tuple[str, float,
     """The name, distance and medians of each. Causes come first: those of the vertex itself."""
     rows = inputs.typical_rows
     slack = [0 if column.own else _SLACK for column in inputs.columns]
-    distances, medians = model.quantiles.compare(inputs.matrix, rows, slack)
+    distances, medians = model.quantiles.compare(inputs.rows(evenly_spaced(rows)), slack)
     then, now = model.quantiles.medians + inputs.shift, medians + inputs.shift
     moved = np.flatnonzero(distances > max(_FAR, _BY_CHANCE / math.sqrt(len(rows))))
     for at in sorted(moved, key=lambda at: (inputs.columns[at].hops, -distances[at])):

@@ -20,9 +20,15 @@ def _check_plan(plan: Plan) -> None:
             "rank: name the label to look for with --positive, or in a config with rank.positive"
         )
     if plan.graph:
+        from graphmill.storage.files import Location
+        from graphmill.tasks.cluster.cluster import Cluster
+        from graphmill.tasks.data.ranker.memory import require_room_for_sage
         from graphmill.tasks.stages.rank.targets import read_targets
 
         read_targets(plan.graph, plan.settings)
+        if "sage" in plan.settings.rank.models:
+            cluster = Cluster(plan.settings.cluster, Location.of(plan.settings.store))
+            require_room_for_sage(cluster, "rank", plan.graph, len(plan.graph.features))
 
 
 def _also_hashed(request: Request) -> dict[str, Any]:
@@ -43,8 +49,9 @@ STAGE = Stage(
     summary="Rank the vertices by their chance of having one label, and give the reasons.",
     settings="graphmill.configs.rank:RankSettings",
     body="graphmill.tasks.stages.rank.body:run",
+    version=2,
     reads={
-        "load": (*GRAPH, "weighted", "columns", "window", "feature_columns", "labels"),
+        "load": (*GRAPH, "weighted", "columns", "window", "feature_columns", "labels", "events"),
         "features": ("features", "feature_columns"),
     },
     also_hashed=_also_hashed,

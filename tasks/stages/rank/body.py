@@ -6,23 +6,24 @@ import numpy as np
 
 from graphmill.engines.gnn.ranking import average_precision
 from graphmill.engines.ranking import trees
-from graphmill.engines.ranking.quantiles import Quantiles
+from graphmill.engines.ranking.quantiles import Quantiles, evenly_spaced
 from graphmill.engines.ranking.selection import LogOdds, beats_chance, best_share, blended
 from graphmill.storage.models import RankerDescription
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.features.table import FeatureTable
 from graphmill.tasks.data.ranker.inputs import Inputs, read_inputs
+from graphmill.tasks.data.ranker.memory import list_bytes, require_room_for_sage
 from graphmill.tasks.data.ranker.model import Ranker
 from graphmill.tasks.data.ranker.report import MODELS
 from graphmill.tasks.data.ranker.results import write_results
-from graphmill.tasks.data.ranker.scoring import driver_threads
+from graphmill.tasks.data.ranker.workers import driver_threads
 from graphmill.tasks.data.recipe import training_graph
 from graphmill.tasks.data.saved_partition import graph_checksum
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.rank import quality
-from graphmill.tasks.stages.rank.boosting import FittedTrees, fit_trees
+from graphmill.tasks.stages.rank.boosting import FittedTrees, fit_trees, require_room_for_trees
 from graphmill.tasks.stages.rank.sage import FittedSage, fit_sage
 from graphmill.tasks.stages.rank.targets import Targets, read_targets
 
@@ -41,14 +42,14 @@ class Candidate:
 def run(context: Context) -> Result:
     targets = read_targets(context.graph, context.settings, context.warn)
     with context.timed("prepare"):
-        inputs = read_inputs(context)
-        quantiles = Quantiles.fit(inputs.matrix, inputs.typical_rows)
+        inputs = read_inputs(context, _models_bytes(context, targets))
+        quantiles = Quantiles.fit(inputs.rows(evenly_spaced(inputs.typical_rows)))
     _warn_of_giveaway(context, inputs, targets)
     boosted = sage = None
     with context.timed("kernel"):
         baseline = _baseline(context, inputs, targets)
         if "trees" in context.options.models:
-            boosted = fit_trees(context, "trees", inputs.matrix, targets)
+            boosted = fit_trees(context, "trees", inputs, targets)
         if "sage" in context.options.models:
             sage = fit_sage(context, inputs, quantiles, targets)
     tried = _candidates(boosted, sage, targets)
@@ -60,31 +61,42 @@ def run(context: Context) -> Result:
         model.write(sink)
 
     log_odds = tried[name].log_odds
-    metrics, (suspects, *more) = write_results(
-        context, model, inputs, log_odds, targets.given, targets.known
-    )
+    metrics, found = write_results(context, model, inputs, log_odds, targets.given, targets.known)
     measured, shown = quality.measure(context, model, targets, log_odds, baseline, sage)
     fitted = [each for each in (boosted, sage) if each]
     metrics |= measured | {
         "model_file": context.draft.reference(MODEL_FILE),
         "columns": len(inputs.columns),
-        "own_columns": sum(column.own for column in inputs.columns),
+        "own_columns": len(inputs.own),
         "restarts": sum(each.restarts for each in fitted),
     }
     device = "gpu" if any(each.gpu for each in fitted) else "cpu"
-    return Result(metrics, [suspects, *shown, *more], device)
+    # What to act on has a topic, and comes before the model's figures.
+    return Result(metrics, sorted([*shown, *found], key=lambda each: not each.topic), device)
+
+
+def _models_bytes(context: Context, targets: Targets) -> int:
+    """The most that the models need at once. One that cannot fit is refused before any trains."""
+    graph, columns = context.graph, FeatureTable.of(context.inputs["features"]).described
+    needs = [0]
+    if "trees" in context.options.models:
+        needs.append(require_room_for_trees(context, len(columns), targets))
+    if "sage" in context.options.models:
+        width = sum(not column.hops for column in columns)
+        needs.append(require_room_for_sage(context.cluster, "rank", graph, width))
+    return list_bytes(graph) + max(needs)
 
 
 def _warn_of_giveaway(context: Context, inputs: Inputs, targets: Targets) -> None:
     """Vertices that a node table leaves out get zeros, which mark them as the negatives."""
     labelled = np.asarray(targets.given["label"].is_valid())
     unlabelled, positives = targets.train & ~labelled, targets.train & targets.is_positive
-    own = [at for at, column in enumerate(inputs.columns) if column.own]
-    if not (own and unlabelled.any()):
+    if not (inputs.own and unlabelled.any()):
         return
-    has_values = np.zeros_like(labelled)
-    for at in own:
-        has_values |= np.abs(inputs.matrix[:, at] + inputs.shift[at]) > 0
+    zeros = -inputs.shift[inputs.own].astype(np.float32)
+    has_values = np.concatenate(
+        [((block < zeros) | (block > zeros)).any(axis=1) for block in inputs.blocks(inputs.own)]
+    )
     if has_values[positives].any() and not has_values[unlabelled].any():
         context.warn(
             "only labelled vertices have values in the node table's columns, so the models learn "
@@ -94,10 +106,9 @@ def _warn_of_giveaway(context: Context, inputs: Inputs, targets: Targets) -> Non
 
 def _baseline(context: Context, inputs: Inputs, targets: Targets) -> LogOdds:
     """The same trees on the user's own columns. With none, every vertex ties."""
-    own = [at for at, column in enumerate(inputs.columns) if column.own]
-    if not own:
+    if not inputs.own:
         return np.zeros(context.graph.vertices)
-    return fit_trees(context, "baseline", inputs.matrix.take(own, axis=1), targets).log_odds
+    return fit_trees(context, "baseline", inputs, targets, inputs.own).log_odds
 
 
 def _candidates(
@@ -184,7 +195,7 @@ def _surrogate(
         ranked[np.argsort(-log_odds[ranked], kind="stable")], [_SURROGATE_ROWS]
     )
     rows = np.r_[highest, rest[:: len(rest) // _SURROGATE_ROWS + 1]]
-    features, wanted = inputs.matrix[rows], log_odds[rows]
+    features, wanted = inputs.rows(rows), log_odds[rows]
     fitted = trees.fit_surrogate(trees.Examples(features, wanted), seed, threads)
     missed = np.mean((trees.margins(fitted, features, threads) - wanted) ** 2)
     return fitted, float(1 - missed / wanted.var()) if wanted.var() else 0.0

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from graphmill.engines.distributed.errors import PeerLost
-from graphmill.engines.gnn.parts import Floats
 from graphmill.engines.ranking import trees
 from graphmill.engines.ranking.selection import Flags, LogOdds, Sample, sample_split
 from graphmill.engines.ranking.trees import Examples
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.data.gangs import run_ranks
-from graphmill.tasks.data.ranker.scoring import driver_threads
+from graphmill.tasks.data.ranker.inputs import Inputs
+from graphmill.tasks.data.ranker.scoring import tree_margins
+from graphmill.tasks.data.ranker.workers import stays_here
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.rank.targets import Targets
-from graphmill.tasks.stages.rank.workers import stays_here
 
 if TYPE_CHECKING:
     from graphmill.tasks.cluster.rendezvous import Member
@@ -48,25 +48,36 @@ class BoostingJob:
     gpu: bool
 
 
-def fit_trees(context: Context, name: str, features: Floats, targets: Targets) -> FittedTrees:
-    """`name` is for the progress bar and the checkpoint."""
+def require_room_for_trees(context: Context, columns: int, targets: Targets) -> int:
+    """The sampled rows are gathered in this process. Gives their bytes."""
+    splits, seed = (targets.train, targets.val), context.settings.seed
+    rows = sum(len(_sample(split, targets.is_positive, seed).vertices) for split in splits)
+    # XGBoost keeps a byte for each value beside our four.
+    need = 5 * rows * columns
+    what = f"rank: training trees on {columns:,} features of {rows:,} vertices"
+    context.cluster.require_memory(what, need, "lower --hops", libraries="arrow", driver=True)
+    return need
+
+
+def fit_trees(
+    context: Context, name: str, inputs: Inputs, targets: Targets, columns: list[int] | None = None
+) -> FittedTrees:
+    """`name` is for the progress bar and the checkpoint. By default all columns are used."""
     seed, is_positive = context.settings.seed, targets.is_positive
     train, val = (_sample(split, is_positive, seed) for split in (targets.train, targets.val))
     gpu, restarts = _on_gpu(context), 0
     if (fitted := context.checkpoints.get(name)) is None:
-        values = len(train.vertices) * features.shape[1]
+        values = len(train.vertices) * len(columns or inputs.columns)
         pool = context.cluster.pool(small=stays_here(context, values), gpu=gpu)
         ranks = 1 if trees.NEEDS_OWN_PROCESS else min(pool.workers, len(train.vertices))
         threads = min(pool.threads, 1 + values // ranks // _VALUES_PER_THREAD)
         # Weighted back to the whole split, whose precision is what counts.
         rates = np.where(is_positive[val.vertices], val.positive_rate, val.negative_rate)
         weights = (1 / rates).astype(np.float32)
-        judged = Examples(features[val.vertices], is_positive[val.vertices], weights)
-        shares = (train.vertices[rank::ranks] for rank in range(ranks))
-        jobs = [
-            BoostingJob(Examples(features[rows], is_positive[rows]), judged, seed, threads, gpu)
-            for rows in shares
-        ]
+        judged = Examples(inputs.rows(val.vertices, columns), is_positive[val.vertices], weights)
+        dealt = (train.vertices[rank::ranks] for rank in range(ranks))
+        shares = (Examples(inputs.rows(rows, columns), is_positive[rows]) for rows in dealt)
+        jobs = [BoostingJob(share, judged, seed, threads, gpu) for share in shares]
         (fitted, *_), restarts = run_ranks(
             context,
             f"{__name__}:run_rank",
@@ -77,8 +88,9 @@ def fit_trees(context: Context, name: str, features: Floats, targets: Targets) -
             gpu=gpu,
             memory_advice="lower --hops",
         )
+        del jobs, judged
         context.checkpoints.put(name, fitted)
-    log_odds = trees.margins(fitted, features, driver_threads(context)) + train.log_odds_offset
+    log_odds = tree_margins(context, inputs, fitted, columns) + train.log_odds_offset
     return FittedTrees(fitted, train.log_odds_offset, log_odds, gpu, restarts)
 
 

@@ -18,16 +18,16 @@ from graphmill.storage.files import Location
 from graphmill.storage.models import SageShape
 from graphmill.tasks.data.gangs import run_ranks
 from graphmill.tasks.data.ranker.inputs import Inputs
-from graphmill.tasks.data.ranker.scoring import POSITIVE, SageGraph, architecture_of, driver_threads
+from graphmill.tasks.data.ranker.memory import SAGE_FANOUT, SAGE_HIDDEN, SAGE_MOST_LAYERS
+from graphmill.tasks.data.ranker.scoring import POSITIVE, SageGraph, architecture_of
+from graphmill.tasks.data.ranker.workers import driver_threads, stays_here
 from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.rank.targets import Targets
-from graphmill.tasks.stages.rank.workers import stays_here
 
 if TYPE_CHECKING:
     from graphmill.tasks.cluster.rendezvous import Member
 
-_HIDDEN, _FANOUT, _MOST_LAYERS = 32, 16, 4
 _EPOCHS, _PATIENCE = 250, 40
 _DROPOUT, _LEARNING_RATE, _WEIGHT_DECAY = 0.1, 0.02, 1e-4
 # The most training vertices, and the most rows of hidden layers that a step may compute.
@@ -75,12 +75,12 @@ def fit_sage(
     seed, threads = context.settings.seed, driver_threads(context)
     # The network aggregates for itself, and validates worse when given the neighbours' columns too.
     columns = [at for at, column in enumerate(inputs.columns) if not column.hops]
-    graph = SageGraph.of(inputs, quantiles, columns, _FANOUT, threads)
+    graph = SageGraph.of(inputs, quantiles, columns, SAGE_FANOUT, threads)
     vertices, layers, rows = _affordable(graph.operator, targets, seed)
-    shape = SageShape(columns=columns, layers=layers, hidden=_HIDDEN, fanout=_FANOUT)
+    shape = SageShape(columns=columns, layers=layers, hidden=SAGE_HIDDEN, fanout=SAGE_FANOUT)
     roles = np.where(targets.train, TRAIN, VAL).astype(np.int8)
     labels = Labels(targets.is_positive.astype(np.int32), roles)
-    pool, gpu = torch_pool(context, small=stays_here(context, rows * _HIDDEN))
+    pool, gpu = torch_pool(context, small=stays_here(context, rows * SAGE_HIDDEN))
     ranks = min(pool.workers, len(vertices))
     jobs = [
         SageJob(
@@ -135,8 +135,8 @@ def _affordable(operator: Matrix, targets: Targets, seed: int) -> tuple[Indices,
         train = sample_split(targets.train, targets.is_positive, limit, seed)
         val = sample_split(targets.val, targets.is_positive, limit // 2, seed)
         vertices = np.union1d(train.vertices, val.vertices).astype(np.int32)
-        reach = np.cumsum([len(ring) for ring in rings(operator, vertices, _MOST_LAYERS)])
-        for layers in range(_MOST_LAYERS, 1, -1):
+        reach = np.cumsum([len(ring) for ring in rings(operator, vertices, SAGE_MOST_LAYERS)])
+        for layers in range(SAGE_MOST_LAYERS, 1, -1):
             if (rows := int(reach[1:layers].sum())) <= _HIDDEN_ROWS:
                 return vertices, layers, rows
         limit //= 2

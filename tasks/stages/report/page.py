@@ -1,55 +1,36 @@
 """The report's HTML."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
-from importlib import metadata, resources
-
-import jinja2
 
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.context import Request
-from graphmill.tasks.runtime.findings import (
-    Chart,
-    Diagram,
-    Finding,
-    ReportSection,
-    Table,
-    numeric_columns,
-    printable,
-    rounded_duration,
-    text_rows,
-)
+from graphmill.tasks.data.pages import render_page
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.runtime.findings import Chart, Diagram, ReportSection, Table, rounded_duration
+from graphmill.tasks.stages.report import changes
+from graphmill.tasks.stages.report.cases import linked_cases
 
 
 def render(
     title: str,
     sections: Sequence[ReportSection],
     image: Callable[[Chart | Diagram], str],
-    request: Request,
+    context: Context,
 ) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {
-        "image": image,
-        "of_kind": _of_kind,
-        "text_rows": text_rows,
-        "numeric_columns": numeric_columns,
-    }
-    template = resources.files(__package__).joinpath("report.html.j2").read_text("utf-8")
-    page = environment.from_string(template).render(
+    ranked = changes.ranker_output(context)
+    cases, links = linked_cases(context, ranked) if ranked else ({}, {})
+    if ranked and (previous := changes.replaced_list(context)) is not None:
+        sections = changes.with_changes(sections, ranked.table("ranking"), previous)
+    return render_page(
+        "report.html.j2",
+        "graphmill.tasks.stages.report",
+        image=image,
+        links=links,
         title=title,
         tiles={label: value for each in sections for label, value in each.tiles.items()},
         sections=sections,
-        run=[_times(request.inputs), *_left_out(request.skipped)],
-        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        version=metadata.version("graphmill"),
+        run=[_times(context.inputs), *_left_out(context.skipped)],
+        cases=cases,
     )
-    return printable(page)
-
-
-def _of_kind(findings: Sequence[Finding], kind: str) -> list[Finding]:
-    return [found for found in findings if type(found).__name__ == kind]
 
 
 def _times(inputs: Mapping[str, Output]) -> Table:

@@ -13,6 +13,8 @@ from graphmill.tasks.runtime.stage import resolved
 from graphmill.tasks.stages.report.degrees import Degrees, degree_findings
 
 _LIMITS = {"since": "since", "until": "before"}
+# Whoever works through a ranked list cares least for these.
+_LAST_BESIDE_A_LIST = ("partition", "allreduce", "place")
 
 
 def arrange(inputs: Mapping[str, Output], degrees: Sequence[Degrees]) -> list[ReportSection]:
@@ -22,7 +24,8 @@ def arrange(inputs: Mapping[str, Output], degrees: Sequence[Degrees]) -> list[Re
     for section in sorted(sections, key=lambda each: each.position):
         first = by_anchor.get(section.anchor)
         by_anchor[section.anchor] = _merged(first, section) if first else section
-    return list(by_anchor.values())
+    last = _LAST_BESIDE_A_LIST if "suspects" in by_anchor else ()
+    return sorted(by_anchor.values(), key=lambda section: section.anchor in last)
 
 
 def _sections(output: Output) -> Iterable[ReportSection]:

@@ -42,20 +42,20 @@ def test_a_part_scores_its_vertices_as_dense_graphsage_on_the_whole_graph(layers
 def test_normal_scores_and_distances_agree_with_scipy():
     rng, rows = np.random.default_rng(0), np.arange(5000)
     then = np.stack([rng.lognormal(0, 3, 5000), rng.poisson(2, 5000)], 1, dtype=np.float32)
-    quantiles = Quantiles.fit(then, rows)
+    quantiles = Quantiles.fit(then[rows])
     expected = stats.norm.ppf((stats.rankdata(then, axis=0) - 0.5) / 5000)
     assert np.abs(quantiles.normal_scores(then, [0, 1], 2) - expected).mean() < 0.03
     now = then * np.float32([0.05, 2])
-    distances, medians = quantiles.compare(now, rows, [0, 0])
+    distances, medians = quantiles.compare(now[rows], [0, 0])
     np.testing.assert_allclose(distances, stats.ks_2samp(then, now).statistic, atol=0.02)
     np.testing.assert_allclose(medians, np.median(now, axis=0), rtol=0.01)
-    assert quantiles.compare(np.full_like(then, np.nan), rows, [0, 0])[0].tolist() == [1, 1]
+    assert quantiles.compare(np.full_like(then, np.nan), [0, 0])[0].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(("factor", "distance"), [(0.5, 1), (0.99, 0), (1.01, 0), (2, 1)])
 def test_a_value_that_many_share_may_move_within_its_slack(factor, distance):
     then, rows = np.full((100, 1), 55_000, np.float32), np.arange(100)
-    found, _ = Quantiles.fit(then, rows).compare(then * factor, rows, [0.1])
+    found, _ = Quantiles.fit(then[rows]).compare(then[rows] * factor, [0.1])
     assert found[0] == pytest.approx(distance, abs=1e-3)
 
 

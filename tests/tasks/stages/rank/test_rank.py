@@ -73,7 +73,7 @@ def test_the_graph_adds_to_the_own_columns_and_validation_chooses(ranked):
     known = set(IDS[(LABELS == "bad") & (SPLIT != "test")])
     assert {row["id"] for row in rows if row["known"]} == known
     suspects = findings_of(result.output)[0].rows
-    assert [row[1] for row in suspects] == [r["id"] for r in rows if r["id"] not in known][:15]
+    assert [row[1] for row in suspects] == [r["id"] for r in rows if r["id"] not in known][:25]
     assert NAME in suspects[0][3]
 
 
