@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.cpu.runners import Runner, cpu_runner
-from graphmill.engines.mining.job import MiningJob, PartialCounts, round_robin_roots
+from graphmill.engines.mining.census import TRIAD_CLASSES
+from graphmill.engines.mining.cpu.census import DirectedCensus
+from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
+from graphmill.engines.mining.job import MiningJob, PartialCounts, chunk_roots
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.terms import CensusClass, spread_directions
 from graphmill.engines.stopping import Stopped, on_stoppable_threads, raise_if_stopped, stop_when
 
 if TYPE_CHECKING:
@@ -18,6 +21,16 @@ if TYPE_CHECKING:
 
 _PILOT_SLICES = 128
 _PILOT_SECONDS = 0.5
+
+
+class _VertexCounts(NamedTuple):
+    """One thread's counts per vertex. For totals, the arrays are empty."""
+
+    by_term: list[NDArray[np.int64]]
+    by_triad: NDArray[np.int64]
+
+    def arrays(self) -> list[NDArray[np.int64]]:
+        return [*self.by_term, self.by_triad]
 
 
 class PatternCounter:
@@ -35,13 +48,17 @@ class PatternCounter:
         device: "DeviceGraph | None" = None,
     ) -> None:
         self.job, self.graph = job, graph
+        self._classes = [term for term in job.terms if isinstance(term, CensusClass)]
+        # A job lists the classes of its censuses last.
+        self._separate = job.terms[: len(job.terms) - len(self._classes)]
         self._runners: list[list[Runner]]
         if device is None:
             self._runners = [self._cpu_runners() for _ in range(threads)]
         else:
-            self._runners = [[device.runner(term) for term in job.terms]]
-        for runner, counts in zip(self._runners[0], self._zero_counts(), strict=True):
-            runner(np.empty(0, np.uint32), counts)
+            self._runners = [[device.runner(term) for term in self._separate]]
+        sizes = {term.size for term in self._classes}
+        self._censuses = [[DirectedCensus(graph, size) for size in sizes] for _ in self._runners]
+        self._sum_terms(0, np.empty(0, np.uint32), self._zero_counts())
 
     def run(self, chunks: Iterable[int]) -> PartialCounts:
         """Count these chunks. Each thread takes the next one when it is free."""
@@ -50,12 +67,11 @@ class PatternCounter:
         by_thread = [self._zero_counts() for _ in self._runners]
 
         def work(thread: int) -> None:
-            pairs = list(zip(self._runners[thread], by_thread[thread], strict=True))
             for chunk in waiting:
                 raise_if_stopped()
                 started = perf_counter()
-                roots = round_robin_roots(self.graph.vertices, chunk, job.chunks)
-                partial.sums[chunk] = tuple(runner(roots, counts) for runner, counts in pairs)
+                roots = chunk_roots(self.graph.vertices, job.roots, chunk, job.chunks)
+                partial.sums[chunk] = self._sum_terms(thread, roots, by_thread[thread])
                 partial.seconds[chunk] = perf_counter() - started
             raise_if_stopped()
 
@@ -64,32 +80,59 @@ class PatternCounter:
             partial.vertex_counts = self._combine_counts(by_thread)
         return partial
 
+    def totals_on_this_thread(self) -> dict[str, int]:
+        """The whole job's totals, for a caller that is itself one of several stoppable threads."""
+        job, partial, counts = self.job, PartialCounts(), self._zero_counts()
+        for chunk in range(job.chunks):
+            raise_if_stopped()
+            roots = chunk_roots(self.graph.vertices, job.roots, chunk, job.chunks)
+            partial.sums[chunk] = self._sum_terms(0, roots, counts)
+        return job.totals(partial)
+
     def estimate_seconds(self) -> float:
         """Roughly the seconds that one thread needs for the job, from a sample of the roots.
 
         The sample stops after `_PILOT_SECONDS`, so for a long job this is a lower bound.
         """
-        roots = round_robin_roots(self.graph.vertices, _PILOT_SLICES // 2, _PILOT_SLICES)
-        pairs = list(zip(self._runners[0], self._zero_counts(), strict=True))
-        started = perf_counter()
+        roots = chunk_roots(self.graph.vertices, self.job.roots, _PILOT_SLICES // 2, _PILOT_SLICES)
+        counts, started = self._zero_counts(), perf_counter()
         with suppress(Stopped), stop_when(lambda: perf_counter() - started > _PILOT_SECONDS):
-            on_stoppable_threads(lambda _: [runner(roots, counts) for runner, counts in pairs])
+            on_stoppable_threads(lambda _: self._sum_terms(0, roots, counts))
         return (perf_counter() - started) * _PILOT_SLICES
 
     def _cpu_runners(self) -> list[Runner]:
         """One thread's runners, in the order of the job's terms."""
-        return [cpu_runner(term, self.graph) for term in self.job.terms]
+        return [cpu_runner(term, self.graph) for term in self._separate]
 
-    def _zero_counts(self) -> list[NDArray[np.int64]]:
-        length = 2 * self.graph.vertices if self.job.per_vertex else 0
-        return [np.zeros(length, np.int64) for _ in self.job.terms]
+    def _sum_terms(self, thread: int, roots: Roots, counts: _VertexCounts) -> tuple[int, ...]:
+        pairs = zip(self._runners[thread], counts.by_term, strict=True)
+        sums = [runner(roots, own) for runner, own in pairs]
+        shares = {c.size: c.count(roots, counts.by_triad) for c in self._censuses[thread]}
+        sums += [shares[t.size][t.index] * (t.size if t.per_vertex else 1) for t in self._classes]
+        return tuple(sums)
 
-    def _combine_counts(self, by_thread: list[list[NDArray[np.int64]]]) -> NDArray[np.uint64]:
-        rows = np.zeros((len(self.job.queries), 2 * self.graph.vertices), np.uint64)
-        for i, (total, *others) in enumerate(zip(*by_thread, strict=True)):
-            for other in others:
-                total += other
-            for row, query in zip(rows, self.job.queries, strict=True):
-                if query.coefficients[i]:
-                    row += total.view(np.uint64) * np.uint64(query.coefficients[i] % 2**64)
-        return rows
+    def _zero_counts(self) -> _VertexCounts:
+        vertices = self.graph.vertices if self.job.per_vertex else 0
+        lengths = [(2 + len(spread_directions(term))) * vertices for term in self._separate]
+        return _VertexCounts(
+            [np.zeros(length, np.int64) for length in lengths],
+            np.zeros((vertices if self._classes else 0, TRIAD_CLASSES), np.int64),
+        )
+
+    def _combine_counts(self, by_thread: list[_VertexCounts]) -> NDArray[np.uint64]:
+        job, (total, *others) = self.job, by_thread
+        for other in others:
+            for whole, part in zip(total.arrays(), other.arrays(), strict=True):
+                whole += part
+        arrays = [*total.by_term, *(total.by_triad[:, term.index] for term in self._classes)]
+        directions, vertices = job.spread_directions, self.graph.vertices
+        rows = np.zeros((len(job.queries), 1 + len(directions), vertices), np.uint64)
+        for i, (term, counts) in enumerate(zip(job.terms, arrays, strict=True)):
+            places = [0, 1, *(1 + directions.index(d) for d in spread_directions(term))]
+            parts = counts.view(np.uint64).reshape(-1, max(vertices, 1))
+            for row, query in zip(rows, job.queries, strict=True):
+                # A census has only the first part.
+                for place, part in zip(places, parts, strict=False):
+                    if query.coefficients[i]:
+                        row[place] += part * np.uint64(query.coefficients[i] % 2**64)
+        return rows.reshape(len(job.queries), (1 + len(directions)) * vertices)

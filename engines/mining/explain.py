@@ -2,9 +2,19 @@
 
 from fractions import Fraction
 
+from graphmill.engines.mining.census import digraph_classes
+from graphmill.engines.mining.directions import ANY, needs_components, reverse, row_name
 from graphmill.engines.mining.job import MiningJob, Query
 from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, SearchPlan
-from graphmill.engines.mining.terms import Pentagons, PivotCliques, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import (
+    CensusClass,
+    Pentagons,
+    PivotCliques,
+    Squares,
+    Stars,
+    Term,
+    Triangles,
+)
 
 
 def term_name(index: int) -> str:
@@ -35,7 +45,11 @@ def describe_term(term: Term) -> list[str]:
     each = ", for each vertex" if term.per_vertex else ""
     match term:
         case Stars():
-            return [f"{term.leaves}-stars, from the degrees{each}"]
+            rows = "" if term.direction == ANY else f" in {row_name(term.direction)}(v)"
+            return [f"{term.leaves}-stars{rows}, from the degrees{each}"]
+        case CensusClass():
+            shape = digraph_classes(term.size).patterns[term.index]
+            return [f"{shape} with no arrow doubled, from the directed census{each}"]
         case Triangles():
             return [f"triangles, from the middle vertex, on edges oriented by degree{each}"]
         case Squares():
@@ -48,7 +62,12 @@ def describe_term(term: Term) -> list[str]:
         case SearchPlan():
             way = "bitmaps of v0's neighbourhood" if term.local_graph else "sorted lists"
             kind = "induced " if term.induced else ""
-            return [f"a search for {kind}{term.pattern} over {way}{each}", *_steps(term)]
+            root = ", from the highest vertex" if term.pattern.rooted else ""
+            lines = [f"a search for {kind}{term.pattern} over {way}{root}{each}", *_steps(term)]
+            if any(map(needs_components, term.directions)):
+                lines.append("* only within the vertex's strongly connected component")
+            return lines
+    raise TypeError(f"no description is known for {term}")
 
 
 def _steps(plan: SearchPlan) -> list[str]:
@@ -57,16 +76,22 @@ def _steps(plan: SearchPlan) -> list[str]:
         indent = "  " * level
         start = "all vertices"
         if level in table_loops:
-            start = f"neighbours of {_set(plan, table_loops[level])}"
+            members, direction = table_loops[level]
+            name = "neighbours" if direction == ANY else row_name(direction)
+            start = f"{name} of {_set(plan, members)}"
         lines.append(f"{indent}for v{level} in {_set(plan, cset, start)}")
         if level < plan.depth - 1 and not plan.local_graph:
-            for text, sets in (
-                ("keep {}", plan.cpu_buffers),
-                ("tabulate |{} ∩ N(x)| for all x", plan.tables),
-                ("tabulate {} ∩ N(x) as bits, for all x", plan.masks),
+            steps = [f"keep {_set(plan, s)}" for s in plan.cpu_buffers if s.level == level]
+            for text, tables in (
+                ("tabulate |{} ∩ {}(x)| for all x", plan.tables),
+                ("tabulate {} ∩ {}(x) as bits, for all x", plan.masks),
             ):
-                steps = [text.format(_set(plan, s)) for s in sets if s.level == level]
-                lines += [f"{indent}  {step}" for step in steps]
+                steps += [
+                    text.format(_set(plan, members), row_name(reverse(direction)))
+                    for members, direction in tables
+                    if members.level == level
+                ]
+            lines += [f"{indent}  {step}" for step in steps]
         for i, size in enumerate(plan.counted_sets):
             if size.level == level:
                 source = ", from the table" if size in plan.tabled | plan.masked else ""
@@ -84,7 +109,7 @@ def _steps(plan: SearchPlan) -> list[str]:
 
 def _set(plan: SearchPlan, cset: CandidateSet, start: str = "") -> str:
     cset = plan.without_implied_bounds(cset)
-    text = " ∩ ".join(f"N(v{i})" for i in cset.adjacent) or start
+    text = " ∩ ".join(f"{row_name(way)}(v{i})" for i, way in cset.rows) or start
     text += "".join(f" − N(v{i})" for i in cset.non_adjacent)
     text += "".join(f" above v{i}" for i in cset.above)
     text += "".join(f" below v{i}" for i in cset.below)

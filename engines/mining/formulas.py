@@ -10,24 +10,36 @@ from math import factorial, gcd
 import numpy as np
 
 from graphmill.engines.errors import Refusal
+from graphmill.engines.mining.census import CENSUS_SIZES, embeddings_by_class
 from graphmill.engines.mining.costs import LOOP_COST, CostModel
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.pattern import (
     MAX_VERTICES,
     Pattern,
+    Permutation,
     automorphisms,
     canonical,
+    rootings,
     shape_name,
 )
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.planner import PlanOption, decompositions, enumerations
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import Pentagons, PivotCliques, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import (
+    CensusClass,
+    Pentagons,
+    PivotCliques,
+    Squares,
+    Stars,
+    Term,
+    Triangles,
+)
 from graphmill.engines.stopping import on_stoppable_threads
 
 Formula = dict[Term, Fraction]
 
 _JIT_COST = 1e7  # what one more generated kernel must save to be worth compiling
+_CENSUS_JIT_COST = 3.5 * _JIT_COST
 _PROBED_CLIQUES = range(6, 10)  # smaller ones are enumerated, larger ones pivoted
 _PROBE_STRIDE = 61
 _PIVOT_ROW_COST = 12.0
@@ -51,13 +63,19 @@ class PatternCompiler:
     def __init__(self, graph: RankedGraph, *, gpu: bool = False) -> None:
         self.graph, self.gpu = graph, gpu
         self.model = CostModel(graph, gpu=gpu)
+        self.censuses: set[int] = set()  # the sizes whose directed census the job takes
         self._known: dict[tuple[Pattern, bool], Formula] = {}
         self._costs: dict[Term, float] = {}
 
     def matches(self, pattern: Pattern, *, induced: bool, per_vertex: bool) -> Formula:
         """The number of matches, or with `per_vertex` of those that hold each vertex."""
-        pattern = pattern.weighted() if per_vertex else pattern
-        if not induced or pattern.is_clique:
+        pattern = self._as_matched(pattern.weighted() if per_vertex else pattern, induced)
+        if pattern.size in self.censuses and self._is_in_census(pattern):
+            weights = embeddings_by_class(pattern, induced=induced).items()
+            formula: Formula = {
+                CensusClass(pattern.size, index, per_vertex): Fraction(n) for index, n in weights
+            }
+        elif not induced or pattern.is_clique:
             formula = self.embeddings(pattern)
         elif pattern.size > MAX_VERTICES:
             raise Refusal(f"an induced star may have at most {MAX_VERTICES - 1} leaves")
@@ -68,16 +86,50 @@ class PatternCompiler:
             formula = min(choices, key=self._formula_cost)
         return combine([(Fraction(1, _automorphism_count(pattern)), formula)])
 
+    def consider_censuses(
+        self, patterns: Iterable[Pattern], *, induced: bool, per_vertex: bool
+    ) -> None:
+        """Take a directed census where it costs less than the plans that it would replace."""
+        plans: dict[int, Formula] = {size: {} for size in CENSUS_SIZES}
+        for pattern in () if self.gpu else patterns:
+            size, weighted = pattern.size, pattern.weighted() if per_vertex else pattern
+            if size in self.censuses or not self._is_in_census(weighted):
+                continue
+            # A directed cycle's own search stays inside the strong components.
+            if induced or pattern.within_components() == pattern:
+                plans[size] |= self.matches(pattern, induced=induced, per_vertex=per_vertex)
+                census = self.cost(CensusClass(size, 0, per_vertex)) + _CENSUS_JIT_COST
+                if self._formula_cost(plans[size]) > census:
+                    self.censuses.add(size)
+
+    def _is_in_census(self, pattern: Pattern) -> bool:
+        sizes = (3,) if pattern.weights else CENSUS_SIZES
+        is_whole = not (pattern.labels or self.graph.around)
+        return pattern.directed and pattern.size in sizes and is_whole
+
+    def _as_matched(self, pattern: Pattern, induced: bool) -> Pattern:
+        if self.graph.around and pattern.size > MAX_VERTICES:
+            raise Refusal(f"--around takes patterns of at most {MAX_VERTICES} vertices")
+        return pattern.with_exact_arrows() if induced else pattern
+
     def motif_count(self, pattern: Pattern, *, per_vertex: bool) -> Formula:
         """Induced matches from edge-induced ones, which all motifs of one size share."""
         formula = self._by_inclusion_exclusion(pattern.weighted() if per_vertex else pattern)
         return combine([(Fraction(1, _automorphism_count(pattern)), formula)])
 
-    def listing(self, pattern: Pattern, *, induced: bool) -> tuple[SearchPlan, tuple[int, ...]]:
-        """A plan that binds every vertex, and the pattern vertex of each level."""
-        options = enumerations(pattern, induced=induced and not pattern.is_clique, listing=True)
-        best = min(options, key=lambda option: self.model.cost(option.plan))
-        return best.plan, best.order
+    def listing(self, pattern: Pattern, *, induced: bool) -> list[tuple[SearchPlan, Permutation]]:
+        """Plans that bind every vertex, each with the pattern vertex of each of its levels.
+
+        Together they meet every match once. Around some vertices there is one for each orbit.
+        """
+        pattern = self._as_matched(pattern, induced).within_components()
+        parts = rootings(pattern) if self.graph.around else [(pattern, tuple(range(pattern.size)))]
+        searches = []
+        for part, vertices in parts:
+            options = enumerations(part, induced=induced and not part.is_clique, listing=True)
+            best = min(options, key=lambda option: self.model.cost(option.plan))
+            searches.append((best.plan, tuple(vertices[v] for v in best.order)))
+        return searches
 
     def cost(self, term: Term) -> float:
         if term not in self._costs:
@@ -99,6 +151,12 @@ class PatternCompiler:
                 return stats.edges * stats.lower_degree * (LOOP_COST + stats.mean_out_degree) / 4
             case PivotCliques():
                 return stats.edges * (LOOP_COST + stats.mean_out_degree**2 * _PIVOT_ROW_COST)
+            case CensusClass(size=3):
+                return 2 * self._estimate(Triangles(term.per_vertex))
+            case CensusClass():
+                cliques = self.graph.common_neighbours / 3 * (LOOP_COST + stats.mean_out_degree)
+                return stats.edges * (6 * LOOP_COST + 5 * stats.lower_degree + cliques)
+        raise TypeError(f"no cost is known for {term}")
 
     def _formula_cost(self, formula: Formula) -> float:
         return sum(self.cost(t) + (_JIT_COST if isinstance(t, SearchPlan) else 0) for t in formula)
@@ -109,22 +167,34 @@ class PatternCompiler:
         signs: Counter[Pattern] = Counter()
         for added in range(len(missing) + 1):
             for extra in combinations(missing, added):
-                denser = Pattern.of(pattern.edges + extra, pattern.labels, pattern.weights)
-                signs[canonical(denser)] += (-1) ** added
+                signs[canonical(pattern.with_edges(extra))] += (-1) ** added
         return combine((sign, self.embeddings(denser)) for denser, sign in signs.items())
 
     def embeddings(self, pattern: Pattern, induced: bool = False) -> Formula:
-        scale, pattern = _symmetrise_weights(pattern)
+        scale, pattern = _symmetrise_weights(pattern.within_components())
+        if self.graph.around and not pattern.rooted:
+            return combine([(scale, self._by_roots(pattern, induced))])
         leaves, has_unit_weights = pattern.size - 1, sum(pattern.weights) <= pattern.size
-        if pattern.is_star and has_unit_weights and not (induced or pattern.labels):
-            return {Stars(leaves, bool(pattern.weights)): scale * factorial(leaves)}
+        direction = pattern.fan_direction
+        if direction and has_unit_weights and not (induced or pattern.labels or pattern.rooted):
+            return {Stars(leaves, bool(pattern.weights), direction): scale * factorial(leaves)}
         pattern = canonical(pattern)
         key = (pattern, induced)
         if key not in self._known:
-            dedicated = None if induced or pattern.labels else self._dedicated_kernel(pattern)
+            dedicated = (
+                self._dedicated_kernel(pattern) if pattern.is_plain and not induced else None
+            )
             formulas = self.candidate_formulas(pattern, induced)
             self._known[key] = dedicated or min(formulas, key=self._formula_cost)
         return combine([(scale, self._known[key])])
+
+    def _by_roots(self, pattern: Pattern, induced: bool) -> Formula:
+        """Embeddings, split by the pattern vertex that maps to the highest-ranked vertex."""
+        symmetries = len(automorphisms(pattern))
+        return combine(
+            (symmetries // len(automorphisms(rooted)), self.embeddings(rooted, induced))
+            for rooted, _ in rootings(pattern)
+        )
 
     def candidate_formulas(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
         """Every formula that the planner offers for a pattern's embeddings."""
@@ -139,6 +209,9 @@ class PatternCompiler:
                 )
             for plan in self.model.variants(option.plan):
                 yield {plan: Fraction(option.scale), **overlaps[option.overlaps]}
+        # Arrows cost a cycle the symmetry that keeps its search from passing through hubs.
+        if pattern.directed and pattern.is_cycle and not pattern.rooted:
+            yield self._by_roots(pattern, induced)
 
     def _dedicated_kernel(self, pattern: Pattern) -> Formula | None:
         """A dedicated kernel, where one beats every plan."""
@@ -180,6 +253,8 @@ def _symmetrise_weights(pattern: Pattern) -> tuple[Fraction, Pattern]:
 
 
 def _automorphism_count(pattern: Pattern) -> int:
-    if not pattern.labels and (pattern.is_clique or pattern.is_star):
-        return factorial(pattern.size if pattern.is_clique else pattern.size - 1)
+    if pattern.is_plain and pattern.is_clique:
+        return factorial(pattern.size)
+    if pattern.size > MAX_VERTICES:  # a star or a fan
+        return factorial(pattern.size - 1)
     return len(automorphisms(pattern))

@@ -1,8 +1,9 @@
 """A mining job: the terms that its queries need, its chunks of roots, and the final counts."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 from math import lcm
@@ -12,16 +13,24 @@ from numpy.typing import NDArray
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.mining import pattern as patterns_module
+from graphmill.engines.mining.census import directed_motifs
+from graphmill.engines.mining.census import triads as triad_patterns
+from graphmill.engines.mining.directions import ANY, Direction
 from graphmill.engines.mining.formulas import Formula, PatternCompiler
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.engines.mining.terms import PivotCliques, Term
+from graphmill.engines.mining.terms import CensusClass, PivotCliques, Term, spread_directions
 
-MOTIF = "motif "
+MOTIF, TRIAD = "motif ", "triad "
 _CHUNK_COST, _GPU_CHUNK_COST = 3e7, 1e9  # enough work to warm the caches, or hide a launch
 _MIN_CHUNKS, _MIN_DEEP_CHUNKS, _MAX_CHUNKS = 8, 128, 4096
 _RUN_GROWTH, _LONGEST_RUN = 3, 2048
+
+
+def short_name(name: str) -> str:
+    """A query's name without the prefix of its census."""
+    return name.removeprefix(MOTIF).removeprefix(TRIAD)
 
 
 @dataclass
@@ -59,6 +68,12 @@ class MiningJob:
     costs: tuple[float, ...]
     per_vertex: bool
     chunks: int
+    roots: int | None = None  # how many of the highest-ranked vertices to search from, if not all
+
+    @property
+    def spread_directions(self) -> tuple[Direction, ...]:
+        """The directions of the parts of a query's vertex counts, after the vertices' own."""
+        return (ANY, *sorted({d for term in self.terms for d in spread_directions(term)}))
 
     @property
     def fingerprint(self) -> str:
@@ -86,16 +101,17 @@ class MiningJob:
         """The matches that hold each vertex, in the graph's own numbering."""
         assert partial.vertex_counts is not None
         totals, columns = self.totals(partial), {}
-        for query, halves in zip(self.queries, partial.vertex_counts, strict=True):
+        for query, parts in zip(self.queries, partial.vertex_counts, strict=True):
             # No vertex is in more matches than there are, so under this bound nothing wrapped.
             if totals[query.name] * max(query.divisor, 2) >= 2**64:
                 raise Refusal(
                     f"{query.name!r} has too many matches for 64-bit counts per vertex; "
                     "its exact total is given without --per-vertex"
                 )
-            own, to_neighbours = halves.reshape(2, -1)
-            if to_neighbours.any():
-                own = own + graph.neighbour_sums(to_neighbours)
+            own, *to_neighbours = parts.reshape(1 + len(self.spread_directions), -1)
+            for direction, amounts in zip(self.spread_directions, to_neighbours, strict=True):
+                if amounts.any():
+                    own = own + graph.neighbour_sums(amounts, direction)
             columns[query.name] = np.empty(graph.vertices, np.int64)
             columns[query.name][graph.order] = own // np.uint64(query.divisor)
         return columns
@@ -107,12 +123,25 @@ def plan_job(
     *,
     induced: bool = False,
     motifs: int | None = None,
+    by_direction: bool = False,
+    triads: bool = False,
     per_vertex: bool = False,
     gpu: bool = False,
     chunks: int | None = None,
 ) -> MiningJob:
-    """Compile a request. Its chunks depend on the graph and the request, never on the workers."""
+    """Compile a request. Its chunks depend on the graph and the request, never on the workers.
+
+    `by_direction` tells the motifs apart by their arrows.
+    """
     compiler = PatternCompiler(graph, gpu=gpu)
+    classes = {TRIAD + code: p for code, p in triad_patterns().items()} if triads else {}
+    if motifs and by_direction:
+        if motifs > 4 or (motifs == 4 and (per_vertex or graph.around)):
+            raise Refusal("directed motifs have 3 vertices, or 4 for the whole graph's totals")
+        classes |= {MOTIF + name: pattern for name, pattern in directed_motifs(motifs).items()}
+        motifs = None
+    compiler.censuses |= {pattern.size for pattern in classes.values()}
+    compiler.consider_censuses(patterns.values(), induced=induced, per_vertex=per_vertex)
     requests = [
         (name, pattern, induced, compiler.matches(pattern, induced=induced, per_vertex=per_vertex))
         for name, pattern in patterns.items()
@@ -120,6 +149,10 @@ def plan_job(
     requests += [
         (MOTIF + name, pattern, True, compiler.motif_count(pattern, per_vertex=per_vertex))
         for name, pattern in (patterns_module.motifs(motifs) if motifs else {}).items()
+    ]
+    requests += [
+        (name, pattern, True, compiler.matches(pattern, induced=True, per_vertex=per_vertex))
+        for name, pattern in classes.items()
     ]
     return assemble(compiler, requests, per_vertex, chunks)
 
@@ -131,13 +164,20 @@ def assemble(
     chunks: int | None = None,
 ) -> MiningJob:
     """The job for named patterns, each induced or not, and their formulas."""
-    terms = tuple(dict.fromkeys(term for *_, formula in requests for term in formula))
-    queries = []
+    needed = dict.fromkeys(term for *_, formula in requests for term in formula)
+    classes = sorted((t for t in needed if isinstance(t, CensusClass)), key=astuple)
+    terms = (*(term for term in needed if not isinstance(term, CensusClass)), *classes)
+    places, queries = {term: place for place, term in enumerate(terms)}, []
     for name, pattern, induced, formula in requests:
         divisor = lcm(*(coefficient.denominator for coefficient in formula.values()))
-        coefficients = tuple(int(formula.get(term, 0) * divisor) for term in terms)
+        weights = {places[term]: int(weight * divisor) for term, weight in formula.items()}
+        coefficients = tuple(weights.get(place, 0) for place in range(len(terms)))
         queries.append(Query(name, pattern, induced, coefficients, divisor))
-    costs = tuple(map(compiler.cost, terms))
+    # The classes of a census share one pass.
+    sharing = Counter(term.size for term in classes)
+    costs = tuple(
+        compiler.cost(t) / (sharing[t.size] if isinstance(t, CensusClass) else 1) for t in terms
+    )
     if chunks is None:
         # The cost of a deep search is easily underestimated, and its chunks must still be short.
         depths = [term.depth for term in terms if isinstance(term, SearchPlan)]
@@ -145,8 +185,9 @@ def assemble(
         chunk_cost = _GPU_CHUNK_COST if compiler.gpu else _CHUNK_COST
         fitting = 1 << int(sum(costs) / chunk_cost).bit_length()
         chunks = min(max(fitting, _MIN_DEEP_CHUNKS if deep else _MIN_CHUNKS), _MAX_CHUNKS)
-    chunks = max(min(chunks, compiler.graph.vertices), 1)
-    return MiningJob(tuple(queries), terms, costs, per_vertex, chunks)
+    roots = compiler.graph.around
+    chunks = max(min(chunks, roots or compiler.graph.vertices), 1)
+    return MiningJob(tuple(queries), terms, costs, per_vertex, chunks, roots)
 
 
 def chunk_roots(vertices: int, roots: int | None, chunk: int, chunks: int) -> NDArray[np.uint32]:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from graphmill.engines.mining.cpu.cliques import CliqueSearch
 from graphmill.engines.mining.cpu.runners import Roots, plan_search
+from graphmill.engines.mining.directions import ANY
 from graphmill.engines.mining.formulas import PatternCompiler
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
 from graphmill.engines.mining.plan import SearchPlan
@@ -33,14 +34,15 @@ class ListingPlan:
     pattern: Pattern
     plan: SearchPlan | None
     order: tuple[int, ...]  # the pattern vertex in each column that the search writes
+    others: tuple["ListingPlan", ...] = ()  # around some vertices: the searches of further orbits
 
 
 def plan_listing(
     graph: RankedGraph, pattern: Pattern, *, induced: bool = False, gpu: bool = False
 ) -> ListingPlan:
-    if pattern.size <= MAX_VERTICES:
-        plan, order = PatternCompiler(graph, gpu=gpu).listing(pattern, induced=induced)
-        return ListingPlan(pattern, plan, order)
+    if pattern.size <= MAX_VERTICES or graph.around:
+        first, *others = PatternCompiler(graph, gpu=gpu).listing(pattern, induced=induced)
+        return ListingPlan(pattern, *first, tuple(ListingPlan(pattern, *rest) for rest in others))
     hubs_first = sorted(range(pattern.size), key=lambda vertex: -len(pattern.neighbours[vertex]))
     return ListingPlan(pattern, None, tuple(hubs_first))
 
@@ -79,13 +81,20 @@ def list_matches(
     elif listing.pattern.is_clique:
         stream(CliqueSearch(graph, size).list, roots, rows, size, sink)
     else:
+        direction = listing.pattern.fan_direction or ANY
         stars = (
             (root, *leaves)
             for root in roots.tolist()
-            for leaves in combinations(graph.row(root).tolist(), size - 1)
+            for leaves in combinations(graph.row(root, direction).tolist(), size - 1)
         )
         while (block := list(islice(stars, rows))) and not sink(np.array(block, np.uint32)):
             pass
+    for other in listing.others:
+        if listed != limit:
+            left = None if limit is None else limit - listed
+            listed += list_matches(
+                other, graph, roots, write, limit=left, device=device, block_items=block_items
+            )
     return listed
 
 

@@ -180,7 +180,7 @@ class Pattern:
         """The same matches: the ends of an edge on a directed cycle lie in one strong component."""
         if not self.directed:
             return self
-        reached = [{b for a, b in self.arcs if a == vertex} for vertex in range(self.size)]
+        reached = [{b for b in row if needs_arc_out(row[b])} for row in self.rows]
         for middle, row in product(range(self.size), reached):
             if middle in row:
                 row |= reached[middle]

@@ -3,14 +3,30 @@
 A plan is data. The cost model prices it, `explain` prints it, and two generators make it code.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from graphmill.engines.mining.directions import ANY, Direction, meet, reverse
 from graphmill.engines.mining.pattern import Pattern
 
 Levels = tuple[int, ...]
 NO_LABEL = -1
+
+
+class Row(NamedTuple):
+    """The neighbours, in one direction, of the vertex at a level."""
+
+    level: int
+    direction: Direction = ANY
+
+
+class Table(NamedTuple):
+    """For every vertex, the members of a set that have it as a neighbour in this direction."""
+
+    members: "CandidateSet"
+    direction: Direction = ANY
 
 
 @dataclass(frozen=True, order=True)
@@ -22,6 +38,24 @@ class CandidateSet:
     above: Levels = ()  # bounds from the symmetry order
     below: Levels = ()
     label: int = NO_LABEL  # labelled as this pattern vertex is
+    directions: tuple[Direction, ...] = ()  # as each level in `adjacent` sees it; none if all ANY
+
+    def in_rows(self, rows: Mapping[int, Direction]) -> "CandidateSet":
+        """The set with these rows in place of its own."""
+        adjacent = tuple(sorted(rows))
+        directions = tuple(rows[i] for i in adjacent) if set(rows.values()) - {ANY} else ()
+        return CandidateSet(
+            adjacent, self.non_adjacent, self.above, self.below, self.label, directions
+        )
+
+    @property
+    def rows(self) -> list[Row]:
+        return list(map(Row, self.adjacent, self.directions or (ANY,) * len(self.adjacent)))
+
+    @property
+    def direction(self) -> Direction:
+        """That of the last row."""
+        return self.directions[-1] if self.directions else ANY
 
     @property
     def level(self) -> int:
@@ -45,7 +79,9 @@ class CandidateSet:
         """The superset that the levels up to this one describe."""
         parts = (self.adjacent, self.non_adjacent, self.above, self.below)
         adjacent, non_adjacent, above, below = (tuple(i for i in p if i <= level) for p in parts)
-        return CandidateSet(adjacent, non_adjacent, above, below, self.label)
+        directions = self.directions[: len(adjacent)]
+        directions = directions if directions.count(ANY) < len(directions) else ()
+        return CandidateSet(adjacent, non_adjacent, above, below, self.label, directions)
 
     @property
     def hoisted(self) -> "CandidateSet":
@@ -61,6 +97,24 @@ class CandidateSet:
     def universe(self) -> "CandidateSet":
         """The superset that has only the first row."""
         return self.prefix(self.adjacent[0])
+
+    @property
+    def table(self) -> Table:
+        """The table whose entry for the last row's vertex is this set's size."""
+        return Table(self.parent, reverse(self.direction))
+
+    def mask_table(self, row: Row) -> Table:
+        """The table whose entry for a later row's vertex is that row, within the universe."""
+        return Table(self.universe, reverse(row.direction))
+
+    @property
+    def later_non_edges(self) -> list[Row]:
+        """The rows that the set avoids and its universe does not."""
+        return [Row(level) for level in self.non_adjacent if level > self.adjacent[0]]
+
+    @property
+    def mask_tables(self) -> set[Table]:
+        return set(map(self.mask_table, self.rows[1:] + self.later_non_edges))
 
 
 class Factor(NamedTuple):
@@ -80,9 +134,9 @@ class Product:
 
 @dataclass(frozen=True)
 class Membership:
-    """A bound vertex lies in a set if these pairs of levels are adjacent, and these ascend."""
+    """A bound vertex lies in a set if each of these rows holds a later level, and these ascend."""
 
-    adjacent_pairs: tuple[tuple[int, int], ...]
+    adjacent_pairs: tuple[tuple[Row, int], ...]
     ascending_pairs: tuple[tuple[int, int], ...]
 
 
@@ -101,7 +155,7 @@ class SearchPlan:
     products: tuple[Product, ...]
     symmetry_order: frozenset[tuple[int, int]]  # pairs (a, b) with v_a < v_b, transitively closed
     induced: bool = False
-    table_loops: tuple[tuple[int, CandidateSet], ...] = ()
+    table_loops: tuple[tuple[int, Table], ...] = ()
     tabled: frozenset[CandidateSet] = frozenset()
     masked: frozenset[CandidateSet] = frozenset()
     local_graph: bool = False  # sets are bitmaps over the first vertex's neighbours
@@ -127,12 +181,28 @@ class SearchPlan:
         return frozenset.intersection(*sets)
 
     @cached_property
-    def tables(self) -> tuple[CandidateSet, ...]:
-        return tuple(sorted({s.parent for s in self.tabled} | {s for _, s in self.table_loops}))
+    def tables(self) -> tuple[Table, ...]:
+        return tuple(sorted({s.table for s in self.tabled} | {t for _, t in self.table_loops}))
 
     @cached_property
-    def masks(self) -> tuple[CandidateSet, ...]:
-        return tuple(sorted({cset.universe for cset in self.masked}))
+    def masks(self) -> tuple[Table, ...]:
+        return tuple(sorted({table for cset in self.masked for table in cset.mask_tables}))
+
+    @cached_property
+    def directions(self) -> tuple[Direction, ...]:
+        """The directions, other than ANY, whose rows a kernel reads, in the order of first use.
+
+        Source names them by place, so plans that differ only in their directions share a kernel.
+        """
+        used = [d for cset in (*self.loops, *self.counted_sets) for d in cset.directions]
+        used += [part.direction for part in self.tables + self.masks + self.marked_rows]
+        return tuple(direction for direction in dict.fromkeys(used) if direction != ANY)
+
+    @cached_property
+    def spread_directions(self) -> tuple[Direction, ...]:
+        """The directions, other than ANY, in which a whole row's vertices all get one count."""
+        whole = {s.direction for s in self.counted_sets if s.is_row and self.per_vertex}
+        return tuple(direction for direction in self.directions if direction in whole)
 
     @property
     def root_is_lowest(self) -> bool:
@@ -160,13 +230,23 @@ class SearchPlan:
         found = {}
         for level in range(depth):
             row = self.pattern.neighbours[level]
-            adjacent = [(min(level, i), max(level, i)) for i in cset.adjacent if i not in row]
+            known = {i: reverse(way) for i, way in self.pattern.rows[level].items()}
+            open_rows = [
+                (i, way)
+                for i, way in cset.rows
+                if i not in known or meet((known[i], way)) != known[i]
+            ]
+            adjacent = [
+                (Row(i, way), level) if i < level else (Row(level, reverse(way)), i)
+                for i, way in open_rows
+            ]
             ordered = [(i, level) for i in cset.above] + [(level, i) for i in cset.below]
             impossible = (
                 level in cset.adjacent
                 or cset.label not in (NO_LABEL, self.label_of(level))
                 or any(i in row for i in cset.non_adjacent)
-                or (self.induced and adjacent)
+                or (self.induced and any(i not in row for i, _ in open_rows))
+                or any(not meet((known.get(i, ANY), way)) for i, way in open_rows)
                 or any(a == b or (b, a) in self.symmetry_order for a, b in ordered)
             )
             if not impossible:
@@ -178,7 +258,8 @@ class SearchPlan:
     def cpu_buffers(self) -> tuple[CandidateSet, ...]:
         """The sets that the CPU's list search buffers. Each is built once, as early as possible."""
         late = [s for s in self.counted_sets if s != s.hoisted and s not in self.masked]
-        sets = {s.hoisted for s in (*self.loops, *late, *self.tables, *self.masks) if s.adjacent}
+        members = [table.members for table in self.tables + self.masks]
+        sets = {s.hoisted for s in (*self.loops, *late, *members) if s.adjacent}
         return tuple(sorted(s for s in sets if not s.is_range))
 
     @cached_property
@@ -188,14 +269,17 @@ class SearchPlan:
         return frozenset(sets - self.masked - (self.tabled - set(self.cpu_buffers)))
 
     @cached_property
-    def marked_levels(self) -> frozenset[int]:
-        """The levels whose neighbours the list search marks, to test adjacency in one load."""
-        levels = {i for s in self.scanned for i in s.adjacent[:-1] + s.non_adjacent}
-        levels.update(i for s in self.loops for i in s.non_adjacent)
+    def marked_rows(self) -> tuple[Row, ...]:
+        """The rows whose vertices the list search marks, to test adjacency in one load."""
+        rows = {row for s in self.scanned for row in s.rows[:-1]}
+        rows.update(Row(i) for s in (*self.scanned, *self.loops) for i in s.non_adjacent)
         for cset in self.counted_sets:
             for member in self.bound_members(cset, self.depth).values():
-                levels.update(first for first, _ in member.adjacent_pairs)
-        return frozenset(levels)
+                rows.update(first for first, _ in member.adjacent_pairs)
+        return tuple(sorted(rows))
+
+    def mark_bit(self, row: Row) -> int:
+        return self.marked_rows.index(row) if self.pattern.directed else row.level
 
     @cached_property
     def gpu_buffers(self) -> tuple[CandidateSet, ...]:

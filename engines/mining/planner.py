@@ -6,11 +6,20 @@ from dataclasses import dataclass
 from itertools import combinations, permutations, product
 from math import factorial, prod
 
+from graphmill.engines.mining.directions import Direction, meet, reverse
 from graphmill.engines.mining.pattern import Pattern, Permutation, automorphisms
-from graphmill.engines.mining.plan import CandidateSet, Factor, Product, SearchPlan, label_slot
+from graphmill.engines.mining.plan import (
+    CandidateSet,
+    Factor,
+    Product,
+    SearchPlan,
+    Table,
+    label_slot,
+)
 
 Partition = list[list[int]]
 Pairs = frozenset[tuple[int, int]]
+TableLoops = tuple[tuple[int, Table], ...]
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,13 @@ def enumerations(
 def _orders_with_symmetry(pattern: Pattern) -> Iterator[tuple[Permutation, Pairs, int]]:
     """Each matching order with a symmetry order, and the number of automorphisms it breaks."""
     vertices = range(pattern.size)
-    if pattern.is_clique and not pattern.labels:
+    if pattern.is_clique and pattern.is_plain:
         # Ascending is the orientation by degree, and a clique's group is too large to list.
         yield tuple(vertices), frozenset(combinations(vertices, 2)), factorial(pattern.size)
         return
     for order in _matching_orders(pattern, vertices, greedy=True):
         group = automorphisms(pattern.reordered(order))
-        for symmetry_order in _symmetry_orders(group):
+        for symmetry_order in _symmetry_orders(group, pattern.rooted):
             yield order, symmetry_order, len(group)
 
 
@@ -71,7 +80,7 @@ def _independent_sets(pattern: Pattern) -> list[tuple[int, ...]]:
     """The maximal independent sets that leave at least two loops, up to automorphism."""
     found: list[tuple[int, ...]] = []
     for size in range(pattern.size - 2, 0, -1):
-        for tails in combinations(range(pattern.size), size):
+        for tails in combinations(range(1 if pattern.rooted else 0, pattern.size), size):
             if any(b in pattern.neighbours[a] for a, b in combinations(tails, 2)):
                 continue
             images = [{g[tail] for tail in tails} for g in automorphisms(pattern)]
@@ -96,49 +105,74 @@ def _matching_orders(
             if links[vertex] >= min_links and all(g[vertex] >= vertex for g in group):
                 yield from extend((*order, vertex), [g for g in group if g[vertex] == vertex])
 
-    return extend((), [g for g in automorphisms(pattern) if {g[v] for v in members} == members])
+    group = [g for g in automorphisms(pattern) if {g[v] for v in members} == members]
+    return extend((0,) if pattern.rooted else (), group)
 
 
-def _symmetry_orders(group: Iterable[Permutation]) -> list[Pairs]:
+def _symmetry_orders(group: Iterable[Permutation], rooted: bool) -> list[Pairs]:
     """Partial orders that exactly one of each set of automorphic embeddings obeys.
 
     Each vertex in turn is made the least (or the greatest) of its orbit, and then held fixed.
+    A root is above all others.
     """
     remaining = list(group)
     pairs = set()
     for vertex in range(len(remaining[0])):
         pairs |= {(vertex, g[vertex]) for g in remaining if g[vertex] != vertex}
         remaining = [g for g in remaining if g[vertex] == vertex]
-    return [frozenset(pairs), frozenset((b, a) for a, b in pairs)] if pairs else [frozenset()]
+    root = frozenset((vertex, 0) for vertex in range(1, len(remaining[0])) if rooted)
+    return [root | pairs, root | {(b, a) for a, b in pairs}] if pairs else [root]
 
 
 def _candidate_set(
     pattern: Pattern, vertex: int, symmetry_order: Pairs, induced: bool
 ) -> CandidateSet:
     earlier, row = range(vertex), pattern.neighbours[vertex]
-    return CandidateSet(
+    cset = CandidateSet(
         tuple(i for i in earlier if i in row),
         tuple(i for i in earlier if induced and i not in row),
         tuple(i for i in earlier if (i, vertex) in symmetry_order),
         tuple(i for i in earlier if (vertex, i) in symmetry_order),
         label_slot(pattern, vertex),
     )
+    if not pattern.directed:
+        return cset
+    return cset.in_rows({i: pattern.rows[i][vertex] for i in cset.adjacent})
+
+
+def _tail_rows(pattern: Pattern, tails: Sequence[int]) -> dict[int, Direction]:
+    """The rows that hold a vertex which stands for all these tails."""
+    levels = frozenset[int]().union(*(pattern.neighbours[tail] for tail in tails))
+    return {i: meet(pattern.rows[i][t] for t in tails if t in pattern.rows[i]) for i in levels}
+
+
+def _can_coincide(pattern: Pattern, tails: Sequence[int]) -> bool:
+    if len({pattern.label(tail) for tail in tails}) > 1:
+        return False
+    return not pattern.directed or all(_tail_rows(pattern, tails).values())
 
 
 def _tail_set(pattern: Pattern, tails: Sequence[int]) -> CandidateSet:
+    below, label = (0,) if pattern.rooted else (), label_slot(pattern, tails[0])
+    if pattern.directed:
+        return CandidateSet(below=below, label=label).in_rows(_tail_rows(pattern, tails))
     adjacent = frozenset[int]().union(*(pattern.neighbours[tail] for tail in tails))
-    return CandidateSet(tuple(sorted(adjacent)), label=label_slot(pattern, tails[0]))
+    return CandidateSet(tuple(sorted(adjacent)), below=below, label=label)
 
 
-def _table_loops(pattern: Pattern, depth: int) -> tuple[tuple[int, CandidateSet], ...] | None:
-    """For each loop with no earlier neighbour, the set of a tail that leads to it."""
+def _table_loops(pattern: Pattern, depth: int) -> TableLoops | None:
+    """For each loop with no earlier neighbour, the table of a tail that leads to it."""
     found = []
     for level in range(1, depth):
-        row = pattern.neighbours[level]
+        row = pattern.rows[level]
         if min(row) > level:
-            sets = [_tail_set(pattern, [tail]).prefix(level - 1) for tail in row if tail >= depth]
-            best = max(sets, key=lambda cset: (len(cset.adjacent), cset), default=CandidateSet())
-            if not best.adjacent:
+            tables = [
+                Table(_tail_set(pattern, [tail]).prefix(level - 1), reverse(row[tail]))
+                for tail in row
+                if tail >= depth
+            ]
+            best = max(tables, key=lambda table: (len(table.members.adjacent), table), default=None)
+            if best is None or not best.members.adjacent:
                 return None
             found.append((level, best))
     return tuple(found)
@@ -154,14 +188,12 @@ def _partitions(items: Sequence[int]) -> Iterator[Partition]:
             yield [*rest[:i], [items[0], *block], *rest[i + 1 :]]
 
 
-def _formulas(
-    pattern: Pattern, depth: int, table_loops: tuple[tuple[int, CandidateSet], ...]
-) -> Iterator[PlanOption]:
+def _formulas(pattern: Pattern, depth: int, table_loops: TableLoops) -> Iterator[PlanOption]:
     tails = range(depth, pattern.size)
     partitions = [
         blocks
         for blocks in _partitions(tails)
-        if all(len({pattern.label(tail) for tail in block}) == 1 for block in blocks)
+        if all(_can_coincide(pattern, block) for block in blocks)
     ]
     # Twins, the tails with one set, are kept distinct by a falling factorial.
     sets = {tail: _tail_set(pattern, [tail]) for tail in tails}
@@ -191,7 +223,7 @@ def _formulas(
             ([tuple(range(depth))], len(own_group)) if group == own_group else (sorted(group), 1)
         )
         summed = _sum_over_group(products, images)
-        for symmetry_order in _symmetry_orders(group):
+        for symmetry_order in _symmetry_orders(group, pattern.rooted):
             loops = tuple(_candidate_set(pattern, v, symmetry_order, False) for v in range(depth))
             plan = SearchPlan(pattern, loops, summed, symmetry_order, table_loops=table_loops)
             yield PlanOption(plan, scale, rest)
@@ -213,11 +245,12 @@ def _inclusion_exclusion_term(pattern: Pattern, depth: int, blocks: Partition) -
 
 
 def _cover_automorphisms(pattern: Pattern, depth: int) -> set[Permutation]:
-    edges = [(a, b) for a, b in pattern.edges if b < depth]
+    links = [(a, b, direction) for a, b, direction in pattern.links if b < depth]
     return {
         g
         for g in permutations(range(depth))
-        if all(g[b] in pattern.neighbours[g[a]] for a, b in edges)
+        if all(pattern.rows[g[a]].get(g[b]) == direction for a, b, direction in links)
+        and (g[0] == 0 or not pattern.rooted)
         and all(pattern.label(v) == pattern.label(g[v]) for v in range(depth))
     }
 
@@ -227,9 +260,7 @@ def _sum_over_group(products: list[Product], group: Iterable[Permutation]) -> tu
     collected: Counter[tuple[tuple[Factor, ...], tuple[int, ...]]] = Counter()
     for term, g in product(products, group):
         factors = sorted(
-            Factor(
-                CandidateSet(tuple(sorted(g[i] for i in cset.adjacent)), label=cset.label), *rest
-            )
+            Factor(cset.in_rows({g[i]: direction for i, direction in cset.rows}), *rest)
             for cset, *rest in term.factors
         )
         weights = tuple(term.weights[g.index(level)] for level in range(len(term.weights)))

@@ -4,6 +4,7 @@ Comparing two numbers then orients an edge towards the higher degree, which leav
 higher neighbours.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
+from graphmill.engines.mining.arcs import Arcs, Rows
+from graphmill.engines.mining.directions import ANY, Direction, reverse
 
 BLOCK = 8
 _SAMPLED_EDGES = 256
@@ -59,20 +63,39 @@ class Adjacency(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RankedGraph:
-    """A vertex's rank is its position in `order`, which ascends by degree."""
+    """A vertex's rank is its position in `order`, which ascends by degree.
+
+    In a search around some vertices, those come last instead, and `around` is their number. A
+    match then holds one of them if and only if its highest-ranked vertex is one.
+    """
 
     order: NDArray[np.uint32]
     csr: Adjacency
     labels: NDArray[np.int32]
+    arcs: Arcs | None = None
+    around: int | None = None
 
     @classmethod
-    def of(cls, graph: Graph, labels: NDArray[np.int32] | None = None) -> "RankedGraph":
-        """Rank the undirected graph. Labels are codes from 0, or -1 for none."""
-        graph = graph.undirected()
+    def of(
+        cls,
+        graph: Graph,
+        labels: NDArray[np.int32] | None = None,
+        *,
+        directed: bool = False,
+        around: Sequence[int] = (),
+    ) -> "RankedGraph":
+        """Rank the undirected graph. Labels are codes from 0, or -1 for none.
+
+        With `directed`, a directed graph's arcs are kept beside it, for patterns with arrows.
+        """
+        given, graph = graph, graph.undirected()
         size, degrees = graph.vertices, graph.degrees
         # NumPy sorts 16-bit keys by radix.
         keys = degrees.astype(np.uint16) if degrees.max(initial=0) < 2**16 else degrees
         order = np.argsort(keys, kind="stable").astype(np.uint32)
+        if len(around):
+            chosen = np.isin(order, around)
+            order = np.concatenate([order[~chosen], order[chosen]])
         offsets, dag_offsets = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
         np.cumsum(degrees[order], out=offsets[1:])
         ranks = np.empty_like(order)
@@ -86,7 +109,9 @@ class RankedGraph:
         csr = Adjacency(offsets, split, targets, suffix_lengths, dag_offsets, dag_targets)
         _orient(csr, higher.astype(np.uint32))
         codes = np.empty(0, np.int32) if labels is None else labels[order].astype(np.int32)
-        return cls(order, csr, codes)
+        rows = Rows(offsets, split, targets)
+        arcs = Arcs(given, order, ranks, rows) if directed and given.directed else None
+        return cls(order, csr, codes, arcs, len(set(around)) or None)
 
     @property
     def vertices(self) -> int:
@@ -96,13 +121,28 @@ class RankedGraph:
     def degrees(self) -> NDArray[np.int64]:
         return np.diff(self.csr.offsets)
 
-    def row(self, vertex: int) -> NDArray[np.uint32]:
-        return self.csr.targets[self.csr.offsets[vertex] : self.csr.offsets[vertex + 1]]
+    def require_arcs(self) -> Arcs:
+        if self.arcs is None:
+            raise Refusal("arrows need a directed graph; add --directed")
+        return self.arcs
 
-    def neighbour_sums(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        """For each vertex, the sum of its neighbours' values, modulo 2^64."""
-        sums = np.zeros_like(values)
-        _add_rows(self.csr.offsets, self.csr.targets, values, sums)
+    def rows(self, direction: Direction = ANY) -> Rows:
+        """Every vertex's neighbours in one direction."""
+        return Rows(*self.csr[:3]) if direction == ANY else self.require_arcs().rows(direction)
+
+    def degrees_in(self, direction: Direction) -> NDArray[np.int64]:
+        return self.degrees if direction == ANY else self.require_arcs().degrees(direction)
+
+    def row(self, vertex: int, direction: Direction = ANY) -> NDArray[np.uint32]:
+        rows = self.csr if direction == ANY else self.rows(direction)
+        return rows.targets[rows.offsets[vertex] : rows.offsets[vertex + 1]]
+
+    def neighbour_sums(
+        self, values: NDArray[np.uint64], direction: Direction = ANY
+    ) -> NDArray[np.uint64]:
+        """What each vertex gets, modulo 2^64, if all give their value to each such neighbour."""
+        sums, givers = np.zeros_like(values), self.rows(reverse(direction))
+        _add_rows(givers.offsets, givers.targets, values, sums)
         return sums
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from graphmill.engines.mining.cpu.generator import NumbaGenerator
 from graphmill.engines.mining.generator import fold_call
-from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, SearchPlan
+from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Row, SearchPlan
 
 _SPECIALISED_WORDS = (1, 2)
 
@@ -77,8 +77,8 @@ class BitmapGenerator(NumbaGenerator):
     def vertex(self, level: int) -> str:
         return f"members[i{level}]" if level else "v0"
 
-    def adjacency_test(self, first: int, second: int) -> str:
-        return f"has_bit(row{first}, i{second})"
+    def adjacency_test(self, first: Row, second: int) -> str:
+        return f"has_bit(row{first.level}, i{second})"
 
     def order_test(self, low: int, high: int) -> str:
         if 0 in (low, high):

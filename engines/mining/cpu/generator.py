@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from graphmill.engines.mining.directions import ANY, Direction
 from graphmill.engines.mining.generator import Generator
 from graphmill.engines.mining.plan import NO_LABEL, CandidateSet
 
@@ -12,7 +13,8 @@ class NumbaGenerator(Generator):
     def search(self, arrays: list[str], extra: str) -> Iterator[None]:
         """The kernel around the code for one root, `v0`, which leaves its count in (low, high)."""
         plan = self.plan
-        arrays = ["offsets", "split", "targets", "labels", *arrays]
+        directed = [name for direction in plan.directions for name in self.csr(direction)]
+        arrays = ["offsets", "split", "targets", "labels", *directed, *arrays]
         self.line("@bare_kernel")
         names = ", ".join(f"{name}_" for name in arrays)
         with self.block(f"def search(roots, {names}, wanted, {extra}, out, flush, stop)"):
@@ -27,6 +29,7 @@ class NumbaGenerator(Generator):
                 if plan.pattern.labels:
                     self.skip_if([f"labels[v0] != label{plan.label_of(0)}"])
                 self.skip_if([f"offsets[v0 + 1] - {self.first_arc()} < {self.root_degree()}"])
+                self.skip_if([f"{name}[v0] == {name}[v0 + 1]" for name in self.root_offsets()])
                 yield
                 if not plan.listing:
                     self.line("total_low, total_high = add_wide(total_low, total_high, low, high)")
@@ -37,8 +40,15 @@ class NumbaGenerator(Generator):
     def prologue(self) -> None:
         """Name the parts of the workspace."""
 
-    def first_arc(self) -> str:
-        return "split[v0]" if self.plan.root_is_lowest else "offsets[v0]"
+    def first_arc(self, direction: Direction = ANY) -> str:
+        offsets, split, _ = self.csr(direction)
+        return f"{split if self.plan.root_is_lowest else offsets}[v0]"
+
+    def root_offsets(self) -> list[str]:
+        """The `offsets` of the directions in which a root must have a neighbour."""
+        sets = (*self.plan.loops, *self.plan.required_sets)
+        needed = {way for cset in sets for level, way in cset.rows if level == 0}
+        return [self.csr(way)[0] for way in self.plan.directions if way in needed]
 
     def root_degree(self) -> int:
         """The fewest neighbours with which a root can add anything to the sum."""
@@ -79,7 +89,8 @@ class NumbaGenerator(Generator):
         self.line(f"counts[{self.vertex(level)}] += pending_v{level}")
         for cset in self.plan.counted_sets:
             if cset.level == level and cset.is_row:
-                self.line(f"counts[vertices + {self.vertex(level)}] += {self.pending(cset)}")
+                start = self.spread_start(cset.direction)
+                self.line(f"counts[{start} + {self.vertex(level)}] += {self.pending(cset)}")
             elif cset.level == level:
                 self.flush_counts(cset)
 

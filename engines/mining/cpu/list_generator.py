@@ -1,11 +1,12 @@
 """Numba source for a plan over sorted lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from graphmill.engines.mining.cpu.generator import NumbaGenerator
+from graphmill.engines.mining.directions import Direction
 from graphmill.engines.mining.generator import fold_call
-from graphmill.engines.mining.plan import NO_LABEL, CandidateSet
+from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Row
 
 
 class ListGenerator(NumbaGenerator):
@@ -57,35 +58,42 @@ class ListGenerator(NumbaGenerator):
             required += [self.size(s) for s in sizes if s in plan.required_sets and not s.is_range]
             if required:
                 undo.enter_context(self.block(f"if {' and '.join(required)}"))
-            if level in plan.marked_levels and not marked_early:
+            if not marked_early:
                 undo.enter_context(self.marking(level))
-            for i, cset in enumerate(plan.tables):
+            for i, (cset, direction) in enumerate(plan.tables):
                 if cset.level == level:
                     table, span = f"table{i}, entries{i}", ", ".join(self.span(cset))
-                    self.line(f"used{i} = fill_table({span}, offsets, targets, {table})")
+                    rows = self.whole_rows(direction)
+                    self.line(f"used{i} = fill_table({span}, {rows}, {table})")
                     undo.callback(self.line, f"clear_table({table}, used{i})")
                     if plan.per_vertex:
                         undo.callback(
                             self.line,
-                            f"flush_table({span}, offsets, targets, pending{i}, counts)",
+                            f"flush_table({span}, {rows}, pending{i}, counts)",
                             f"clear_table(pending{i}, entries{i}, used{i})",
                         )
-            for i, cset in enumerate(plan.masks):
+            for i, (cset, direction) in enumerate(plan.masks):
                 if cset.level == level:
                     items, start, end = self.span(cset)
-                    toggle = f"toggle_masks({items}, from{i}, to{i}, offsets, targets, masks{i})"
+                    rows = self.whole_rows(direction)
+                    toggle = f"toggle_masks({items}, from{i}, to{i}, {rows}, masks{i})"
                     self.line(f"from{i}, to{i} = {start}, {end}", toggle)
                     self.line(f"words{i} = (to{i} - from{i} + 63) >> 6")
                     undo.callback(self.line, toggle)
             with self.counting_vertices(level):
                 self.loop(level + 1)
 
+    def whole_rows(self, direction: Direction) -> str:
+        offsets, _, targets = self.csr(direction)
+        return f"{offsets}, {targets}"
+
     def store(self, cset: CandidateSet) -> None:
         plan, i = self.plan, self.plan.cpu_buffers.index(cset)
         if cset not in plan.masked:
             self.line(f"length{i} = {self.filter_call(cset, f'list{i}')}")
             return
-        items, first = self.span(cset.universe)[0], f"from{plan.masks.index(cset.universe)}"
+        table = plan.masks.index(cset.mask_table(cset.rows[1]))
+        items, first = self.span(cset.universe)[0], f"from{table}"
         self.line(f"length{i} = 0")
         with self.mask_words(cset) as word:
             self.line(f"bits = {word}")
@@ -96,26 +104,31 @@ class ListGenerator(NumbaGenerator):
     @contextmanager
     def mask_words(self, cset: CandidateSet) -> Iterator[str]:
         """A loop of `k` over the words of a masked set, and the expression for one."""
-        i = self.plan.masks.index(cset.universe)
-        later = [("", level) for level in cset.adjacent[1:]]
-        later += [("~", level) for level in cset.non_adjacent if level > cset.adjacent[0]]
-        with self.block(f"for k in range(words{i})"):
-            yield " & ".join(f"{sign}masks{i}[v{level} * words{i} + k]" for sign, level in later)
+        later = [("", row) for row in cset.rows[1:]] + [("~", row) for row in cset.later_non_edges]
+        entries = [(sign, self.plan.masks.index(cset.mask_table(r)), r.level) for sign, r in later]
+        words = f"words{entries[0][1]}"
+        with self.block(f"for k in range({words})"):
+            yield " & ".join(f"{sign}masks{i}[v{v} * {words} + k]" for sign, i, v in entries)
 
     @contextmanager
     def marking(self, level: int) -> Iterator[None]:
-        start = self.first_arc() if level == 0 else f"offsets[v{level}]"
-        toggle = f"toggle_marks(targets, {start}, offsets[v{level} + 1], marks, {1 << level})"
-        self.line(toggle)
+        toggles = []
+        for row in self.plan.marked_rows:
+            if row.level == level:
+                offsets, _, targets = self.csr(row.direction)
+                start = self.first_arc(row.direction) if level == 0 else f"{offsets}[v{level}]"
+                span = f"{targets}, {start}, {offsets}[v{level} + 1]"
+                toggles.append(f"toggle_marks({span}, marks, {self.bits([row])})")
+        self.line(*toggles)
         yield
-        self.line(toggle)
+        self.line(*toggles)
 
     def loop(self, level: int) -> None:
         plan, cset, vertex = self.plan, self.plan.loops[level], f"v{level}"
         skips = [f"{vertex} == v{earlier}" for earlier in self.clashes(level)]
         if cset.adjacent:
             items, start, end = self.span(cset)
-            if late := sum(1 << i for i in cset.non_adjacent if i > cset.adjacent[-1]):
+            if late := self.bits(Row(i) for i in cset.non_adjacent if i > cset.adjacent[-1]):
                 skips.append(f"marks[{vertex}] & {late}")
         else:
             table = plan.tables.index(dict(plan.table_loops)[level])
@@ -128,9 +141,10 @@ class ListGenerator(NumbaGenerator):
         with self.block(f"for i{level} in range({start}, end{level})"):
             self.break_if_stopped(level)
             self.line(f"{vertex} = int64({items}[i{level}])")
-            if level == 1 and any(s.adjacent[-1] == level and not s.is_range for s in plan.scanned):
-                self.line(f"next_row = offsets[{items}[min(i1 + 6, end1 - 1)]]")
-                self.line("prefetch(targets_, next_row)", "prefetch(targets_, next_row + 16)")
+            read = {s.direction for s in plan.scanned if s.adjacent[-1] == 1 and not s.is_range}
+            for offsets, _, targets in sorted(map(self.csr, read if level == 1 else ())):
+                self.line(f"next_row = {offsets}[{items}[min(i1 + 6, end1 - 1)]]")
+                self.line(f"prefetch({targets}_, next_row)", f"prefetch({targets}_, next_row + 16)")
             self.skip_if(skips)
             self.visit(level)
 
@@ -142,13 +156,16 @@ class ListGenerator(NumbaGenerator):
                 self.line("return 0, 0")
             self.line("filled = 0")
 
-    def adjacency_test(self, first: int, second: int) -> str:
-        return f"(marks[v{second}] >> {first} & 1)"
+    def adjacency_test(self, first: Row, second: int) -> str:
+        return f"(marks[v{second}] >> {self.plan.mark_bit(first)} & 1)"
+
+    def bits(self, rows: Iterable[Row]) -> int:
+        return sum(1 << self.plan.mark_bit(row) for row in rows)
 
     def flush_counts(self, cset: CandidateSet) -> None:
         plan, pending = self.plan, self.pending(cset)
         if cset in plan.tabled:
-            table = f"pending{plan.tables.index(cset.parent)}"
+            table = f"pending{plan.tables.index(cset.table)}"
             self.line(f"{table}[v{cset.level}] += {pending} * ({self.size(cset)} > 0)")
             return
         span = ", ".join(self.span(cset) if cset.hoisted in plan.cpu_buffers else self.row(cset))
@@ -157,9 +174,10 @@ class ListGenerator(NumbaGenerator):
     def row(self, cset: CandidateSet) -> tuple[str, str, str]:
         """The newest row of a set, cut to its bounds."""
         cset, level = self.plan.without_implied_bounds(cset), cset.adjacent[-1]
-        start = f"split[v{level}]" if level in cset.above else f"offsets[v{level}]"
-        end = f"split[v{level}]" if level in cset.below else f"offsets[v{level} + 1]"
-        return self.cut("targets", start, end, cset, level, done=-1)
+        offsets, split, targets = self.csr(cset.direction)
+        start = f"{split}[v{level}]" if level in cset.above else f"{offsets}[v{level}]"
+        end = f"{split}[v{level}]" if level in cset.below else f"{offsets}[v{level} + 1]"
+        return self.cut(targets, start, end, cset, level, done=-1)
 
     def cut(
         self, items: str, start: str, end: str, cset: CandidateSet, own: int, done: int
@@ -189,13 +207,13 @@ class ListGenerator(NumbaGenerator):
         return f"{self.test(cset)}, {self.label(cset)}"
 
     def test(self, cset: CandidateSet) -> str:
-        want = sum(1 << i for i in cset.adjacent[:-1])
-        return f"marks, {want + sum(1 << i for i in cset.non_adjacent)}, {want}"
+        want = self.bits(cset.rows[:-1])
+        return f"marks, {want + self.bits(map(Row, cset.non_adjacent))}, {want}"
 
     def measure(self, cset: CandidateSet) -> str:
         plan = self.plan
         if cset in plan.tabled:
-            return f"int64(table{plan.tables.index(cset.parent)}[v{cset.level}])"
+            return f"int64(table{plan.tables.index(cset.table)}[v{cset.level}])"
         if cset.hoisted.is_range or cset.hoisted in plan.cpu_buffers:
             items, start, end = self.span(cset)
             if any(i > cset.adjacent[-1] for i in cset.non_adjacent):

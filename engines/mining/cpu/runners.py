@@ -20,12 +20,22 @@ from graphmill.engines.mining.cpu.short_cycles import (
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import BLOCK, RankedGraph
-from graphmill.engines.mining.terms import Pentagons, PivotCliques, Squares, Stars, Term, Triangles
+from graphmill.engines.mining.terms import (
+    Pentagons,
+    PivotCliques,
+    Squares,
+    Stars,
+    Term,
+    Triangles,
+    spread_directions,
+)
 from graphmill.engines.stopping import call_stoppable
 
 Roots = NDArray[np.uint32]
 # Takes roots and the vertex counts to add to (empty for a total), and returns the term's value.
 Runner = Callable[[Roots, NDArray[np.int64]], int]
+
+_MARK_TYPES = ((8, np.uint8), (16, np.uint16), (63, np.int64))
 
 
 def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
@@ -53,6 +63,7 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
         case PivotCliques():
             cliques, weight = CliqueSearch(graph, term.size), term.size if term.per_vertex else 1
             return lambda roots, counts: weight * cliques.count(roots, counts)
+    raise TypeError(f"{term} has no runner of its own")
 
 
 def plan_search(plan: SearchPlan, graph: RankedGraph) -> Callable[..., tuple[int, int]]:
@@ -69,36 +80,39 @@ def plan_search(plan: SearchPlan, graph: RankedGraph) -> Callable[..., tuple[int
         slots, hits = np.zeros(vertices, np.uint16), np.empty(buffer_size, np.uint16)
         workspace = (csr.dag_offsets, csr.dag_targets, slots, hits, matrix)
     else:
+        bits = len(plan.marked_rows)
         workspace = (
-            np.zeros(vertices, np.uint8),
+            np.zeros(vertices, next(kind for width, kind in _MARK_TYPES if bits <= width)),
             np.empty((len(plan.cpu_buffers) + 1) * buffer_size, np.uint32),
             np.zeros(2 * len(plan.tables) * vertices, np.uint32),
             np.zeros(len(plan.tables) * vertices * plan.per_vertex, np.int64),
             np.zeros(len(plan.masks) * stats.mask_words, np.int64),
         )
     rows = (csr.offsets, csr.split, csr.targets, graph.labels)
+    directed = [array for direction in plan.directions for array in graph.rows(direction)]
     wanted = np.array(plan.pattern.labels, np.int32)
-    arguments = (*rows, *workspace, wanted, buffer_size)
+    arguments = (*rows, *directed, *workspace, wanted, buffer_size)
     return lambda roots, out, flush: call_stoppable(kernel, roots, *arguments, out, flush)
 
 
 def _stars(term: Stars, graph: RankedGraph) -> Runner:
-    # Degrees ascend with rank, so equal ones are runs.
-    firsts = np.flatnonzero(np.diff(graph.degrees, prepend=-1))
-    degrees = graph.degrees[firsts].tolist()
+    by_vertex = graph.degrees_in(term.direction)
+    distinct = np.flatnonzero(np.bincount(by_vertex))
+    degrees = distinct.tolist()
     centred = [comb(degree, term.leaves) for degree in degrees]
     as_leaf = [comb(max(degree - 1, 0), term.leaves - 1) for degree in degrees]
     per_degree = np.array([[n % 2**64 for n in half] for half in (centred, as_leaf)], np.uint64)
 
     def run(roots: Roots, counts: NDArray[np.int64]) -> int:
-        kinds = np.searchsorted(firsts, roots, side="right") - 1
+        kinds = np.searchsorted(distinct, by_vertex[roots])
         frequency = np.bincount(kinds)
         present = np.flatnonzero(frequency)
         pairs = zip(present.tolist(), frequency[present].tolist(), strict=True)
         stars: int = sum(centred[kind] * count for kind, count in pairs)
         if not term.per_vertex:
             return stars
-        counts.reshape(2, -1)[:, roots] = per_degree[:, kinds].view(np.int64)
+        own, *_, to_leaves = counts.reshape(2 + len(spread_directions(term)), -1)
+        own[roots], to_leaves[roots] = (half[kinds].view(np.int64) for half in per_degree)
         return stars * (term.leaves + 1)
 
     return run

@@ -1,7 +1,7 @@
 """The set operations that kernels are made of. None branches on the data in its inner loop.
 
-A list is sorted, and given as a pointer and a range. A vertex's mark has bit i set while it is
-adjacent to the vertex at level i, so one load tests it against every earlier level.
+A list is sorted, and given as a pointer and a range. A vertex's mark has a bit for each row of
+an earlier level that holds it, so one load tests it against them all.
 """
 
 from graphmill.engines.jit import lowest_bit, prefetch

@@ -1,7 +1,8 @@
 """The graph on a device, and the launches that count, list and measure support on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.mining.cpu.intrinsics import join_words
 from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
 from graphmill.engines.mining.cuda.source import BLOCK_THREADS, cuda_source, fixed_source
+from graphmill.engines.mining.directions import Direction
 from graphmill.engines.mining.frequent import PatternArrays
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
@@ -25,13 +27,22 @@ _FILTER_PASSES = 3
 
 class DeviceGraph:
     def __init__(self, device: Device, graph: RankedGraph) -> None:
-        self.device, self.graph, csr = device, graph, graph.csr
-        try:
-            self._rows = [device.upload(a) for a in (csr.offsets, csr.split, csr.targets)]
-            self._labels = device.upload(graph.labels)
-        except MemoryError:
-            raise Refusal(f"the graph does not fit on {device.name}; use --device cpu") from None
+        self.device, self.graph = device, graph
+        *self._rows, self._labels = self._upload((*graph.rows(), graph.labels))
+        self._directed_rows: dict[Direction, list[DeviceArray]] = {}
         self._modules: dict[str, Module] = {}
+
+    def _upload(self, arrays: Iterable[NDArray[Any]]) -> list[DeviceArray]:
+        try:
+            return [self.device.upload(array) for array in arrays]
+        except MemoryError:
+            name = self.device.name
+            raise Refusal(f"the graph does not fit on {name}; use --device cpu") from None
+
+    def directed_rows(self, direction: Direction) -> list[DeviceArray]:
+        if direction not in self._directed_rows:
+            self._directed_rows[direction] = self._upload(self.graph.rows(direction))
+        return self._directed_rows[direction]
 
     def runner(self, term: Term) -> Runner:
         """Stars need only degrees, and pivoting is too irregular for a warp: the host does both."""
@@ -150,7 +161,8 @@ class _Search:
         device, graph, second = device_graph.device, device_graph.graph, plan.loops[1]
         # Hubs first, so that the launch does not end on its longest tasks.
         roots = roots[::-1].copy()
-        csr = graph.csr
+        csr = graph.rows(second.direction)
+        self._directed = [a for way in plan.directions for a in device_graph.directed_rows(way)]
         starts = (csr.split if 0 in second.above else csr.offsets)[roots]
         ends = np.cumsum((csr.split if 0 in second.below else csr.offsets[1:])[roots] - starts)
         self.tasks = int(ends[-1]) if len(ends) else 0
@@ -187,5 +199,5 @@ class _Search:
     def _launch(self, first: int, last: int, *results: DeviceArray | int | None) -> None:
         self._counters.fill(0)
         blocks = min(self._blocks, -(-(last - first) // _WARPS))
-        arguments = (*self._roots, first, last, *self._shared, *results)
+        arguments = (*self._roots, first, last, *self._shared, *results, *self._directed)
         self._module.launch("search", blocks, BLOCK_THREADS, *arguments)

@@ -1,10 +1,16 @@
 """One run of the stage: its graph, and its workers once they have been started."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from graphmill.configs.errors import InputError
+from graphmill.engines.mining.job import MiningJob, plan_job
+from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.mine import resident
 from graphmill.tasks.stages.mine.resident import MiningInput
 
 # Work shorter than this, plus the time to prepare the graph, is not worth starting workers for.
@@ -17,6 +23,27 @@ class MiningRun:
     inputs: MiningInput
     graph: RankedGraph
     _workers: Pool | None = None
+
+    def plan(
+        self,
+        patterns: Mapping[str, Pattern],
+        *,
+        per_vertex: bool = False,
+        chunks: int | None = None,
+    ) -> MiningJob:
+        """The job for these patterns, and for the censuses that the settings ask for."""
+        settings = self.context.settings.mine
+        return plan_job(
+            self.graph,
+            patterns,
+            induced=settings.induced,
+            motifs=settings.motifs,
+            by_direction=settings.by_direction,
+            triads=settings.triads,
+            per_vertex=per_vertex,
+            gpu=self.inputs.gpu,
+            chunks=chunks,
+        )
 
     def pool(self, seconds: float) -> Pool:
         """Where to run work of about this length, with the graph in place."""
@@ -33,3 +60,26 @@ class MiningRun:
     def release(self) -> None:
         if self._workers:
             self._workers.on_each(self.inputs.release)
+
+
+def start_mining(
+    context: Context,
+    patterns: Mapping[str, Pattern],
+    *,
+    labelled: bool,
+    gpu: bool,
+    around: tuple[int, ...] = (),
+) -> MiningRun:
+    """Read and rank the graph, with its arcs if anything that is asked for has arrows."""
+    settings, loaded = context.settings.mine, context.graph
+    with_arrows = [f"the pattern {name!r}" for name, p in patterns.items() if p.directed]
+    flags = {"--triads": settings.triads, "--by-direction": settings.by_direction}
+    with_arrows += [flag for flag, is_given in flags.items() if is_given]
+    if with_arrows and not loaded.directed:
+        raise InputError(
+            f"mine: {with_arrows[0]} needs a directed graph, and this one was loaded as "
+            "undirected; add --directed"
+        )
+    inputs = MiningInput(loaded, labelled, gpu, bool(with_arrows), tuple(sorted(set(around))))
+    with Clock(context.seconds).timed("prepare"):
+        return MiningRun(context, inputs, resident.ranked(inputs))

@@ -19,11 +19,16 @@ def explain(
     """Metrics that hold the text and the folder of sources, and the text as a finding."""
     lines = describe_job(job).split("\n")
     plans = {term_name(i): term for i, term in enumerate(job.terms) if isinstance(term, SearchPlan)}
-    for number, (name, listing) in enumerate(listings.items(), 1):
-        if listing.plan:
-            plans[f"L{number}"] = listing.plan
-            first, *rest = describe_term(listing.plan)
-            lines += [f"L{number} lists {name}: {first}", *(f"    {line}" for line in rest)]
+    searches = [
+        (name, search.plan)
+        for name, listing in listings.items()
+        for search in (listing, *listing.others)
+        if search.plan
+    ]
+    for number, (name, plan) in enumerate(searches, 1):
+        plans[f"L{number}"] = plan
+        first, *rest = describe_term(plan)
+        lines += [f"L{number} lists {name}: {first}", *(f"    {line}" for line in rest)]
     metrics: dict[str, Any] = {"plan": "\n".join(lines)}
     for name, plan in plans.items():
         sources = {"py": numba_source(plan)}

@@ -3,18 +3,19 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from graphmill.engines.graph import Graph
 from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cpu.support import SupportCounter
 from graphmill.engines.mining.job import MiningJob, chunk_roots
 from graphmill.engines.mining.listing import list_matches
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ class MiningInput:
 
     def release(self) -> None:
         release()
+
+    def label_codes(self) -> NDArray[np.int32] | None:
+        return read_labels(self.loaded).codes if self.labelled else None
 
     def counter(self, job: MiningJob, threads: int) -> PatternCounter:
         return _counter(self, job, threads)
@@ -85,7 +89,7 @@ class Labels:
     codes: NDArray[np.int32]
 
 
-@lru_cache(maxsize=1)
+@held
 def read_labels(loaded: StoredGraph) -> Labels:
     import pyarrow.compute as pc
 
@@ -97,32 +101,41 @@ def read_labels(loaded: StoredGraph) -> Labels:
     return Labels(values, values.cast(pa.string()).to_pylist(), codes)
 
 
-@lru_cache(maxsize=1)
+@held
 def ranked(inputs: MiningInput) -> RankedGraph:
-    labels = read_labels(inputs.loaded).codes if inputs.labelled else None
-    return RankedGraph.of(inputs.loaded.csr(undirected=True), labels)
+    graph, labels = inputs.loaded.csr(undirected=not inputs.directed), inputs.label_codes()
+    return RankedGraph.of(graph, labels, directed=inputs.directed, around=inputs.around)
 
 
-@lru_cache(maxsize=1)
+@held
+def as_loaded(loaded: StoredGraph) -> Graph:
+    return loaded.csr()
+
+
+@held
 def on_device(inputs: MiningInput) -> "DeviceGraph":
+    return upload(ranked(inputs))
+
+
+def upload(graph: RankedGraph) -> "DeviceGraph":
     from graphmill.engines.cuda import open_device
     from graphmill.engines.mining.cuda.runners import DeviceGraph
 
-    return DeviceGraph(open_device(), ranked(inputs))
+    return DeviceGraph(open_device(), graph)
 
 
-@lru_cache(maxsize=1)
+@held
 def _counter(inputs: MiningInput, job: MiningJob, threads: int) -> PatternCounter:
     device = on_device(inputs) if inputs.gpu else None
     return PatternCounter(job, ranked(inputs), threads=threads, device=device)
 
 
-@lru_cache(maxsize=1)
+@held
 def support_counters(inputs: MiningInput, threads: int) -> list[SupportCounter]:
     return [SupportCounter(ranked(inputs)) for _ in range(threads)]
 
 
 def release() -> None:
     """Give the memory back, for the stages that follow."""
-    for cached in (_counter, support_counters, on_device, ranked, read_labels):
+    for cached in (_counter, support_counters, on_device, ranked, as_loaded, read_labels):
         cached.cache_clear()

@@ -15,10 +15,11 @@ def uses_cugraph(context: Context, patterns: Mapping[str, Pattern]) -> bool:
     if context.settings.cluster.engine != "cugraph":
         return False
     more = settings.motifs or settings.list or settings.estimate or settings.explain
+    more = more or settings.triads or settings.around or settings.significance
     if (
         more
         or settings.uses_labels
-        or not all(p.size == 3 and p.is_clique for p in patterns.values())
+        or not all(p.size == 3 and p.is_clique and p.is_plain for p in patterns.values())
     ):
         context.note("cuGraph counts only triangles, and more is asked, so it is not used")
         return False

@@ -4,7 +4,13 @@ import networkx as nx
 import pytest
 
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.pattern import automorphisms, canonical, motifs, parse_pattern
+from graphmill.engines.mining.pattern import (
+    automorphisms,
+    canonical,
+    motifs,
+    parse_arcs,
+    parse_pattern,
+)
 from tests.engines.mining import oracle
 
 
@@ -45,12 +51,44 @@ def test_names_and_edge_lists_give_their_shapes(text, shape):
         ("triangle:a,b", "3 vertices and 2 labels"),
         ("triangle:a,b,z", "no vertex has the label 'z'"),
         ("8-clique:a,a,a,a,a,a,a,a", "8 vertices"),
+        ("directed-8-cycle", "8 vertices"),
+        ("0->1,2->3", "disconnected"),
+        ("0->0", "0->0 is a loop"),
+        ("0-", "put a pattern with arrows in quotes"),
+        ("feedforward", "did you mean 'feed-forward'"),
+        ("0-fan-in", "K in K-fan-in must be from 1"),
     ],
 )
 def test_a_bad_pattern_is_refused_with_its_text_and_the_cause(text, cause):
     with pytest.raises(Refusal, match=cause) as refusal:
         parse_pattern(text, ["a", "b"])
     assert repr(text) in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("feed-forward", "0->1,0->2,1->2"),
+        ("Bi-Fan", "0->2,0->3,1->2,1->3"),
+        ("scatter-gather", "0->1,0->2,1->3,2->3"),
+        ("directed-3-cycle", "0->1,1->2,2->0"),
+        ("directed-2-cycle", "0->1,1->0"),
+        ("2-fan-in", "1->0,2->0"),
+        ("2-fan-out", "0->1,0->2"),
+        ("5 <- 3, 5<->9, 3-5, 9-20", "0->1,1->2,2->1,2-3"),
+    ],
+)
+def test_names_and_arrows_give_their_arcs(text, same):
+    assert str(parse_pattern(text)) == same
+
+
+def test_arcs_come_as_written():
+    assert parse_arcs("7->2,2->7,7->2,2-9:a,a,b") == [
+        (1, 0, True),
+        (0, 1, True),
+        (1, 0, True),
+        (0, 2, False),
+    ]
 
 
 def test_labels_are_comma_separated_values():
