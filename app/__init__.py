@@ -8,46 +8,17 @@ from typing import TYPE_CHECKING, Any
 from graphmill.engines.machine import limit_library_threads
 
 if TYPE_CHECKING:
-    from graphmill.api import compare, demo, resume, run
-    from graphmill.configs.errors import InputError, RunFailed
-    from graphmill.tasks.functions import (
-        allreduce,
-        approximate,
-        features,
-        load,
-        mine,
-        partition,
-        place,
-        predict,
-        rank,
-        train,
-        traverse,
-    )
-    from graphmill.tasks.runtime.results import RunResult, StageResult
-    from graphmill.tasks.runtime.settings import Settings
-
-__all__ = [
-    "InputError",
-    "RunFailed",
-    "RunResult",
-    "Settings",
-    "StageResult",
-    "allreduce",
-    "approximate",
-    "compare",
-    "demo",
-    "features",
-    "load",
-    "mine",
-    "partition",
-    "place",
-    "predict",
-    "rank",
-    "resume",
-    "run",
-    "train",
-    "traverse",
-]
+    from graphmill.api import compare as compare
+    from graphmill.api import demo as demo
+    from graphmill.api import inspect as inspect
+    from graphmill.api import resume as resume
+    from graphmill.api import run as run
+    from graphmill.configs.errors import InputError as InputError
+    from graphmill.configs.errors import RunFailed as RunFailed
+    from graphmill.tasks.functions import *  # noqa: F403
+    from graphmill.tasks.runtime.results import RunResult as RunResult
+    from graphmill.tasks.runtime.results import StageResult as StageResult
+    from graphmill.tasks.runtime.settings import Settings as Settings
 
 _HOMES = {
     "InputError": "configs.errors",
@@ -55,7 +26,7 @@ _HOMES = {
     "RunResult": "tasks.runtime.results",
     "Settings": "tasks.runtime.settings",
     "StageResult": "tasks.runtime.results",
-    **dict.fromkeys(["compare", "demo", "resume", "run"], "api"),
+    **dict.fromkeys(["compare", "demo", "inspect", "resume", "run"], "api"),
 }
 
 
@@ -64,18 +35,22 @@ limit_library_threads()
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*_HOMES, *import_module("graphmill.tasks.functions").__all__])
 
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """Import on first use: every worker and every command imports this package."""
-        if name in __all__:
-            return getattr(import_module(f"graphmill.{_HOMES.get(name, 'tasks.functions')}"), name)
+        if name == "__all__":
+            return __dir__()
+        if name in _HOMES:
+            return getattr(import_module(f"graphmill.{_HOMES[name]}"), name)
         # `from graphmill import flows` asks here first, and must not load the plugins.
-        if not name.startswith("_") and not find_spec(f"graphmill.{name}"):
+        if not name.startswith("_") and name != "report" and not find_spec(f"graphmill.{name}"):
             registry = import_module("graphmill.tasks.runtime.registry")
-            if name in registry.stages() and name != "report":
+            if name in registry.built_in():
+                return getattr(import_module("graphmill.tasks.functions"), name)
+            if name in registry.stages():
                 return import_module("graphmill.tasks.runtime.signatures").compiled_function(name)
         raise AttributeError(f"module 'graphmill' has no attribute {name!r}")

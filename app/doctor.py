@@ -45,7 +45,7 @@ def _tables(machines: Mapping[str, Machine], working: Mapping[str, Machine]) -> 
     yield Table(
         "What each stage would use, with --device auto",
         ["stage", "path", "uses", "because"],
-        [_path_row(path, [m.paths[path] for m in working.values()]) for path in paths.PATHS],
+        [_path_row(path, [m.paths[path] for m in working.values()]) for path in paths.every()],
         "cuGraph's PageRank, BFS, betweenness and triangles are for --engine cugraph. "
         "Other stages use the CPU.",
     )
@@ -61,7 +61,7 @@ def _gpus(machine: Machine) -> str:
 
 def _path_row(path: str, statuses: list[PathStatus]) -> list[str]:
     """A path is taken only if every worker can."""
-    stage, library = paths.PATHS[path]
+    stage, library = paths.every()[path]
     if reason := next(filter(None, (each.obstacle or each.failure for each in statuses)), None):
         return [stage, path, "not the GPU", reason]
     return [stage, path, f"the GPU, by {paths.LIBRARIES[library]}", "it agrees with the CPU"]

@@ -7,7 +7,7 @@ from graphmill.tasks.runtime.context import Context, Request
 from graphmill.tasks.runtime.findings import Chart, Diagram, ReportSection, Table
 from graphmill.tasks.runtime.offer import FeatureOffer
 from graphmill.tasks.runtime.results import findings_of, whole_section
-from graphmill.tasks.runtime.stage import GRAPH, Result, Stage
+from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Result, Stage
 
 __all__ = [
     "GRAPH",
@@ -15,6 +15,7 @@ __all__ = [
     "Context",
     "Diagram",
     "FeatureOffer",
+    "GpuWork",
     "InputError",
     "ReportSection",
     "Request",

@@ -67,10 +67,10 @@ def has_cugraph() -> bool:
 
 def check(device: Device, options: argparse.Namespace, wrong: Disagreements) -> None:
     table = Table(f"Against the CPU{LABEL}", {"path": 20, "outcome": 8})
-    for path, (_, library) in paths.PATHS.items():
+    for path, (_, library) in paths.every().items():
         if library in ("cupy", "torch") or (library == "cugraph" and has_cugraph()):
             try:
-                checks.CHECKS[path]()
+                checks.run(path)
                 table.row(path, "agrees")
             except checks.Mismatch as mismatch:
                 table.row(path, "DIFFERS")

@@ -8,7 +8,7 @@ from graphmill.storage import faults
 from graphmill.storage.leases import Lease
 from graphmill.storage.runs import SETTINGS_STAGE, Run, Runs, State
 from graphmill.storage.store import Store, now
-from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime import planner, registry
 from graphmill.tasks.runtime.results import Outcome, Skipped
 from graphmill.tasks.runtime.runner import Listing
 from graphmill.tasks.runtime.settings import Settings, read_settings, recorded_values
@@ -30,7 +30,7 @@ class Record:
         # Prefect hands a retry the window as it was written, not as it was fixed.
         if before and not resumed and settings.load.window:
             settings = settings.changed("load", **before.load.fixed_window())
-        self.settings = settings.at_start()
+        self.settings = planner.for_load(settings).at_start()
         self.run = Run(flow, self.settings.model_dump(mode="json"), lease=self.lease.name)
         self.run.flow_run, self.run.attempt = flow_run, attempt
         if earlier:

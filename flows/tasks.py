@@ -40,7 +40,7 @@ _planned: ContextVar[Callable[[], Any] | None] = ContextVar("graphmill_planned",
 @cache
 def stage_task(name: str) -> Task[..., StageResult]:
     """The task of any stage, a plugin's included."""
-    return _task(getattr(functions, name, None) or compiled_function(name))
+    return task_of(getattr(functions, name, None) or compiled_function(name))
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def announce(
     listener.note(f"{title}: reused" if result.cached else f"{title}: done in {seconds:.1f} s")
 
 
-def _task(function: Callable[P, StageResult]) -> Task[P, StageResult]:
+def task_of(function: Callable[P, StageResult]) -> Task[P, StageResult]:
     # prefect-dask pickles this closure by value, so it refers to nothing but two functions.
     @wraps(function)
     def stage(*arguments: P.args, **keywords: P.kwargs) -> StageResult:
@@ -112,17 +112,7 @@ def _run(function: Callable[..., StageResult], arguments: Any, keywords: Any) ->
 
 
 if TYPE_CHECKING:
-    load = _task(functions.load)
-    mine = _task(functions.mine)
-    traverse = _task(functions.traverse)
-    features = _task(functions.features)
-    partition = _task(functions.partition)
-    approximate = _task(functions.approximate)
-    rank = _task(functions.rank)
-    train = _task(functions.train)
-    predict = _task(functions.predict)
-    allreduce = _task(functions.allreduce)
-    place = _task(functions.place)
+    from graphmill.flows.task_types import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Task[..., StageResult]:

@@ -18,6 +18,7 @@ ENTRY_POINT = "graphmill.stages"
 # A stage's name is also a command, a key of the config, and a folder of the store.
 _RESERVED = {
     *("demo", "run", "resume", "serve", "compare", "payments", "runs", "gc", "doctor"),
+    "inspect",
     *("cluster", "notify", "store", "output", "csv", "seed", "changes", "recompute"),
     *("leases", "sources", "inputs", "parsed", "settings"),
 }

@@ -56,11 +56,13 @@ def module_source() -> str:
     scope = [n for n in flow_scope("compare") if n in built_in or n in SharedSettings.model_fields]
     # `source` is also the first parameter of `run`, which declares it itself.
     run = {n: f for n, f in _parameters(scope).items() if n not in {*common, *graph, "source"}}
+    names = [name for name in built_in if name != "report"]
     blocks = [
+        "__all__ = [\n" + "".join(f'    "{name}",\n' for name in sorted(names)) + "]\n",
         _typed_dict("CommonOptions(TypedDict", common, [s for s in sections if s not in graph]),
         _typed_dict("GraphOptions(CommonOptions", graph),
         _typed_dict("RunOptions(GraphOptions", run),
-        *(_function_source(name) for name in built_in if name != "report"),
+        *map(_function_source, names),
     ]
     return "\n\n".join([_HEADER, *blocks])
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
     from graphmill.configs.base import StageSection
@@ -33,6 +33,15 @@ EVERYTHING = ("*",)
 def resolved(given: T | str) -> T:
     """The thing itself, imported if it was given by name."""
     return pkgutil.resolve_name(given) if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class GpuWork:
+    """A piece of a stage's work that `cluster.on_gpu` may send to a GPU."""
+
+    library: Literal["cudf", "cugraph", "cupy", "torch"]
+    # Runs the work on a small input, and raises if the result is not the CPU's.
+    check: Callable[[], None] | str
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,11 @@ class Stage:
     # What the key holds beside the stage's own settings and its inputs, such as the seed.
     also_hashed: Callable[[Request], Mapping[str, Any]] = lambda _: {}
 
+    # Load's settings that it needs, whatever the user gave, such as {"bipartite": True}.
+    asks_of_load: Callable[[Settings], Mapping[str, Any]] = lambda _: {}
+    # Whether its metrics and `traffic` table describe a training step, for allreduce and place.
+    trains: bool = False
+
     # Raises InputError for settings that cannot work on this graph, before any long stage runs.
     check_plan: Callable[[Plan], None] = lambda _: None
     # Why there is nothing to do, or None. A pipeline notes it; the stage's own command fails.
@@ -83,6 +97,8 @@ class Stage:
     # Makes its sections of the report from its output. By default one shows all its findings.
     report: Callable[[Output], Iterable[ReportSection]] | str | None = None
     features: FeatureOffer | None = None
+    # By the name that `doctor` lists. `--device auto` takes each only once its check has passed.
+    gpu_paths: Mapping[str, GpuWork] = field(default_factory=dict)
     # Tables with a row for each vertex, in index order, which the report joins into `vertices`.
     per_vertex: Sequence[str] = ()
     # Tables and files that `output` copies out of the store.

@@ -24,6 +24,9 @@ from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import cugraph_calls, memory
 from graphmill.tasks.cluster.gpu.check_runner import RESULT_PREFIX
+from graphmill.tasks.cluster.gpu.paths import every
+from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.stage import resolved
 
 # A row of 1,024 arcs or more is summed by other code than a short one.
 _VERTICES = 1100
@@ -257,13 +260,19 @@ CHECKS: dict[str, Callable[[], None]] = {
 }
 
 
+def run(path: str) -> None:
+    if path in CHECKS:
+        return CHECKS[path]()
+    return resolved(registry.stages()[every()[path].stage].gpu_paths[path].check)()
+
+
 def _main(paths: list[str]) -> None:
     for path in paths:
         problem = None
         try:
             if not devices.emulated():
-                memory.share_pool(with_torch=path == "train")
-            CHECKS[path]()
+                memory.share_pool(with_torch=every()[path].library == "torch")
+            run(path)
         except Exception as error:
             kind = "" if isinstance(error, Mismatch) else f"{type(error).__name__}: "
             problem = kind + " ".join(str(error).split())[:300]

@@ -27,7 +27,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-class _DeviceGraph:
+class DeviceGraph:
     """A graph in cuGraph, with `weights` for its arcs if they count."""
 
     def __init__(
@@ -100,7 +100,7 @@ def bfs(graph: Graph, source: int, client: Any = None) -> Integers:
     """Hops from the source, or -1."""
     if not graph.degrees[source]:
         return np.where(np.arange(graph.vertices) == source, 0, -1)
-    device_graph = _DeviceGraph(graph, client)
+    device_graph = DeviceGraph(graph, client)
     depths = device_graph.values(device_graph.call("bfs", source), "distance", -1)
     return np.where(depths == np.iinfo(device_graph.id_type).max, -1, depths)
 
@@ -111,7 +111,7 @@ def sssp(graph: Graph, source: int, client: Any = None) -> Floats:
         depths = bfs(graph, source, client)
         return np.where(depths < 0, np.inf, depths)
     check_distances(graph, checked_weights(graph, "sssp"))
-    device_graph = _DeviceGraph(graph, client, graph.weights)
+    device_graph = DeviceGraph(graph, client, graph.weights)
     distances = device_graph.values(device_graph.call("sssp", source), "distance", np.inf)
     return np.where(distances == np.finfo(np.float64).max, np.inf, distances)
 
@@ -136,7 +136,7 @@ def _undirected(graph: Graph, client: Any, algorithm: str, column: str, default:
     """For the algorithms that refuse a directed graph."""
     if not graph.arcs:
         return np.full(graph.vertices, default, np.int64)
-    device_graph = _DeviceGraph(graph.undirected(), client)
+    device_graph = DeviceGraph(graph.undirected(), client)
     return device_graph.values(device_graph.call(algorithm), column, default)
 
 
@@ -151,7 +151,7 @@ def pagerank(problem: PageRankProblem, client: Any = None) -> tuple[Floats, bool
     # Without weights it computes in float32, whose rounding is larger than a usual tolerance.
     weights = np.ones(graph.arcs) if graph.weights is None else graph.weights
     device_graph, isolated = (
-        _DeviceGraph(graph, client, weights, transposed=True),
+        DeviceGraph(graph, client, weights, transposed=True),
         restarts & ~non_isolated,
     )
     personalization = {"vertex": known.astype(device_graph.id_type), "values": np.ones(len(known))}
@@ -181,7 +181,7 @@ class CugraphDependencies:
         self._non_isolated, self._directed = _non_isolated(graph), graph.directed
         self._known = int(np.count_nonzero(self._non_isolated))
         # With two vertices or fewer, every betweenness is zero.
-        self._device_graph = _DeviceGraph(graph, client) if self._known > 2 else None
+        self._device_graph = DeviceGraph(graph, client) if self._known > 2 else None
 
     @classmethod
     def checked(cls, graph: Graph, client: Any = None) -> "CugraphDependencies":

@@ -36,7 +36,7 @@ class Machine:
 
 def diagnose() -> Machine:
     """Check every path that this process could take."""
-    obstacles = {path: paths.obstacle(path) for path in paths.PATHS}
+    obstacles = {path: paths.obstacle(path) for path in paths.every()}
     failures = check_runner.check([path for path, obstacle in obstacles.items() if not obstacle])
     return Machine(
         platform.node(),
@@ -46,7 +46,7 @@ def diagnose() -> Machine:
         devices.visible_gpus(),
         devices.emulated(),
         devices.versions(),
-        {path: PathStatus(obstacles[path], failures.get(path)) for path in paths.PATHS},
+        {path: PathStatus(obstacles[path], failures.get(path)) for path in paths.every()},
         [f"{path} failed its check: {failure}" for path, failure in failures.items() if failure],
     )
 

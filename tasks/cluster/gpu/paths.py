@@ -1,9 +1,11 @@
 """Each piece of work that can run on a GPU, and what it needs there."""
 
+from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from graphmill.tasks.cluster import devices
+from graphmill.tasks.runtime import registry
 
 
 class GpuPath(NamedTuple):
@@ -12,7 +14,7 @@ class GpuPath(NamedTuple):
     library: str
 
 
-PATHS = {
+_PATHS = {
     "load": GpuPath("load", "cudf"),
     "mine": GpuPath("mine", "cupy"),
     "cugraph triangles": GpuPath("mine", "cugraph"),
@@ -26,9 +28,18 @@ PATHS = {
 LIBRARIES = {"cudf": "cuDF", "cugraph": "cuGraph", "cupy": "CuPy", "torch": "PyTorch"}
 
 
+@cache
+def every() -> dict[str, GpuPath]:
+    return _PATHS | {
+        name: GpuPath(stage.name, work.library)
+        for stage in registry.stages().values()
+        for name, work in stage.gpu_paths.items()
+    }
+
+
 def obstacle(path: str) -> str | None:
     """Why this process cannot even try the path, or None."""
-    library = PATHS[path].library
+    library = every()[path].library
     if devices.emulated():
         return None if library == "cupy" else f"the emulator cannot run {LIBRARIES[library]}"
     if reason := devices.why_no_gpu():

@@ -149,6 +149,11 @@ def _dependencies(graph, sources):
     return sums.sum(axis=0)
 
 
+def leiden(G, max_iter=100, resolution=1.0, random_state=None, theta=1.0):
+    found = G.undirected().community_leiden("modularity", G.weights, resolution)
+    return G.rows("partition", found.membership, np.int32), found.modularity
+
+
 def _on_one(algorithm):
     @wraps(algorithm)
     def run(G, *arguments, **options):
@@ -196,7 +201,7 @@ def destroy():
 
 ALGORITHMS = [
     bfs, sssp, weakly_connected_components, core_number, triangle_count, pagerank,
-    betweenness_centrality,
+    betweenness_centrality, leiden,
 ]  # fmt: skip
 MODULES = {
     "cudf": SimpleNamespace(DataFrame=pd.DataFrame, Series=pd.Series, read_parquet=read_parquet),

@@ -82,13 +82,13 @@ def test_a_graph_of_too_many_arcs_is_not_tried_on_one_gpu(monkeypatch):
         cugraph_calls.cores(GRAPHS["undirected"])
 
 
-@pytest.mark.parametrize("path", [p for p in paths.PATHS if p == "load" or "cugraph" in p])
+@pytest.mark.parametrize("path", [p for p in paths.every() if p == "load" or "cugraph" in p])
 def test_the_check_passes_the_stand_in_and_fails_it_once_spoiled(path, monkeypatch):
-    checks.CHECKS[path]()
-    values = cugraph_calls._DeviceGraph.values
+    checks.run(path)
+    values = cugraph_calls.DeviceGraph.values
     monkeypatch.setattr(
-        cugraph_calls._DeviceGraph, "values", lambda *given: np.roll(values(*given), 3)
+        cugraph_calls.DeviceGraph, "values", lambda *given: np.roll(values(*given), 3)
     )
     monkeypatch.setattr("pandas.Series.sort_values", lambda self, **_: self)
     with pytest.raises(checks.Mismatch):
-        checks.CHECKS[path]()
+        checks.run(path)

@@ -7,7 +7,7 @@ import pytest
 
 from graphmill.storage.store import Store
 from graphmill.tasks.cluster import devices
-from graphmill.tasks.cluster.gpu import check_runner, checks, diagnostics, paths
+from graphmill.tasks.cluster.gpu import check_runner, diagnostics, paths
 from tests.support.platforms import needs_emulator
 
 BFS = {"algorithms": ["bfs"], "source": "0"}
@@ -74,7 +74,8 @@ def test_doctor_exits_with_1_for_a_wrong_path(machine, monkeypatch):
     from graphmill.commands import doctor
 
     machine("values[7] += 1")
-    monkeypatch.setattr(paths, "PATHS", {name: paths.PATHS[name] for name in ("bfs", "load")})
+    few = {name: paths.every()[name] for name in ("bfs", "load")}
+    monkeypatch.setattr(paths, "every", lambda: few)
     done = CliRunner().invoke(doctor)
     assert done.exit_code == 1
     assert "problem: this machine: bfs failed its check" in done.stdout
@@ -106,12 +107,8 @@ def test_a_worker_tells_of_other_versions_and_a_store_out_of_reach(scheduler, mo
         assert "and we have 0.1" in version
 
 
-def test_every_path_has_a_check():
-    assert set(checks.CHECKS) == set(paths.PATHS)
-
-
 @pytest.mark.gpu
-@pytest.mark.parametrize("path", paths.PATHS)
+@pytest.mark.parametrize("path", paths.every())
 def test_on_hardware(path):
     if reason := paths.obstacle(path):
         pytest.skip(reason)

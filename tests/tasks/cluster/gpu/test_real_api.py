@@ -53,7 +53,7 @@ def test_the_stand_in_has_the_real_signature(real, ours):
 
 
 def test_every_call_fits_cugraph_dask_too_and_reads_a_real_column(rapids, monkeypatch):
-    call, values, called = cugraph_calls._DeviceGraph.call, cugraph_calls._DeviceGraph.values, []
+    call, values, called = cugraph_calls.DeviceGraph.call, cugraph_calls.DeviceGraph.values, []
 
     def checked_call(loaded, name, *arguments, **options):
         bind(getattr(cugraph_dask, name), loaded, *arguments, **options)
@@ -66,11 +66,11 @@ def test_every_call_fits_cugraph_dask_too_and_reads_a_real_column(rapids, monkey
                 assert f'"{column}"' in source.read()
         return values(loaded, result, column, absent)
 
-    monkeypatch.setattr(cugraph_calls._DeviceGraph, "call", checked_call)
-    monkeypatch.setattr(cugraph_calls._DeviceGraph, "values", checked_values)
-    for path in paths.PATHS:
+    monkeypatch.setattr(cugraph_calls.DeviceGraph, "call", checked_call)
+    monkeypatch.setattr(cugraph_calls.DeviceGraph, "values", checked_values)
+    for path in paths.every():
         if "cugraph" in path:
-            checks.CHECKS[path]()
+            checks.run(path)
     assert set(called) == {algorithm.__name__ for algorithm in standin.ALGORITHMS}
     # The stand-in spreads frames with Dask's own function.
     assert dask_cudf.from_delayed is import_module("dask.dataframe").from_delayed
@@ -127,7 +127,7 @@ def test_loading_calls_only_what_cudf_has(monkeypatch):
     held.read_parquet = read_parquet
     monkeypatch.setattr(standin.state, "parquet_reads", 0, raising=False)
     monkeypatch.setitem(sys.modules, "cudf", held)
-    checks.CHECKS["load"]()
+    checks.run("load")
     assert calls >= {"from_arrow", "to_arrow", "searchsorted", "agg", "merge", "value_counts"}
     assert calls >= {"factorize", "isna", "take"}
     with pytest.raises(TypeError):

@@ -1,0 +1,1 @@
+"""Community detection by the Leiden algorithm."""
