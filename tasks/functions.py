@@ -527,8 +527,8 @@ def partition(
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges; stream reads the edges once and never holds them;
-            random ignores them.
+        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
+            memory; stream reads the edges once and never holds them; random ignores them.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
         **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
@@ -570,8 +570,8 @@ def approximate(
             (refresh).
         overlap: Extra rows as a share of the part's size, for sample and summary.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges; stream reads the edges once and never holds them;
-            random ignores them.
+        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
+            memory; stream reads the edges once and never holds them; random ignores them.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
             K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
             forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
@@ -673,8 +673,8 @@ def train(
         restarts: How often training restarts after losing a worker.
         rank_timeout: Seconds that a rank waits for its peers before it gives up.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges; stream reads the edges once and never holds them;
-            random ignores them.
+        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
+            memory; stream reads the edges once and never holds them; random ignores them.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
             K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
             forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
@@ -705,6 +705,7 @@ def predict(
     *,
     model_file: Path | None = None,
     top_k: Sequence[int] | int = (10, 100, 1000),
+    spill_dir: Text | None = None,
     reasons: int = 1000,
     force: bool = False,
     quiet: bool = False,
@@ -717,6 +718,8 @@ def predict(
             result.
         model_file: The model.safetensors that rank or train wrote.
         top_k: With --positive, report the precision of the first K.
+        spill_dir: Folder on each worker for streamed parts and the embeddings' slow tier. Default:
+            the temporary folder.
         reasons: Give reasons for the first N vertices of the list.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
