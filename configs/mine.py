@@ -138,16 +138,21 @@ class MineSettings(StageSection):
             age(window)
         if self.list and self.windows() and self.static_patterns():
             raise ValueError("list takes patterns with a window or patterns without, not both")
-        if self.uses_events:
-            for name in ("induced", "estimate", "significance"):
-                # Beside a pattern with a window of its own, `induced` is for the other patterns.
-                if getattr(self, name) and (name != "induced" or self.within is not None):
-                    raise ValueError(f"{name} is for patterns without times, not for --within")
+        if self.estimate and self.uses_events:
+            raise ValueError("estimate is for patterns without times: leave it out, or --within")
+        for name in ("induced", "significance"):
+            if getattr(self, name) and not self.uses_edges:
+                raise ValueError(f"{name} is for patterns without times: leave it out, or --within")
         return self
 
     def identity(self) -> dict[str, Any]:
         hashed = super().identity().items()
         return {name: value for name, value in hashed if value or name not in _HASHED_IF_SET}
+
+    @property
+    def uses_edges(self) -> bool:
+        """Whether anything is asked for that takes no account of time."""
+        return bool(self.static_patterns() or self.motifs or self.triads or self.frequent)
 
     @property
     def uses_events(self) -> bool:

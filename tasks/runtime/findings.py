@@ -64,9 +64,10 @@ class Diagram(_Finding):
     positions: Sequence[tuple[float, float]] | None = None
     # Vertices to draw in the second colour.
     marked: Sequence[int] = ()
-    # Arrows, drawn beside the plain `edges`. If `ordered`, they are numbered from 1.
+    # Arrows, drawn beside the plain `edges`.
     arcs: Sequence[tuple[int, int]] = ()
-    ordered: bool = False
+    # If given, a number to write on each of the edges and then each of the arcs: their order.
+    steps: Sequence[int] = ()
     # If given, a vertex's area and an edge's width are in proportion to these.
     sizes: Sequence[float] = ()
     weights: Sequence[float] = ()

@@ -155,7 +155,9 @@ def group_entries(
 
 
 @step
-def clear_table(table: Pointer, width: int, entries: int, groups: Pointer, present: Pointer) -> None:
+def clear_table(
+    table: Pointer, width: int, entries: int, groups: Pointer, present: Pointer
+) -> None:
     for entry in range(entries):
         key = table[KEY * width + entry]
         groups[2 * key + 1] = present[key >> 6] = 0

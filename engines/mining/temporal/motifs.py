@@ -102,7 +102,9 @@ class MotifCounter:
         call_stoppable(_count_stars, *given, self._slots, self._states, stars)
         call_stoppable(_count_triangles, *given, self._bursts, triangles)
         totals = dict.fromkeys(motif_names(), 0)
-        for name, low, high in zip(_cell_names(), *np.hstack([stars, triangles]).tolist(), strict=True):
+        for name, low, high in zip(
+            _cell_names(), *np.hstack([stars, triangles]).tolist(), strict=True
+        ):
             if name:
                 totals[name] += high * _CARRY + low
         return totals
@@ -147,7 +149,10 @@ def _count_stars(
                     states[used * _STATE + field] = 0
                 used += 1
             # `_STATE` is even, so the lowest bit is free for the direction.
-            times[count], codes[count] = stamps[entry] >> 1, slots[far] * _STATE + (stamps[entry] & 1)
+            times[count], codes[count] = (
+                stamps[entry] >> 1,
+                slots[far] * _STATE + (stamps[entry] & 1),
+            )
             count += 1
         for entry in range(start, end):
             slots[ends[entry]] = EMPTY
@@ -259,7 +264,9 @@ def _during(stamps: Pointer, start: int, stop: int, low: int, high: int) -> tupl
 
 
 @step
-def _find_bursts(timelines: Timelines, root: int, ceiling: int, window: int, bursts: Pointer) -> int:
+def _find_bursts(
+    timelines: Timelines, root: int, ceiling: int, window: int, bursts: Pointer
+) -> int:
     """Write the root's bursts with higher vertices, in the order in which they start."""
     stamps, stops, count = pointer(timelines.pair_stamps), pointer(timelines.pair_stops), 0
     ends, places = pointer(timelines.ends), pointer(timelines.places)
@@ -287,7 +294,9 @@ def _find_pair(timelines: Timelines, lower: int, higher: int) -> int:
     slot = first_slot(lower, higher, size)
     while True:
         start: int = slots[slot]
-        if start == EMPTY or (ends[start] == higher and offsets[lower] <= start < offsets[lower + 1]):
+        if start == EMPTY or (
+            ends[start] == higher and offsets[lower] <= start < offsets[lower + 1]
+        ):
             return start
         slot = (slot + 1) & (size - 1)
 

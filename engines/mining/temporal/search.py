@@ -31,7 +31,12 @@ class TimedSearch:
         levels = [list(zip(s.labels, s.below_root, s.vertices, strict=True)) for s in plan.searches]
         steps = [
             [
-                (first_row[rows], flip, plan.size + arc, first_row[rows if pairs is None else pairs])
+                (
+                    first_row[rows],
+                    flip,
+                    plan.size + arc,
+                    first_row[rows if pairs is None else pairs],
+                )
                 for rows, flip, arc in zip(search.rows, search.reversed, search.arcs, strict=True)
             ]
             for search in plan.searches
@@ -52,7 +57,9 @@ class TimedSearch:
         arrays = graph.offsets, graph.times, graph.ends, graph.labels
         table = self._table, self._groups, self._present
         try:
-            words = call_stoppable(self._kernel, roots, *arrays, *table, *self._arguments, out, flush)
+            words = call_stoppable(
+                self._kernel, roots, *arrays, *table, *self._arguments, out, flush
+            )
         except Stopped:
             # A trial run is stopped halfway through a table, and the real run follows it.
             self._groups[:] = self._present[:] = 0

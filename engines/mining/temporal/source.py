@@ -163,7 +163,9 @@ class _TimedGenerator(SourceBuilder):
         names = {f"e{self.closing}": "ROOT_EVENT", f"t{self.closing}": "ROOT_TIME"}
         if step.kind == Kind.PATH_TABLE:
             names |= {f"e{number}": "FAR_EVENT", f"t{number}": "FAR_TIME", f"v{step.far}": "VIA"}
-        self.line(*(f"{name} = table[{column} * width + {entry}]" for name, column in names.items()))
+        self.line(
+            *(f"{name} = table[{column} * width + {entry}]" for name, column in names.items())
+        )
 
     def rejections(self, number: int) -> list[str]:
         """Tests, of which any rules out the step's entry."""

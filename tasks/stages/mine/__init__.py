@@ -20,7 +20,9 @@ _BIPARTITE_PATTERNS = ("wedge", "4-cycle")
 
 
 def _reads(plan: Plan) -> Reads:
-    return {"load": (*GRAPH, "labels") if plan.settings.mine.uses_labels else GRAPH}
+    own = plan.settings.mine
+    optional = {"labels": own.uses_labels, "events": own.uses_events}
+    return {"load": (*GRAPH, *(table for table, is_read in optional.items() if is_read))}
 
 
 def _also_hashed(request: Request) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.job import MOTIF, MiningJob, Query
+from graphmill.engines.mining.job import MOTIF, TRIAD, MiningJob, Query, short_name
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern, shape_name
 from graphmill.tasks.data.graph import StoredGraph
-from graphmill.tasks.runtime.findings import Cell, Diagram, Finding, Table
+from graphmill.tasks.runtime.findings import Cell, Diagram, Finding, Table, counted
 from graphmill.tasks.stages.mine.frequent import pattern_text
 from graphmill.tasks.stages.mine.resident import Labels
 
@@ -19,29 +19,56 @@ if TYPE_CHECKING:
 
 TOP_VERTICES = 10
 MAX_RANKINGS = 4
-_MAX_DIAGRAMS = 24
+MAX_DIAGRAMS = 24
 _MAX_ROWS = 40
 
 
-def counts(job: MiningJob, totals: Mapping[str, int], labels: Labels | None) -> Iterator[Finding]:
-    patterns = [query for query in job.queries if not query.name.startswith(MOTIF)]
-    motifs = [query for query in job.queries if query.name.startswith(MOTIF)]
-    if patterns:
-        rows: list[list[Cell]] = [[q.name, _kind(q), totals[q.name]] for q in patterns]
-        induced = all(query.induced for query in patterns)
+def counts(
+    job: MiningJob, totals: Mapping[str, int], labels: Labels | None, around: Sequence[str] = ()
+) -> Iterator[Finding]:
+    drawn = [query for query in job.queries if query.name == short_name(query.name)]
+    if drawn:
+        rows: list[list[Cell]] = [[q.name, _kind(q), totals[q.name]] for q in drawn]
+        induced = all(query.induced for query in drawn)
         note = "" if induced else "An edge-induced match may have further edges among its vertices."
+        note = (note + around_note(around)).strip()
         yield Table("Pattern counts", ("pattern", "matched as", "count"), rows, note)
-    if motifs:
-        whole = max(sum(totals[query.name] for query in motifs), 1)
-        rows = [
-            [q.name.removeprefix(MOTIF), totals[q.name], totals[q.name] / whole] for q in motifs
-        ]
-        title = f"Connected induced subgraphs of {motifs[0].pattern.size} vertices"
-        note = "A set of vertices counts once, as the shape that all its edges form."
-        yield Table(title, ("motif", "count", "share"), rows, note, units={"share": "share"})
-    for query in job.queries[:_MAX_DIAGRAMS]:
+    for prefix in (MOTIF, TRIAD):
+        if census := [query for query in job.queries if query.name.startswith(prefix)]:
+            if len(census) > _MAX_ROWS:
+                census.sort(key=lambda query: -totals[query.name])
+            yield _census(prefix, census, totals, around)
+            drawn += census
+    for query in drawn[:MAX_DIAGRAMS]:
         if query.pattern.size <= MAX_VERTICES:
-            yield _diagram(query.name, query.pattern, labels, f"{totals[query.name]:,} matches")
+            note = counted(totals[query.name], "match", "matches")
+            yield _diagram(query.name, query.pattern, labels, note)
+
+
+def _census(
+    prefix: str, queries: Sequence[Query], totals: Mapping[str, int], around: Sequence[str]
+) -> Table:
+    whole = max(sum(totals[query.name] for query in queries), 1)
+    rows: list[list[Cell]] = [
+        [short_name(q.name), totals[q.name], totals[q.name] / whole] for q in queries[:_MAX_ROWS]
+    ]
+    title = f"Connected induced subgraphs of {queries[0].pattern.size} vertices"
+    note = "A set of vertices counts once, as the shape that all its edges form."
+    if len(rows) < len(queries):
+        note += f" These are the {len(rows)} commonest of {len(queries)}."
+    return Table(
+        "Connected triads" if prefix == TRIAD else title,
+        (prefix.strip(), "count", "share"),
+        rows,
+        note + around_note(around),
+        units={"share": "share"},
+    )
+
+
+def around_note(around: Sequence[str]) -> str:
+    """A sentence to add to a note."""
+    named = " or ".join(around) if len(around) <= 3 else f"one of {len(around):,} given vertices"
+    return f" Only matches that hold {named} are counted." if around else ""
 
 
 def estimates(
@@ -93,9 +120,15 @@ def _kind(query: Query) -> str:
     return "vertex-induced" if query.induced else "edge-induced"
 
 
-def _diagram(title: str, pattern: Pattern, labels: Labels | None, note: str) -> Diagram:
+def vertex_labels(pattern: Pattern, labels: Labels | None) -> list[str]:
     names = [labels.names[code] for code in pattern.labels] if labels else []
-    return Diagram(title, names or [str(v) for v in range(pattern.size)], pattern.edges, note)
+    return names or [str(vertex) for vertex in range(pattern.size)]
+
+
+def _diagram(title: str, pattern: Pattern, labels: Labels | None, note: str) -> Diagram:
+    arcs = pattern.arcs
+    plain = [edge for edge in pattern.edges if edge not in arcs and edge[::-1] not in arcs]
+    return Diagram(title, vertex_labels(pattern, labels), plain, note, arcs=arcs)
 
 
 def _duration(seconds: float) -> str:

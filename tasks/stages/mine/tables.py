@@ -5,15 +5,16 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from graphmill.engines.mining.job import MOTIF, MiningJob
+from graphmill.engines.mining.job import MiningJob, short_name
 
 
-def count_table(job: MiningJob, **counts: Sequence[int]) -> pa.Table:
+def count_table(*jobs: MiningJob, **counts: Sequence[int]) -> pa.Table:
     """A row for each query, with columns of exact integers."""
+    queries = [query for job in jobs for query in job.queries]
     return pa.table(
         {
-            "pattern": pa.array([q.name.removeprefix(MOTIF) for q in job.queries], pa.string()),
-            "induced": pa.array([query.induced for query in job.queries], pa.bool_()),
+            "pattern": pa.array([short_name(query.name) for query in queries], pa.string()),
+            "induced": pa.array([query.induced for query in queries], pa.bool_()),
             **{name: _decimals(values) for name, values in counts.items()},
         }
     )

@@ -2,21 +2,19 @@
 
 import base64
 import io
-import itertools
 import math
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from graphmill.tasks.runtime.findings import FORMATTERS, Chart, Diagram, Unit
+from graphmill.tasks.stages.report.diagrams import draw_diagram, short
 
 _COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b23a48", "#7a5bb5", "#6b7280", "#0e9aa7", "#a6761d"]
 _STYLE: Any = {
@@ -30,9 +28,6 @@ _STYLE: Any = {
     "text.parse_math": False,
 }
 _MAX_MARKERS = 30
-_MAX_LABELLED = 48
-_LONGEST_LABEL = 24
-_MAX_SMALL_DIAGRAM = 8
 _WIDTH, _HEIGHT = 5.2, 3.1
 
 
@@ -41,7 +36,7 @@ def image(finding: Chart | Diagram) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _chart(finding) if isinstance(finding, Chart) else _diagram(finding)
+        figure = _chart(finding) if isinstance(finding, Chart) else draw_diagram(finding)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -66,7 +61,7 @@ def _chart(chart: Chart) -> Figure:
     axes.grid(axis="y", color="#e5e7eb")
     axes.set_axisbelow(True)
     if len(drawn) > 1:
-        names = [_short(name, 40) for name in chart.series]
+        names = [short(name, 40) for name in chart.series]
         figure.legend(drawn, names, loc="outside lower center", ncols=2, frameon=False)
         figure.set_figheight(_HEIGHT + 0.2 * math.ceil(len(drawn) / 2))
     return figure
@@ -92,50 +87,10 @@ def _bars(axes: Axes, chart: Chart) -> list[Any]:
         axes.bar([places[x] - 0.4 + width * (slot + 0.5) for x in xs], _numbers(ys), width)
         for slot, (xs, ys) in enumerate(chart.series.values())
     ]
-    labels = [_short(str(x)) for x in places]
+    labels = [short(str(x)) for x in places]
     tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(labels)) > 55 else {}
     axes.set_xticks(range(len(labels)), labels, **tilt)
     return drawn
-
-
-def _diagram(diagram: Diagram) -> Figure:
-    count = len(diagram.labels)
-    small = count <= _MAX_SMALL_DIAGRAM
-    labels = [_short(label, 12) for label in diagram.labels] if count <= _MAX_LABELLED else []
-    boxed = any(len(label) > 3 for label in labels)
-    figure = Figure(figsize=(2.1 if boxed else 1.5, 1.4) if small else (_WIDTH, _WIDTH))
-    axes = figure.add_axes((0, 0, 1, 1))
-    points = diagram.positions or _on_a_circle(diagram)
-    edges = Counter((min(edge), max(edge)) for edge in diagram.edges)
-    segments = [(points[a], points[b]) for a, b in edges]
-    widths = [min(repeats, 4) * (1.3 if small else 0.6) for repeats in edges.values()]
-    axes.add_collection(LineCollection(segments, linewidths=widths, colors="#8a94a3", zorder=1))
-    colours = ["#f9d9b8" if vertex in diagram.marked else "#d4e3f5" for vertex in range(count)]
-    size = 1 if boxed else 240 if any(labels) else 130 if small else 30
-    xs, ys = [x for x, _ in points], [y for _, y in points]
-    axes.scatter(xs, ys, size, colours, edgecolors="#4b5563", linewidths=0.7, zorder=2)
-    for label, x, y, colour in zip(labels, xs, ys, colours, strict=False):
-        box = {"boxstyle": "round", "fc": colour, "ec": "#4b5563", "lw": 0.7} if boxed else None
-        axes.text(x, y, label, ha="center", va="center", fontsize=7, bbox=box)
-    margin = 0.16 if small else 0.08
-    axes.margins(0.5 if small and boxed else margin, margin)
-    if not (small and boxed):
-        axes.set_aspect("equal", adjustable="datalim")
-    axes.axis("off")
-    return figure
-
-
-def _on_a_circle(diagram: Diagram) -> list[tuple[float, float]]:
-    """A small diagram takes the order with the shortest edges, so a cycle has no crossings."""
-    count = len(diagram.labels)
-    turns = [2 * math.pi * (vertex + 0.5 * (count % 2 == 0)) / count for vertex in range(count)]
-    points = [(math.sin(turn), math.cos(turn)) for turn in turns]
-    if count > _MAX_SMALL_DIAGRAM:
-        return points
-    orders = ([points[0], *others] for others in itertools.permutations(points[1:]))
-    return min(
-        orders, key=lambda at: round(sum(math.dist(at[a], at[b]) for a, b in diagram.edges), 6)
-    )
 
 
 def _numbers(values: Any) -> list[float]:
@@ -159,9 +114,3 @@ def _count(value: float) -> str:
         if value >= 10**power:
             return f"{value / 10**power:g}{suffix}"
     return f"{value:g}"
-
-
-def _short(text: str, max_length: int = _LONGEST_LABEL) -> str:
-    # A control character would make the SVG invalid.
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= max_length else text[: max_length - 1] + "…"

@@ -48,7 +48,10 @@ def check(text, mode, seed):
     if seed % 3 == 2:
         size = parse_timed(text, window).shape.size
         text += ":" + ",".join(draw.choices(NAMES, [3, 1], k=size))
-    pattern, expected = parse_timed(text, window, NAMES), oracle.matches(events, text, window, labels)
+    pattern, expected = (
+        parse_timed(text, window, NAMES),
+        oracle.matches(events, text, window, labels),
+    )
     expected = {e: held for e, held in expected.items() if not around or set(held) & set(around)}
     if mode == "list":
         plans, blocks = plan_timed_listing(pattern, around=bool(around)), []
@@ -148,7 +151,9 @@ def test_the_36_motifs_agree_with_brute_force(seed):
 def test_motifs_are_exact_past_64_bits():
     size = 5_000_000
     job, time = plan_motif_job(size, 2, size), np.arange(size)
-    graph = EventGraph(2, np.zeros(size, np.int32), np.ones(size, np.int32), time, job.terms[0].rows)
+    graph = EventGraph(
+        2, np.zeros(size, np.int32), np.ones(size, np.int32), time, job.terms[0].rows
+    )
     assert +Counter(count(job, graph)[0]) == {"0->1,0->1,0->1": comb(size, 3)}
     assert comb(size, 3) > 2**64
 

@@ -14,7 +14,7 @@ import pytest
 
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.findings import Diagram, decode
-from graphmill.tasks.stages.report import figures
+from graphmill.tasks.stages.report import diagrams, figures
 from graphmill.tasks.stages.report.degrees import degrees_of
 from graphmill.tasks.stages.report.sections import arrange
 from graphmill.tasks.stages.train.report import sections
@@ -178,7 +178,7 @@ def test_a_network_study_without_training_names_its_fastest_time(run_stage, tmp_
 
 def test_a_cycle_is_drawn_without_crossings():
     edges = [(0, 2), (2, 4), (4, 1), (1, 3), (3, 0)]
-    seats = np.array(figures._on_a_circle(Diagram("", "abcde", edges)))
+    seats = np.array(diagrams.on_a_circle(Diagram("", "abcde", edges)))
     sides = [np.linalg.norm(seats[a] - seats[b]) for a, b in edges]
     assert sides == pytest.approx([2 * np.sin(np.pi / 5)] * 5)
 

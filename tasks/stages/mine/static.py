@@ -1,0 +1,144 @@
+"""Patterns without times: plan, count, and then list, rewire and search as asked."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from numpy.typing import NDArray
+
+from graphmill.engines.mining.job import MOTIF, TRIAD, MiningJob, short_name
+from graphmill.engines.mining.listing import plan_listing
+from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.mine import findings, triangles
+from graphmill.tasks.stages.mine.counting import count_chunks
+from graphmill.tasks.stages.mine.frequent import find_frequent, frequent_table
+from graphmill.tasks.stages.mine.matches import write_matches
+from graphmill.tasks.stages.mine.mining import MiningRun, start_mining
+from graphmill.tasks.stages.mine.plans import explain
+from graphmill.tasks.stages.mine.request import Mined, MiningRequest
+from graphmill.tasks.stages.mine.tables import count_table
+
+_ESTIMATE_CHUNKS = 2048
+
+
+def mine_static(context: Context, request: MiningRequest, mined: Mined) -> None:
+    settings, patterns, labels = context.settings.mine, request.static, request.labels
+    by_cugraph = triangles.uses_cugraph(context, patterns)
+    gpu = not by_cugraph and context.cluster.on_gpu("mine", context.listener)
+    mining = start_mining(context, patterns, labelled=bool(labels), gpu=gpu, around=request.around)
+    # Whoever asks for arrows as well knows the difference.
+    if context.graph.directed and not (mining.inputs.directed or settings.uses_events):
+        context.warn(
+            "the graph is directed, and mining ignores direction unless a pattern has arrows"
+        )
+    cugraph_counts = triangles.count(context) if by_cugraph else None
+    if patterns or settings.motifs or settings.triads:
+        _count(mining, request, cugraph_counts, mined)
+    if settings.frequent and settings.support and labels:
+        found = find_frequent(mining, settings.frequent, settings.support)
+        context.draft.write("frequent", frequent_table(found, labels))
+        mined.metrics["frequent"] = len(found)
+        mined.shown += findings.frequent(found, labels, settings.support)
+    mining.release()
+    mined.metrics["engine"] = "graphmill" if cugraph_counts is None else "cugraph"
+    mined.on_gpu = gpu or cugraph_counts is not None
+
+
+def _count(
+    mining: MiningRun, request: MiningRequest, cugraph_counts: NDArray[Any] | None, mined: Mined
+) -> None:
+    """`cugraph_counts` are the triangles at each vertex, if cuGraph has already counted them."""
+    context, graph, patterns = mining.context, mining.graph, request.static
+    settings = context.settings.mine
+    with context.timed("compile"):
+        chunks = _ESTIMATE_CHUNKS if settings.estimate else None
+        job = mining.plan(patterns, per_vertex=settings.per_vertex, chunks=chunks)
+        listings = {
+            name: plan_listing(graph, pattern, induced=settings.induced, gpu=mining.inputs.gpu)
+            for name, pattern in (patterns if settings.list else {}).items()
+        }
+    if settings.estimate:
+        _estimate(mining, job, mined)
+    else:
+        totals = _count_exactly(mining, job, request, cugraph_counts, mined)
+        if listings:
+            mined.metrics["listed"] = write_matches(mining, listings, totals)
+        if settings.significance:
+            from graphmill.tasks.stages.mine.significance import assess_significance
+
+            metrics, shown = assess_significance(mining, patterns, totals)
+            mined.metrics |= metrics
+            mined.shown += shown
+    if settings.explain:
+        metrics, plan = explain(context, job, listings)
+        mined.metrics |= metrics
+        mined.shown.append(plan)
+
+
+def _count_exactly(
+    mining: MiningRun,
+    job: MiningJob,
+    request: MiningRequest,
+    cugraph_counts: NDArray[Any] | None,
+    mined: Mined,
+) -> Mapping[str, int]:
+    settings, patterns = mining.context.settings.mine, request.static
+    if cugraph_counts is None:
+        counts, _, reused = count_chunks(mining, job, range(job.chunks))
+        totals = job.totals(counts)
+        mined.add_job(job, totals, job.chunks, reused)
+        columns = job.vertex_counts(counts, mining.graph) if job.per_vertex else {}
+    else:
+        totals = dict.fromkeys(patterns, int(cugraph_counts.sum()) // 3)
+        mined.add_job(job, totals, 0, 0)
+        columns = dict.fromkeys(patterns, cugraph_counts) if job.per_vertex else {}
+    mined.metrics["counts"] |= {name: totals[name] for name in patterns}
+    for metric, prefix in (("motifs", MOTIF), ("triads", TRIAD)):
+        if census := {short_name(n): count for n, count in totals.items() if n.startswith(prefix)}:
+            mined.metrics[metric] = census
+    mined.shown += findings.counts(job, totals, request.labels, settings.around)
+    # A motif keeps its prefix only beside a pattern of the same name.
+    taken = settings.chosen_patterns()
+    mined.columns |= {
+        name if short_name(name) in taken else short_name(name): values
+        for name, values in columns.items()
+    }
+    return totals
+
+
+def _estimate(mining: MiningRun, job: MiningJob, mined: Mined) -> None:
+    from graphmill.engines.mining.estimate import CONFIDENCE, StratifiedSample
+
+    context = mining.context
+    sample = StratifiedSample.draw(
+        job.chunks, context.settings.mine.estimate_share, context.settings.seed
+    )
+    counts, pool, _ = count_chunks(mining, job, sample.chunks)
+    intervals = {
+        query.name: sample.interval(
+            {c: job.partial_count(query, sums) for c, sums in counts.sums.items()}
+        )
+        for query in job.queries
+    }
+    for name, interval in intervals.items():
+        if not interval.high and len(sample.chunks) < job.chunks:
+            context.warn(
+                f"the sample met no match of {name}, which does not show that there is none"
+            )
+    threads = pool.workers * (1 if mining.inputs.gpu else pool.threads)
+    seconds = float(sample.total({c: Fraction(s) for c, s in counts.seconds.items()})) / threads
+    estimates = {
+        name: {"count": found.value, "low": found.low, "high": found.high}
+        for name, found in intervals.items()
+    }
+    columns = {key: [row[key] for row in estimates.values()] for key in ("count", "low", "high")}
+    context.draft.write("estimates", count_table(job, **columns))
+    del mined.metrics["counts"]
+    mined.metrics |= {
+        "estimates": estimates,
+        "confidence": CONFIDENCE,
+        "expected_seconds": seconds,
+        "chunks": job.chunks,
+        "chunks_sampled": len(sample.chunks),
+    }
+    mined.shown += findings.estimates(job, intervals, len(sample.chunks), seconds)
