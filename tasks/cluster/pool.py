@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -62,6 +62,26 @@ class Pool:
         finally:
             if running and client.status == "running":
                 client.cancel(list(running))
+
+    def pinned(self, work: Callable[..., R], pieces: Sequence[Any], *shared: Any) -> list[R]:
+        """`work(piece, *shared)` for each piece, in order. A piece goes to the same worker in every
+        call, where it finds what it cached, and to another if that one is lost.
+
+        This is for the many short steps of an iteration, so it never `trims`.
+        """
+        if self.client is None:
+            return [_Call(work, (piece, *shared))() for piece in pieces]
+        addresses = sorted(self.client.nthreads())
+        futures = [
+            self.client.submit(
+                _WorkerCall(work, (piece, *shared)),
+                workers=[addresses[at % len(addresses)]] if addresses else None,
+                allow_other_workers=bool(addresses),
+                pure=False,
+            )
+            for at, piece in enumerate(pieces)
+        ]
+        return [_result(future) for future in futures]
 
     def on_each(self, work: Callable[..., R], *shared: Any) -> list[R]:
         """Run `work(*shared)` once in every worker: to read a graph or compile ahead of timing."""
