@@ -9,16 +9,18 @@ test accuracy at the best validation epoch under the default settings, averaged 
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.gnn_common import Dataset, build_parts, fit, read_dataset
+from benchmarks.gnn_common import Dataset, fit, read_dataset
 from graphmill.configs.train import TrainSettings
 from graphmill.engines.gnn.approximations import ApproximationOptions
 from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.building import build_parts
 from graphmill.engines.gnn.embeddings import EmbeddingOptions
 from graphmill.engines.gnn.features import fit_scaling
 from graphmill.engines.gnn.labels import TEST, TRAIN, VAL, accuracy
@@ -26,13 +28,14 @@ from graphmill.engines.gnn.training import TrainingPlan
 from graphmill.engines.partition import metis_parts, random_parts
 
 DEFAULTS = TrainSettings()
-APPROXIMATIONS = ("none", "sample", "summary", "ghost", "halo")
+APPROXIMATIONS = ("none", "sample", "summary", "ghost", "halo", "refresh")
 Case = dict[str, Any]
 
 
 def ours(
     data: Dataset,
     seed: int,
+    split: int,
     *,
     parts: int = 1,
     method: str = "metis",
@@ -63,15 +66,17 @@ def ours(
         table=table if embedding_dim else None,
         seed=seed,
     )
-    fitted = fit(plan, built, data.labels, ranks=ranks, wire=wire)
+    fitted = fit(
+        plan, built, data.labels, ranks=ranks, wire=wire, refresh=approximation == "refresh"
+    )
     return {
-        "accuracy": accuracy(data.labels, fitted.probabilities.argmax(1), TEST) or 0,
+        "accuracy": accuracy(data.labels, fitted.probabilities.argmax(1), split) or 0,
         "rows": sum(len(part.inputs) for part in built) / graph.vertices,
         "bytes a step": (fitted.sent("allreduce") + fitted.sent("all-to-all")) / len(fitted.losses),
     }
 
 
-def pyg(data: Dataset, seed: int) -> dict[str, float]:
+def pyg(data: Dataset, seed: int, split: int) -> dict[str, float]:
     """PyG's own GCN, trained, stopped and chosen by the same rules."""
     from torch_geometric.nn import GCN
     from torch_geometric.utils import to_torch_csr_tensor
@@ -81,9 +86,7 @@ def pyg(data: Dataset, seed: int) -> dict[str, float]:
     edges = torch.from_numpy(np.stack([graph.sources(), graph.targets]).astype(np.int64))
     adjacency = to_torch_csr_tensor(edges, size=graph.vertices)
     x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels.classes).long()
-    train, val, test = (
-        torch.from_numpy(data.labels.splits == split) for split in (TRAIN, VAL, TEST)
-    )
+    train, val, judged = (torch.from_numpy(data.labels.splits == s) for s in (TRAIN, VAL, split))
     model = GCN(x.shape[1], DEFAULTS.hidden, 2, data.classes, dropout=DEFAULTS.dropout, cached=True)
     optimiser = torch.optim.Adam(
         model.parameters(), DEFAULTS.learning_rate, weight_decay=DEFAULTS.weight_decay
@@ -98,7 +101,7 @@ def pyg(data: Dataset, seed: int) -> dict[str, float]:
         right = (logits.argmax(1) == y).double()
         loss = float(torch.nn.functional.cross_entropy(logits[val], y[val]))
         if (merit := (float(right[val].mean()), -loss)) > best:
-            best, improved, result = merit, epoch, float(right[test].mean())
+            best, improved, result = merit, epoch, float(right[judged].mean())
         if loss < lowest:
             lowest, improved = loss, epoch
         if epoch - improved >= DEFAULTS.patience:
@@ -116,11 +119,11 @@ def cases(table: str, approximations: list[str]) -> Iterator[Case]:
     elif table == "models":
         for model, layers in (("gcn", 3), ("sage", 2), ("sage", 3)):
             yield {"model": model, "layers": layers, "parts": 1}
-            for name in ("none", "summary", "ghost"):
+            for name in (name for name in approximations if name not in ("sample", "halo")):
                 yield {"model": model, "layers": layers, "parts": 8, "approximation": name}
     elif table == "embeddings":
         yield {"embedding_dim": 64, "parts": 1}
-        for name in (name for name in approximations if name != "summary"):
+        for name in (name for name in approximations if name not in ("summary", "refresh")):
             yield {"embedding_dim": 64, "parts": 4, "approximation": name}
     else:
         for wire in ("fp32", "bf16"):
@@ -141,7 +144,9 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", help="data sets, in place of each table's own")
     parser.add_argument("--approximation", nargs="+", default=list(APPROXIMATIONS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--validation", action="store_true", help="for making choices: not test")
     arguments = parser.parse_args()
+    split = VAL if arguments.validation else TEST
     torch.set_num_threads(1)
     for table in arguments.table:
         for name in arguments.data or tables[table]:
@@ -149,8 +154,8 @@ def main() -> None:
             scaling = fit_scaling([data.features], data.features.shape[1], DEFAULTS.scaling)
             data = replace(data, features=scaling.apply(data.features))
             for case in cases(table, arguments.approximation):
-                seeds = range(arguments.seeds)
-                runs = [pyg(data, s) if "peer" in case else ours(data, s, **case) for s in seeds]
+                train = pyg if "peer" in case else partial(ours, **case)
+                runs = [train(data, seed, split) for seed in range(arguments.seeds)]
                 scores = [100 * run.pop("accuracy") for run in runs]
                 means = {key: np.mean([run[key] for run in runs]) for key in runs[0]}
                 print(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,17 +12,23 @@ import torch.distributed as dist
 
 from graphmill.engines.distributed.communicator import CPU, Communicator, new_group
 from graphmill.engines.distributed.errors import PeerLost
-from graphmill.engines.gnn.approximations import ApproximationOptions, PartBuilder
+from graphmill.engines.gnn.blocks import BlockedParts
 from graphmill.engines.gnn.checkpoints import CheckpointStore
+from graphmill.engines.gnn.footprint import PartSize, plan_blocking
 from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels
+from graphmill.engines.gnn.layerwise import infer_blocks
 from graphmill.engines.gnn.ops import DTYPES, CpuOps, Ops, Precision
-from graphmill.engines.gnn.parts import Floats, Indices, Part, RowSource
+from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.records import Epoch
+from graphmill.engines.gnn.spill import Spill
+from graphmill.engines.gnn.streams import PartStream
 from graphmill.engines.gnn.training import Trainer, TrainingPlan
 from graphmill.engines.graph import Graph
 
 T = TypeVar("T")
+
+_AMPLE_ROOM = 8 << 30
 
 
 @dataclass(frozen=True)
@@ -64,23 +71,6 @@ def read_dataset(folder: Path) -> Dataset:
     return Dataset(graph, features.astype(np.float32), labels)
 
 
-def build_parts(
-    graph: Graph, assignment: Indices, parts: int, features: Floats, options: ApproximationOptions
-) -> list[Part]:
-    """All parts at once, for a graph whose features fit in memory."""
-    source = RowSource(features.shape[1], lambda: [(np.arange(len(features)), features)])
-    builders = [PartBuilder(graph.undirected(), assignment, part, options) for part in range(parts)]
-    rows = [(builder.owned, builder.owned_rows(source)) for builder in builders]
-    built = []
-    for builder, (owned, inputs) in zip(builders, rows, strict=True):
-        boundary = builder.boundary(source, RowSource(inputs.shape[1], lambda: rows))
-        inputs = np.concatenate([inputs, boundary.inputs])
-        built.append(
-            Part(builder.part, owned, inputs, boundary.operator, boundary.sources, boundary.owners)
-        )
-    return built
-
-
 def on_ranks(
     ranks: int, work: Callable[[Communicator], T], precision: Precision = "fp32"
 ) -> list[T]:
@@ -114,16 +104,31 @@ def fit(
     ops: Ops | None = None,
     store: CheckpointStore | None = None,
     on_epoch: Callable[[Epoch], None] = lambda _: None,
+    refresh: bool = False,
+    room: int | None = None,
 ) -> Fitted:
-    probabilities = np.full((len(labels.classes), plan.architecture.classes), np.nan, np.float32)
+    """With a `room` in bytes the parts are streamed. Those of `refresh` always go in blocks."""
+    shape, vertices, ops = plan.architecture, len(labels.classes), ops or CpuOps()
+    probabilities = np.full((vertices, shape.classes), np.nan, np.float32)
+    sizes = [PartSize(len(part.vertices), len(part.inputs)) for part in parts]
 
     def work(comm: Communicator) -> Trainer:
-        mine = parts[comm.rank :: ranks]
+        mine, blocked = parts[comm.rank :: ranks], None
         given = {part.number: labels[part.vertices] for part in mine}
-        trainer = Trainer(plan, mine, given, comm, ops or CpuOps(), store)
-        trainer.fit(on_epoch)
-        for output in infer(trainer.network, mine, trainer.table):
-            probabilities[output.scores.vertices] = output.scores.probabilities
+        with ExitStack() as opened:
+            if refresh or room:
+                by_rank = [sizes[rank::ranks] for rank in range(ranks)]
+                blocking = plan_blocking(shape, by_rank, vertices, room or _AMPLE_ROOM)
+                spill = opened.enter_context(closing(Spill(blocking.keep_bytes)))
+                streams = [PartStream.of(part, refresh=refresh) for part in mine]
+                blocked = BlockedParts(streams, given, shape, blocking, spill, comm, ops)
+            trainer = Trainer(plan, blocked or mine, given, comm, ops, store)
+            trainer.fit(on_epoch)
+            network, table = trainer.network, trainer.table
+            for output in (
+                infer_blocks(network, blocked) if blocked else infer(network, mine, table)
+            ):
+                probabilities[output.scores.vertices] = output.scores.probabilities
         return trainer
 
     return Fitted(on_ranks(ranks, work, wire), probabilities)

@@ -19,13 +19,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks.gnn_common import Dataset, build_parts, fit
+from benchmarks.gnn_common import Dataset, fit
 from benchmarks.harness import Timing
 from benchmarks.peaks import require_linux
 from benchmarks.ratios import record
 from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.gnn.approximations import ApproximationOptions
 from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.building import build_parts
 from graphmill.engines.gnn.embeddings import EmbeddingOptions
 from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_splits
 from graphmill.engines.gnn.network import named_views

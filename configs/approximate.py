@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from graphmill.configs.base import StageSection, option
 
-Approximation = Literal["none", "sample", "summary", "ghost", "halo"]
+Approximation = Literal["none", "sample", "summary", "ghost", "halo", "refresh"]
 
 
 class ApproximateSettings(StageSection):
@@ -13,7 +13,8 @@ class ApproximateSettings(StageSection):
     approximation: Approximation = option(
         "ghost",
         "What stands for a part's outside neighbours: nothing (none), some of them (sample), "
-        "their centroids (summary), a mean for each boundary vertex (ghost), or all (halo).",
+        "their centroids (summary), a mean for each boundary vertex (ghost), all (halo), or no "
+        "rows but a correction that training renews every --refresh-every epochs (refresh).",
     )
     overlap: float = option(
         0.1,

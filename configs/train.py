@@ -64,6 +64,14 @@ class TrainSettings(StageSection):
         metavar="N",
         ge=1,
     )
+    refresh_every: int = option(
+        10,
+        "With --approximation refresh, epochs between exchanges across the cut. The model is "
+        "validated at those epochs.",
+        metavar="N",
+        hashed=False,
+        ge=1,
+    )
     wire: Literal["fp32", "bf16"] = option(
         "fp32", "Number format between ranks. Sums are always taken in float32."
     )
@@ -85,7 +93,8 @@ class TrainSettings(StageSection):
     )
     spill_dir: str | None = option(
         None,
-        "Folder on each CPU worker for the slow tier's file. Default: the temporary folder.",
+        "Folder on each worker for streamed parts and the embeddings' slow tier. Default: the "
+        "temporary folder.",
         metavar="DIR",
         hashed=False,
     )

@@ -30,6 +30,9 @@ class Architecture:
         """Whether to compute A(XW), not (AX)W: a sparse product is cheaper on fewer columns."""
         return self.outputs(layer) <= self.hidden
 
+    def aggregated_width(self, layer: int) -> int:
+        return min(self.outputs(layer), self.hidden)
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         shapes: dict[str, tuple[int, ...]] = {
             "weight0": (self.inputs, self.hidden),

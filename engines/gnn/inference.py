@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.gnn.csr import inverse_index
@@ -30,28 +32,37 @@ def infer(
     positive: int | None = None,
 ) -> Iterator[PartOutput]:
     """Score every owned vertex, a part at a time. With a table this is a collective."""
-    ops = network.ops
-    shards: Iterable[Shard] = (
-        Shard(part, [np.arange(len(part.vertices))], network.architecture, ops, training=False)
-        for part in parts
-    )
+
+    def shard_of(part: Part) -> Shard:
+        owned = [np.arange(len(part.vertices))]
+        return Shard(part, owned, network.architecture, network.ops, training=False)
+
+    shards: Iterable[Shard] = map(shard_of, parts)
     if table:
         shards = list(shards)
         aggregates = AggregateExchange(table, shards, training=False)
         aggregates.fetch(network.weights["projection"])
-    for i, shard in enumerate(shards):
+
+    def score(i: int, shard: Shard) -> PartOutput:
         first = network.first_layer(shard.inputs)
         if table:
             aggregates.add_to(i, first)
         *_, hidden, logits = network.forward(first.relu_(), shard.hops[0])
-        probabilities, log_odds_on_host = logits.softmax(1), None
-        if positive is not None:
-            odds = log_odds(logits, positive)
-            # Derived from the log-odds, so that both rank the vertices in the same order.
-            probabilities[:, positive] = odds.sigmoid()
-            log_odds_on_host = odds.cpu().numpy()
-        scores = PartScores(shard.vertices, probabilities.cpu().numpy(), log_odds_on_host)
-        yield PartOutput(shard.number, scores, hidden[: len(logits)].cpu().numpy())
+        scores = part_scores(shard.vertices, logits, positive)
+        return PartOutput(shard.number, scores, hidden[: len(logits)].cpu().numpy())
+
+    # Unlike a loop, `map` lets go of one part before it reads the next.
+    yield from map(score, count(), shards)
+
+
+def part_scores(vertices: Indices, logits: Tensor, positive: int | None) -> PartScores:
+    probabilities = logits.softmax(1)
+    if positive is None:
+        return PartScores(vertices, probabilities.cpu().numpy(), None)
+    odds = log_odds(logits, positive)
+    # Derived from the log-odds, so that both rank the vertices in the same order.
+    probabilities[:, positive] = odds.sigmoid()
+    return PartScores(vertices, probabilities.cpu().numpy(), odds.cpu().numpy())
 
 
 def frozen_table(

@@ -113,6 +113,57 @@ def sparse_product(
             _tile_up_to_8(out, x, columns, weights, row, (width, left, width - left), add)
 
 
+@kernel
+def transposed_product(
+    offsets: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: Floats,
+    x: Floats,
+    out: Floats,
+    first: int,
+    last: int,
+) -> None:
+    """Add rows first … last-1 of a CSR matrix's transpose times `x` to those of `out`."""
+    width = np.uint64(x.shape[1])
+    sources, targets = x.reshape(-1), out.reshape(-1)
+    for i in range(len(offsets) - 1):
+        source = np.uint64(i) * width
+        for entry in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+            if first <= columns[entry] < last:
+                target, weight = np.uint64(columns[entry]) * width, weights[entry]
+                for j in range(width):
+                    targets[target + j] += weight * sources[source + j]
+
+
+@kernel
+def split_columns(
+    offsets: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: Floats,
+    panel_width: int,
+    new_offsets: NDArray[np.int64],
+    new_columns: NDArray[np.int32],
+    new_weights: Floats,
+) -> None:
+    """Stack a CSR matrix's panels of columns on top of each other, by a counting sort.
+
+    `new_offsets` must be zeros, with two more items than the result has rows.
+    """
+    rows, width = len(offsets) - 1, np.uint32(panel_width)
+    for i in range(rows):
+        for entry in range(offsets[i], offsets[i + 1]):
+            new_offsets[np.int64(np.uint32(columns[entry]) // width) * rows + i + 2] += 1
+    for i in range(1, len(new_offsets)):
+        new_offsets[i] += new_offsets[i - 1]
+    for i in range(rows):
+        for entry in range(offsets[i], offsets[i + 1]):
+            panel = np.int64(np.uint32(columns[entry]) // width)
+            place = new_offsets[panel * rows + i + 1]
+            new_offsets[panel * rows + i + 1] += 1
+            new_columns[place] = columns[entry] - panel * panel_width
+            new_weights[place] = weights[entry]
+
+
 @inlined
 def _hash(counter: Any, low: np.uint32, high: np.uint32) -> np.uint32:
     """A counter-based generator: 32 random bits under a 64-bit key. It vectorises."""
@@ -127,6 +178,18 @@ def dropout(values: Floats, first: int, p: float, low: np.uint32, high: np.uint3
     threshold, scale = np.uint32(p * 2**32), np.float32(1 / (1 - p))
     for i in range(len(values)):
         values[i] *= scale if _hash(first + i, low, high) >= threshold else np.float32(0)
+
+
+@kernel
+def dropout_rows(
+    values: Floats, positions: NDArray[np.int32], p: float, low: np.uint32, high: np.uint32
+) -> None:
+    """`dropout` on rows that stand at these positions of a larger matrix."""
+    threshold, scale, width = np.uint32(p * 2**32), np.float32(1 / (1 - p)), values.shape[1]
+    for i in range(len(values)):
+        row, first = values[i], positions[i] * width
+        for j in range(width):
+            row[j] *= scale if _hash(first + j, low, high) >= threshold else np.float32(0)
 
 
 @kernel

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from graphmill.engines.gnn import kernels
-from graphmill.engines.gnn.parts import Matrix
+from graphmill.engines.gnn.parts import Indices, Matrix
 from graphmill.engines.threads import on_threads
 
 Precision = Literal["fp32", "bf16"]
@@ -71,6 +71,14 @@ class Ops:
         product: Tensor = a.data @ x
         return product if out is None else out.add_(product)
 
+    def spmm_transposed(self, a: Sparse, x: Tensor, out: Tensor) -> None:
+        """Add `a.T @ x` to `out`."""
+        out.add_(a.data.t() @ x)
+
+    def dropout_rows(self, values: Tensor, positions: Indices, p: float, *seeds: int) -> None:
+        """`dropout` on some rows of a matrix. Only `CpuOps` draws the whole matrix's mask."""
+        self.dropout(values, p, *seeds, int(positions.max(initial=0)))
+
     def dropout(self, values: Tensor, p: float, *seeds: int) -> None:
         """Dropout in place. The mask depends on `seeds` alone, so a resumed run repeats it."""
         low, high = random_key(*seeds)
@@ -114,6 +122,16 @@ class CpuOps(Ops):
         arrays = offsets, columns, weights, x.contiguous().numpy(), out.numpy()
         on_threads(lambda i: kernels.sparse_product(*arrays, cuts[i], cuts[i + 1], add), threads)
         return out
+
+    def spmm_transposed(self, a: Sparse, x: Tensor, out: Tensor) -> None:
+        # Each thread reads all entries, and adds those of its own rows of the result.
+        threads = self._threads_for(len(a.data[1]) * x.shape[1])
+        cuts = np.arange(threads + 1) * len(out) // threads
+        arrays = *a.data, x.contiguous().numpy(), out.numpy()
+        on_threads(lambda i: kernels.transposed_product(*arrays, cuts[i], cuts[i + 1]), threads)
+
+    def dropout_rows(self, values: Tensor, positions: Indices, p: float, *seeds: int) -> None:
+        kernels.dropout_rows(values.numpy(), positions, p, *random_key(*seeds))
 
     def dropout(self, values: Tensor, p: float, *seeds: int) -> None:
         flat, key, spans = values.view(-1).numpy(), random_key(*seeds), self._spans(values)

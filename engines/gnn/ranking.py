@@ -38,3 +38,42 @@ def precision_at(scores: NDArray[Any], is_positive: NDArray[np.bool_], k: int) -
     return float(
         (is_positive[above].sum() + is_positive[scores == cut].mean() * (k - above.sum())) / k
     )
+
+
+class RankCounts:
+    """The same metrics for a list too long to hold: only the positives' scores are kept."""
+
+    def __init__(self, positives: NDArray[Any]) -> None:
+        self.positives = self.total = len(positives)
+        self._scores, self._tied = np.unique(positives, return_counts=True)
+        # The negatives that score less than each distinct positive, and that score no more.
+        self._below, self._not_above = np.zeros((2, len(self._scores)), np.int64)
+
+    def add_negatives(self, scores: NDArray[Any]) -> None:
+        scores = np.sort(scores)
+        self._below += np.searchsorted(scores, self._scores, "left")
+        self._not_above += np.searchsorted(scores, self._scores, "right")
+        self.total += len(scores)
+
+    def average_precision(self) -> float | None:
+        if not self.positives:
+            return None
+        found = self._positives_at_least()
+        retrieved = found + self.total - self.positives - self._below
+        return float(self._tied @ (found / retrieved) / self.positives)
+
+    def roc_auc(self) -> float | None:
+        if not (pairs := self.positives * (self.total - self.positives)):
+            return None
+        return float(self._tied @ (self._below + self._not_above) / 2 / pairs)
+
+    def precision_at(self, k: int) -> float:
+        """For a k that is at most `total`."""
+        above = (
+            self._positives_at_least() - self._tied + self.total - self.positives - self._not_above
+        )
+        tied = self._tied + self._not_above - self._below
+        return float((self._tied * np.clip(k - above, 0, tied) / tied).sum() / k)
+
+    def _positives_at_least(self) -> NDArray[np.int64]:
+        return np.cumsum(self._tied[::-1])[::-1]

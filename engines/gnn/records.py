@@ -57,7 +57,7 @@ class PartScores:
 
 
 class Scores:
-    """Predictions for every vertex. Rank by `log_odds`: probabilities saturate at 0 and 1."""
+    """Predictions for some vertices. Rank by `log_odds`: probabilities saturate at 0 and 1."""
 
     def __init__(self, classes: int, vertices: int) -> None:
         self.by_class: Floats = np.empty((classes, vertices), np.float32)
@@ -67,6 +67,10 @@ class Scores:
         self.by_class[:, part.vertices] = part.probabilities.T
         if part.log_odds is not None:
             self.log_odds[part.vertices] = part.log_odds
+
+    def predicted(self) -> NDArray[np.intp]:
+        """Each vertex's most likely class."""
+        return np.asarray(self.by_class.argmax(axis=0))
 
     def first_overflow(self) -> int | None:
         """The first vertex whose scores are not finite."""

@@ -2,43 +2,39 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from graphmill.engines.distributed.communicator import Communicator
+from graphmill.engines.gnn.blocks import Block, BlockedParts
 from graphmill.engines.gnn.embeddings import AggregateExchange, EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.labels import TRAIN, VAL, Labels
-from graphmill.engines.gnn.network import Network, log_odds
+from graphmill.engines.gnn.layerwise import Exchange, Pass, keep_first_layer
+from graphmill.engines.gnn.network import Network
+from graphmill.engines.gnn.objective import Objective, Targets
 from graphmill.engines.gnn.parts import Floats, Part
-from graphmill.engines.gnn.ranking import count_at_least
+from graphmill.engines.gnn.refresh import matched_dropout
 from graphmill.engines.gnn.shard import Shard
 
 
-@dataclass
-class Targets:
-    classes: Tensor
-    """Of shape (vertices, 1), as `gather` needs."""
-    weights: Tensor
-    """Each vertex's weight in the loss. They sum to one over all ranks."""
-
-
 @dataclass(frozen=True)
-class _Ranking:
-    positive: int
-    is_positive: NDArray[np.bool_]
-    """Which of this rank's validation vertices are positive."""
-    offset: int
-    """Where this rank's positives start among the `total` positives of all ranks."""
-    total: int
-    log_odds: list[NDArray[np.float64]]
+class Step:
+    """What a pass does."""
+
+    validate: bool
+    train: bool
+    dropout: float = 0
+    seeds: tuple[int, ...] = ()
+    refresh: bool = False
+    """Whether to exchange rows across the cut first, for parts that have one."""
+    is_repeat: bool = False
+    """Whether its traffic was counted already, before the checkpoint that training resumed from."""
 
 
 class Workload:
-    """A rank's parts, ready for training. Constructing one is a collective."""
+    """A rank's parts, whole in memory and ready for training. Constructing one is a collective."""
 
     def __init__(
         self,
@@ -47,101 +43,58 @@ class Workload:
         labels: Mapping[int, Labels],
         class_weights: Floats | None,
         comm: Communicator,
+        positive: int | None = None,
     ) -> None:
         self.network, self.comm = network, comm
         self.shards: list[Shard] = []
-        self.train_targets: list[Targets] = []
-        self.val_targets: list[Targets] = []
         self.table: EmbeddingTable | None = None
-        self._ranking: _Ranking | None = None
-        architecture, ops = network.architecture, network.ops
-        if class_weights is None:
-            class_weights = np.ones(architecture.classes, np.float32)
         for part in parts:
-            part_labels = labels[part.number]
-            rows = [np.flatnonzero(part_labels.splits == split) for split in (TRAIN, VAL)]
-            self.shards.append(Shard(part, rows, architecture, ops, training=True))
-            for group, chosen in zip((self.train_targets, self.val_targets), rows, strict=True):
-                classes = part_labels.classes[chosen].astype(np.int64)[:, None]
-                arrays = classes, class_weights[classes]
-                group.append(Targets(*(torch.tensor(a, device=ops.device) for a in arrays)))
-        groups = self.train_targets, self.val_targets
-        local = [sum(float(t.weights.sum(dtype=torch.float64)) for t in group) for group in groups]
-        totals = comm.all_gather(local).sum(0).tolist()
-        for group, total in zip(groups, totals, strict=True):
-            for targets in group:
-                targets.weights /= total or 1
-        self.loss_share: float = local[0] / totals[0]
-        """This rank's share of the training loss."""
-        self.has_validation: bool = totals[1] > 0
+            rows = [np.flatnonzero(labels[part.number].splits == split) for split in (TRAIN, VAL)]
+            self.shards.append(Shard(part, rows, network.architecture, network.ops, training=True))
+            del part  # The next one is read before the loop lets go of this.
+        own = [labels[shard.number] for shard in self.shards]
+        self.objective = _objective(network, own, class_weights, positive, comm)
+        self._targets = [
+            [self.objective.targets(each.of_split(split), split) for split in (TRAIN, VAL)]
+            for each in own
+        ]
+        self.data_bytes = sum(shard.nbytes for shard in self.shards)
 
     def add_table(self, options: EmbeddingOptions, seed: int) -> None:
         dim, ops = self.network.architecture.embedding_dim, self.network.ops
         self.table = EmbeddingTable(self.shards, dim, options, seed, self.comm, ops)
         self._aggregates = AggregateExchange(self.table, self.shards, training=True)
 
-    def track_average_precision(self, positive: int) -> None:
-        """From now on, keep what `average_precision` needs. This is a collective."""
-        is_positive = torch.cat([targets.classes[:, 0] == positive for targets in self.val_targets])
-        counts = self.comm.all_gather([int(is_positive.sum())])[:, 0].long().tolist()
-        if sum(counts):
-            offset = sum(counts[: self.comm.rank])
-            self._ranking = _Ranking(positive, is_positive.cpu().numpy(), offset, sum(counts), [])
-
-    def average_precision(self) -> float | None:
-        """The last pass's validation AP over all ranks. This is a collective.
-
-        Only the positives' scores are sent. Each rank counts its scores at or above each of them.
-        """
-        if (ranking := self._ranking) is None:
-            return None
-
-        def all_reduce(values: NDArray[Any]) -> NDArray[Any]:
-            sent = torch.tensor(values, dtype=torch.float64, device=self.network.ops.device)
-            return self.comm.all_reduce(sent, "validation ranks").cpu().numpy()
-
-        scores = np.concatenate([np.empty(0), *ranking.log_odds])
-        positives, local = np.zeros(ranking.total), scores[ranking.is_positive]
-        positives[ranking.offset : ranking.offset + len(local)] = local
-        positives = all_reduce(positives)
-        retrieved = all_reduce(count_at_least(scores, positives))
-        return round(float(np.mean(count_at_least(positives, positives) / retrieved)), 7)
-
-    def run(self, *, validate: bool, train: bool, dropout: float, seeds: tuple[int, ...]) -> Tensor:
-        """This rank's terms of the loss, the validation loss and the validation accuracy.
-
-        Training and validation use the same weights, so they share the costly first layer.
-        """
-        network, ops = self.network, self.network.ops
-        scores = torch.zeros(3, dtype=torch.float64, device=ops.device)
+    def run(self, step: Step) -> Tensor:
+        """`Objective.scores`. Training and validation share the costly first layer."""
+        network = self.network
         network.flat_grads.zero_()
-        if self._ranking:
-            self._ranking.log_odds.clear()
+        self.objective.reset()
         if self.table:
             self._aggregates.fetch(network.weights["projection"])
-        for i, shard in enumerate(self.shards):
-            train_targets, val_targets = self.train_targets[i], self.val_targets[i]
-            first = network.first_layer(shard.inputs)
+        for i in range(len(self.shards)):
+            self._run_shard(i, step)
+        return self.objective.scores
+
+    def _run_shard(self, i: int, step: Step) -> None:
+        network, shard, (train_targets, val_targets) = (
+            self.network,
+            self.shards[i],
+            self._targets[i],
+        )
+        first = network.first_layer(shard.inputs)
+        if self.table:
+            self._aggregates.add_to(i, first)
+        first.relu_()
+        if step.validate and len(val_targets.classes):
+            self.objective.validate(network.forward(first, shard.hops[1])[-1], val_targets)
+        if step.train and len(train_targets.classes):
+            hops, dropout = shard.hops[0], step.dropout
+            outputs = network.forward(first, hops, dropout, (*step.seeds, shard.number))
+            grad = self.objective.train(outputs[-1], train_targets)
+            grad = network.backward(shard.inputs, hops, outputs, grad, dropout)
             if self.table:
-                self._aggregates.add_to(i, first)
-            first.relu_()
-            if validate and len(val_targets.classes):
-                logits = network.forward(first, shard.hops[1])[-1]
-                scores[1] += _nll_loss(logits.log_softmax(1), val_targets)
-                if ranking := self._ranking:
-                    ranking.log_odds.append(log_odds(logits, ranking.positive).cpu().numpy())
-                correct = logits.argmax(1, keepdim=True) == val_targets.classes
-                scores[2] += (val_targets.weights * correct).sum(dtype=torch.float64)
-            if train and len(train_targets.classes):
-                outputs = network.forward(first, shard.hops[0], dropout, (*seeds, shard.number))
-                log_probs = outputs[-1].log_softmax(1)
-                scores[0] += _nll_loss(log_probs, train_targets)
-                grad = torch.exp(log_probs, out=outputs[-1]).mul_(train_targets.weights)
-                grad.scatter_add_(1, train_targets.classes, -train_targets.weights)
-                grad = network.backward(shard.inputs, shard.hops[0], outputs, grad, dropout)
-                if self.table:
-                    self._aggregates.accumulate_grad(i, grad)
-        return scores
+                self._aggregates.accumulate_grad(i, grad)
 
     def update_table(self) -> None:
         """Update the embeddings from the last pass, and compute the projection's gradient."""
@@ -151,10 +104,82 @@ class Workload:
 
     def release(self) -> None:
         """Free the parts' memory. The table stays."""
-        self.shards, self.train_targets, self.val_targets = [], [], []
+        self.shards, self._targets = [], []
         if self.table:
             del self._aggregates
 
 
-def _nll_loss(log_probs: Tensor, targets: Targets) -> Tensor:
-    return -(log_probs.gather(1, targets.classes) * targets.weights).sum(dtype=torch.float64)
+class BlockedWorkload:
+    """`Workload` for parts in blocks, with the same results. It trains no embeddings."""
+
+    table = None
+
+    def __init__(
+        self,
+        network: Network,
+        parts: BlockedParts,
+        class_weights: Floats | None,
+        comm: Communicator,
+        positive: int | None = None,
+    ) -> None:
+        self.network, self.parts = network, parts
+        labels = [block.labels for block in parts.blocks if block.labels]
+        self.objective = _objective(network, labels, class_weights, positive, comm)
+        self.data_bytes = parts.spill.kept
+
+    def run(self, step: Step) -> Tensor:
+        network, parts = self.network, self.parts
+        network.flat_grads.zero_()
+        self.objective.reset()
+        keep_first_layer(network, parts)
+
+        def exchange(name: str) -> Exchange | None:
+            return Exchange(None if step.is_repeat else name) if step.refresh else None
+
+        if step.validate or step.refresh:
+            scoring = Pass(network, parts, (TRAIN, VAL) if step.refresh else (VAL,))
+            scoring.forward(exchange("boundary rows"))
+            for block in parts.blocks if step.validate else ():
+                if found := self._targets(block, VAL):
+                    self.objective.validate(
+                        scoring.outputs(block, scoring.last, found[0]), found[1]
+                    )
+        if step.train:
+            self._train(step, exchange("boundary gradients"))
+        return self.objective.scores
+
+    def _train(self, step: Step, exchange: Exchange | None) -> None:
+        dropout = step.dropout
+        if self.parts.exchange:
+            dropout = matched_dropout(dropout, self.parts.noise_ratio)
+        training = Pass(self.network, self.parts, (TRAIN,), dropout, step.seeds)
+        training.forward()
+        for block in self.parts.blocks:
+            if found := self._targets(block, TRAIN):
+                chosen, targets = found
+                logits = training.outputs(block, training.last, chosen)
+                training.set_grad(
+                    block, training.last, self.objective.train(logits, targets), chosen
+                )
+            else:
+                training.set_no_grad(block)
+        training.backward(exchange)
+
+    def _targets(self, block: Block, split: int) -> tuple[Tensor, Targets] | None:
+        """The block's rows in a split, if it has any, and their targets."""
+        if not block.labels or not len(rows := np.flatnonzero(block.labels.splits == split)):
+            return None
+        chosen = torch.from_numpy(rows).to(self.network.ops.device)
+        return chosen, self.objective.targets(block.labels.classes[rows], split)
+
+
+def _objective(
+    network: Network,
+    labels: list[Labels],
+    class_weights: Floats | None,
+    positive: int | None,
+    comm: Communicator,
+) -> Objective:
+    if class_weights is None:
+        class_weights = np.ones(network.architecture.classes, np.float32)
+    return Objective(labels, class_weights, positive, comm, network.ops.device)

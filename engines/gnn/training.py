@@ -13,6 +13,7 @@ from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.distributed.traffic import Traffic
 from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.blocks import BlockedParts
 from graphmill.engines.gnn.checkpoints import Checkpointer, CheckpointStore
 from graphmill.engines.gnn.embeddings import EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.labels import Labels
@@ -20,7 +21,7 @@ from graphmill.engines.gnn.network import Network
 from graphmill.engines.gnn.ops import Ops
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.records import Epoch, Progress, TierCounts
-from graphmill.engines.gnn.step import Workload
+from graphmill.engines.gnn.step import BlockedWorkload, Step, Workload
 
 # Adam's first step size is ten times its rate, and must fit in a float32.
 _MAX_RATE = 1e37
@@ -36,6 +37,8 @@ class TrainingPlan:
     patience: int = 50
     sync_every: int = 1
     checkpoint_every: int = 10
+    refresh_every: int = 10
+    """Only for parts that have a cut."""
     class_weights: Floats | None = None
     positive: int | None = None
     """The class whose average precision picks the best epoch, in place of accuracy."""
@@ -56,7 +59,7 @@ class Trainer:
     def __init__(
         self,
         plan: TrainingPlan,
-        parts: Iterable[Part],
+        parts: Iterable[Part] | BlockedParts,
         labels: Mapping[int, Labels],
         comm: Communicator,
         ops: Ops,
@@ -68,12 +71,19 @@ class Trainer:
         self.plan, self.comm, self.ops = plan, comm, ops
         weights = plan.architecture.initial_weights(plan.seed)
         self.network = Network(plan.architecture, weights, ops)
-        self.workload = Workload(self.network, parts, labels, plan.class_weights, comm)
-        if plan.positive is not None:
-            self.workload.track_average_precision(plan.positive)
-        if plan.table:
-            self.workload.add_table(plan.table, plan.seed)
-        self.data_bytes = sum(shard.nbytes for shard in self.workload.shards)
+        self.workload: Workload | BlockedWorkload
+        loss = plan.class_weights, comm, plan.positive
+        if isinstance(parts, BlockedParts):
+            self.workload = BlockedWorkload(self.network, parts, *loss)
+        else:
+            self.workload = Workload(self.network, parts, labels, *loss)
+            if plan.table:
+                self.workload.add_table(plan.table, plan.seed)
+        self.objective, self.data_bytes = self.workload.objective, self.workload.data_bytes
+        # Under refresh only an exchange gives exact logits. It needs the same weights on all ranks.
+        self._refreshes = isinstance(parts, BlockedParts) and parts.exchange is not None
+        syncs = math.ceil(plan.refresh_every / plan.sync_every) if self._refreshes else 1
+        self._validate_every = syncs * plan.sync_every
         self.progress = Progress()
         self.resumed_from = 0
         self.checkpointer = Checkpointer(store, comm) if store else None
@@ -92,11 +102,13 @@ class Trainer:
         pending: list[Epoch] = []
         # One pass validates the current weights and computes the next step's gradient.
         for done in range(saved, plan.epochs + 1):
-            validate, train = bool(pending) and self._is_synchronised(done), done < plan.epochs
+            train = done < plan.epochs
+            is_due = done % self._validate_every == 0 or not train
+            validate, refresh = is_due and bool(pending), is_due and self._refreshes
             began, waited = time.perf_counter(), comm.seconds
-            scores = self.workload.run(
-                validate=validate, train=train, dropout=plan.dropout, seeds=(plan.seed, done)
-            )
+            is_repeat = 0 < done == self.resumed_from
+            step = Step(validate, train, plan.dropout, (plan.seed, done), refresh, is_repeat)
+            scores = self.workload.run(step)
             if validate:
                 self._record_epochs(pending, scores[1:])
                 # Reporting and checkpointing do not count towards the epoch's times.
@@ -113,8 +125,9 @@ class Trainer:
             self.ops.synchronize()
             seconds = time.perf_counter() - began
             pending.append(Epoch(done + 1, float(scores[0]), seconds, comm.seconds - waited))
-        self.workload.release()
-        if self.workload.has_validation:
+        if isinstance(self.workload, Workload):
+            self.workload.release()
+        if self.objective.has_validation:
             self.network.flat_weights.copy_(self._best)
             if self.table:
                 self.table.restore_best()
@@ -125,15 +138,16 @@ class Trainer:
 
     def _update(self, step: int) -> None:
         weights, grad = self.network.flat_weights, self.network.flat_grads
-        self.workload.update_table()
+        if isinstance(self.workload, Workload):
+            self.workload.update_table()
         if self.plan.sync_every == 1:
             self._adam_step(self.comm.all_reduce(grad, "gradients"), step)
             return
-        if self.workload.loss_share:
-            self._adam_step(grad / self.workload.loss_share, step)
+        if self.objective.loss_share:
+            self._adam_step(grad / self.objective.loss_share, step)
         if self._is_synchronised(step):
             # Average the deltas, not the weights: bfloat16 would round a small update away.
-            delta = (weights - self._synchronised) * self.workload.loss_share
+            delta = (weights - self._synchronised) * self.objective.loss_share
             weights.copy_(self._synchronised.add_(self.comm.all_reduce(delta, "parameters")))
 
     def _adam_step(self, grad: Tensor, step: int) -> None:
@@ -173,10 +187,10 @@ class Trainer:
             )
         for epoch, loss in zip(pending, totals, strict=False):
             epoch.loss = loss
-        if self.workload.has_validation:
+        if self.objective.has_validation:
             # Rounded, so that equal accuracies tie whatever the order of summation.
             pending[-1].val_loss, pending[-1].val_accuracy = totals[-2], round(totals[-1], 7)
-            pending[-1].val_average_precision = self.workload.average_precision()
+            pending[-1].val_average_precision = self.objective.average_precision()
         self.progress.history += pending
 
     def _track_best(self) -> None:

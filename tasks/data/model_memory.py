@@ -1,38 +1,56 @@
-"""Refusing a network that cannot fit in memory, before any of it is made."""
+"""Whether a network's ranks hold their parts whole or stream them, or cannot fit at all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from graphmill.engines.gnn.architecture import Architecture
-from graphmill.engines.gnn.footprint import PartSize
-from graphmill.storage.outputs import Output, open_parquet
+from graphmill.engines.gnn.footprint import (
+    PartSize,
+    blocked_peak,
+    has_large_logits,
+    plan_blocking,
+    streaming_bytes,
+)
+from graphmill.storage.outputs import Output
+from graphmill.tasks.data.part_streams import Streaming, has_cut, part_table
 from graphmill.tasks.runtime.context import Context
+
+Ranks = Sequence[Sequence[PartSize]]
+
+
+def choose_streaming(
+    context: Context,
+    shape: Architecture,
+    ranks: Ranks,
+    whole_peak: Callable[[Architecture, Sequence[PartSize]], int],
+    at_once: int,
+    advice: str,
+) -> Streaming | None:
+    """None if every rank can hold its parts whole. `at_once` of the ranks run together."""
+    parts, what = context.inputs["approximate"], f"{context.stage}: {described(shape)}"
+    require_room(context, shape, [streaming_bytes(shape, each) for each in ranks], at_once, advice)
+    blocked = has_cut(parts) or any(has_large_logits(shape, each) for each in ranks)
+    need = max((blocked_peak if blocked else whole_peak)(shape, each) for each in ranks)
+    if not (context.must_divide(what, need, "torch") or blocked):
+        return None
+    plan = plan_blocking(shape, ranks, context.graph.vertices, context.cluster.room("torch"))
+    return Streaming(parts, shape, plan, context.settings.train.spill_dir)
 
 
 def require_room(
-    context: Context,
-    what: str,
-    shape: Architecture,
-    needs: Sequence[int],
-    at_once: int,
-    advice: str,
+    context: Context, shape: Architecture, needs: Sequence[int], at_once: int, advice: str
 ) -> None:
-    """For workers that hold `at_once` of the `needs` together, and this process for the scores."""
-    require = context.cluster.require_memory
+    """For workers that hold `at_once` of the `needs` together."""
+    require, what = context.cluster.require_memory, f"{context.stage}: {described(shape)}"
     require(what, min(needs), advice, processes=at_once, libraries="torch")
     require(what, max(needs), advice, libraries="torch")
-    scores = 4 * shape.classes * context.graph.vertices
-    require(what, scores, "use fewer classes", libraries="arrow", driver=True)
 
 
-def part_size(parts: Output, part: int, train_vertices: int = 0) -> PartSize:
+def part_size(parts: Output, part: int, train_vertices: int = 0, val_vertices: int = 0) -> PartSize:
     def rows(table: str) -> int:
-        with open_parquet(parts.parts(table)[part]) as parquet:
-            return int(parquet.metadata.num_rows)
+        return len(part_table(parts, table, part))
 
-    owned = rows("rows")
-    # A sample may reach further than the layers do.
-    extra = 0 if parts.metrics["approximation"] == "sample" else rows("extra")
-    return PartSize(owned, owned + extra, train_vertices)
+    owned, entries = rows("rows"), rows("operator") + (rows("sources") if has_cut(parts) else 0)
+    return PartSize(owned, owned + rows("extra"), train_vertices, val_vertices, entries)
 
 
 def described(shape: Architecture) -> str:

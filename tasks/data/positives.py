@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.labels import SPLITS, UNUSED, Labels, stratified_splits
+from graphmill.engines.gnn.labels import UNUSED, Labels, stratified_splits
+from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.labels import Labelling, read_labels
 from graphmill.tasks.runtime.context import Context
@@ -50,9 +51,8 @@ def labels_under(
         raise InputError(f"{stage}: no vertex with the label {settings.positive!r} is on an edge")
     if settings.unlabelled == "negative":
         labelling = _one_vs_rest(labelling, eligible, seed)
-    roles = np.where(eligible, labelling.labels.splits, UNUSED).astype(np.int8)
-    split = pa.array(SPLITS).take(pa.array(roles, mask=roles == UNUSED))
-    return replace(labelling, labels=Labels(labelling.labels.classes, roles), split=split)
+    roles = np.where(eligible, labelling.labels.splits, np.int8(UNUSED))
+    return replace(labelling, labels=Labels(labelling.labels.classes, roles), splits_changed=True)
 
 
 def find_class(classes: pa.Array, name: str) -> int | None:
@@ -74,19 +74,26 @@ def candidates(loaded: StoredGraph, sides: list[str] | None) -> NDArray[np.bool_
 
     One without an edge is in the graph only because it is listed, which gives its label away.
     """
-    return (loaded.degrees() > 0) & loaded.on_sides(sides)
+    return on_an_edge(loaded) & loaded.on_sides(sides)
+
+
+@held
+def on_an_edge(loaded: StoredGraph) -> NDArray[np.bool_]:
+    found = np.zeros(loaded.vertices, np.bool_)
+    for src, dst in loaded.edge_batches():
+        found[src] = found[dst] = True
+    return found
 
 
 def _one_vs_rest(labelling: Labelling, eligible: NDArray[np.bool_], seed: int) -> Labelling:
     assert labelling.positive is not None
     given = labelling.labels.classes
     classes, positive = two_classes(labelling.classes, labelling.positive)
-    codes = np.where(given == labelling.positive, positive, 1 - positive).astype(np.int32)
+    codes = np.where(given == labelling.positive, np.int32(positive), np.int32(1 - positive))
     codes[~eligible] = -1
     roles = stratified_splits(codes, seed)
-    if labelling.split_is_given:
-        named = pc.index_in(labelling.split, pa.array(SPLITS)).fill_null(UNUSED).to_numpy()
-        roles = np.where((given >= 0) | (named != UNUSED), named, roles).astype(np.int8)
+    if (named := labelling.named_splits) is not None:
+        roles = np.where((given >= 0) | (named != UNUSED), named, roles)
     return replace(labelling, classes=classes, labels=Labels(codes, roles), positive=positive)
 
 

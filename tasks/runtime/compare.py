@@ -92,7 +92,7 @@ def variants(settings: Settings, compare: CompareSettings) -> dict[Variant, Sett
         whole = seeded.changed("partition", parts=1).changed("approximate", approximation="none")
         runs[Variant(BASELINE, None, seed)] = whole
         for name in compare.approximations:
-            if name == "summary" and settings.train.embedding_dim:
+            if name in ("summary", "refresh") and settings.train.embedding_dim:
                 continue
             chosen = seeded.changed("approximate", approximation=name)
             if not chosen.approximate.uses_overlap:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def _reads(plan: Plan) -> Reads:
     graph = {"load": (*GRAPH, "labels", "columns", "window")}
     if plan.ranker:
-        return {**graph, "features": ("features", "feature_columns")}
+        events = (*graph["load"], "weighted", "events")
+        return {"load": events, "features": ("features", "feature_columns")}
     return {**graph, "approximate": PART_TABLES}
 
 
@@ -30,12 +31,12 @@ STAGE = Stage(
     summary="Score a graph with a saved model.",
     settings="graphmill.configs.predict:PredictSettings",
     body="graphmill.tasks.stages.predict.body:run",
-    version=2,
+    version=3,
     reads=_reads,
     after=("train", "features"),
     uses_model=True,
     also_hashed=_also_hashed,
-    also_takes=("load", "train.top_k", "rank.reasons"),
+    also_takes=("load", "train.top_k", "train.spill_dir", "rank.reasons"),
     form=("model_file",),
     report="graphmill.tasks.stages.predict.report:sections",
     per_vertex=("predictions",),

@@ -1,28 +1,35 @@
 """Score the parts that `approximate` built by the model's recipe."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.footprint import scoring_bytes
-from graphmill.engines.gnn.parts import Floats, Indices
-from graphmill.engines.gnn.records import PartScores, Scores
+from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.footprint import scoring_bytes, scoring_peak
+from graphmill.engines.gnn.parts import Indices
 from graphmill.storage.models import Description, SavedModel
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
-from graphmill.tasks.data.labels import read_labels
-from graphmill.tasks.data.model_memory import described, part_size, require_room
-from graphmill.tasks.data.predictions import Predictions
+from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.data.gangs import run_ranks
+from graphmill.tasks.data.labels import Labelling, given_columns, read_labels
+from graphmill.tasks.data.model_memory import choose_streaming, part_size, require_room
+from graphmill.tasks.data.part_streams import Streaming, has_cut
 from graphmill.tasks.data.recipe import doubts
+from graphmill.tasks.data.score_files import Counts, ScoreFiles, StoredScores
+from graphmill.tasks.data.sliced_predictions import SlicedPredictions
 from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.predict.evaluation import against_labels, model_classes
+from graphmill.tasks.stages.predict.evaluation import against_labels, class_places
 from graphmill.tasks.stages.predict.job import ScoringJob
 
 # Multiplications. Below this, importing torch in each worker takes longer than the work.
@@ -38,7 +45,8 @@ def run(context: Context) -> Result:
         return ranker.run(context, context.plan.ranker)
     loaded, model = context.graph, context.plan.model
     assert model is not None
-    description, metrics = model.description, {"vertices": loaded.vertices}
+    description = model.description
+    metrics: dict[str, Any] = {"vertices": loaded.vertices}
     for warning in doubts(description, loaded):
         context.warn(warning)
     row_vertices = None
@@ -51,69 +59,120 @@ def run(context: Context) -> Result:
                 "embedding of zeros"
             )
     scores, gpu = _score(context, model, row_vertices)
-    given = loaded.read("labels") if "labels" in loaded.tables else pa.table({})
-    predictions = Predictions(
+    labelling = read_labels(loaded, context.settings.seed) if "labels" in loaded.tables else None
+    sizes, accuracy = _tally(context, model, scores, labelling)
+    predictions = SlicedPredictions(
         loaded,
         _classes(model),
         scores,
-        dict(zip(given.column_names, given.columns, strict=True)),
+        partial(given_columns, loaded),
         description.positive,
         description.sides,
         bool(description.features["given"]),
     )
-    shown = predictions.write(context.draft) or [_class_sizes(description, scores.by_class)]
-    if given.column_names:
-        evaluation, tables = _evaluate(context, description, scores)
+    shown = predictions.write(context.draft) or [_class_sizes(description, sizes)]
+    if labelling and description.positive is not None:
+        evaluation, tables = against_labels(context, description, labelling, scores)
         metrics, shown = metrics | evaluation, shown + tables
-    return Result(metrics | {"classes": len(scores.by_class)}, shown, "gpu" if gpu else "cpu")
+    elif labelling:
+        metrics["accuracy"] = accuracy
+    return Result(metrics | {"classes": len(sizes)}, shown, "gpu" if gpu else "cpu")
 
 
 def _score(
     context: Context, model: SavedModel, row_vertices: Indices | None
-) -> tuple[Scores, bool]:
+) -> tuple[StoredScores, bool]:
     parts, description = context.inputs["approximate"], model.description
-    numbers = range(parts.metrics["parts"])
+    chosen = description.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
+    shape = Architecture(inputs=parts.metrics["width"], classes=len(description.classes), **chosen)
+    count, files = parts.metrics["parts"], ScoreFiles.of(context, shape.classes)
+    work = parts.metrics["rows"] * (shape.inputs + shape.hidden) * shape.hidden
     # The embedding table is not spread out, so one worker takes all parts.
-    pieces = [numbers] if row_vertices is not None else [range(n, n + 1) for n in numbers]
-    work = (
-        parts.metrics["rows"] * (parts.metrics["width"] + description.hidden) * description.hidden
-    )
-    pool, gpu = torch_pool(context, small=len(pieces) == 1 or work < _SMALL)
-    job = ScoringJob(model, parts, row_vertices, gpu, pool.threads)
-    _require_room(context, job, pieces, pool.workers)
-    scores = Scores(len(description.classes), parts.metrics["vertices"])
-    with context.timed("kernel"), context.progress("Scoring", len(numbers)) as advance:
-        for piece, scored in pool.map(_score_parts, pieces, job):
-            for part in scored:
-                scores.add(part)
-            advance(len(piece))
-    if (vertex := scores.first_overflow()) is not None:
-        raise InputError(
-            f"{model.name}: gives vertex {context.graph.vertex_name(vertex)} scores that "
-            "are not finite: features around it are far larger than in training, or the file is "
-            "damaged"
-        )
-    return scores, gpu
+    alone = count == 1 or row_vertices is not None
+    pool, gpu = torch_pool(context, small=alone or work < _SMALL)
+    shares = 1 if alone else min(pool.workers, count) if has_cut(parts) else count
+    pieces = [range(first, count, shares) for first in range(shares)]
+    streaming = _plan_memory(context, shape, description, pieces, pool.workers, gpu)
+    job = ScoringJob(model, parts, row_vertices, gpu, pool.threads, shape, files, streaming)
+    jobs, counts = [replace(job, numbers=piece) for piece in pieces], {}
+    with context.timed("kernel"):
+        for each in _in_gang(context, jobs) if has_cut(parts) else _in_pool(context, pool, jobs):
+            counts |= each
+    return StoredScores(files, counts), gpu
 
 
-def _require_room(context: Context, job: ScoringJob, pieces: Sequence[range], workers: int) -> None:
-    shape, cache = job.architecture, job.model.description.embedding_cache
-    needs = [
-        scoring_bytes(shape, [part_size(job.parts, part) for part in piece], cache, job.gpu)
-        for piece in pieces
-    ]
+def _plan_memory(
+    context: Context,
+    shape: Architecture,
+    description: Description,
+    pieces: Sequence[range],
+    workers: int,
+    gpu: bool,
+) -> Streaming | None:
+    sizes = [[part_size(context.inputs["approximate"], part) for part in piece] for piece in pieces]
     at_once = min(workers, len(pieces))
     change = "a lower --embedding-cache" if shape.embedding_dim > shape.hidden else "more --parts"
     fewer_workers = "use fewer --workers, or " if at_once > 1 else ""
     advice = f"{fewer_workers}train a smaller model or with {change}"
-    require_room(context, f"predict: {described(shape)}", shape, needs, at_once, advice)
+    if not shape.embedding_dim:
+        return choose_streaming(context, shape, sizes, scoring_peak, at_once, advice)
+    needs = [scoring_bytes(shape, each, description.embedding_cache, gpu) for each in sizes]
+    require_room(context, shape, needs, at_once, advice)
+    return None
 
 
-def _score_parts(numbers: Sequence[int], job: ScoringJob) -> list[PartScores]:
+def _in_pool(
+    context: Context, pool: Pool, jobs: Sequence[ScoringJob]
+) -> Iterator[dict[int, Counts]]:
+    with context.progress("Scoring", jobs[0].parts.metrics["parts"]) as advance:
+        for _, counts in pool.map(_score_parts, jobs):
+            advance(len(counts))
+            yield counts
+
+
+def _in_gang(context: Context, jobs: Sequence[ScoringJob]) -> list[dict[int, Counts]]:
+    return run_ranks(
+        context,
+        "graphmill.tasks.stages.predict.scoring:score",
+        jobs,
+        label="Scoring",
+        steps=jobs[0].parts.metrics["parts"],
+        may_end_early=False,
+        gpu=jobs[0].gpu,
+        memory_advice="use more --workers",
+        settings=context.settings.train,
+        name="scoring",
+    )[0]
+
+
+def _score_parts(job: ScoringJob) -> dict[int, Counts]:
     """Only the worker imports torch."""
     from graphmill.tasks.stages.predict.scoring import score
 
-    return score(numbers, job)
+    return score(job)
+
+
+def _tally(
+    context: Context, model: SavedModel, scores: StoredScores, labelling: Labelling | None
+) -> tuple[NDArray[np.int64], float | None]:
+    """How often each class is predicted, and the accuracy against any labels of the graph's."""
+    classes = model.description.classes
+    sizes, correct, known = np.zeros(len(classes), np.int64), 0, 0
+    places = class_places(labelling, classes) if labelling else np.empty(0, np.int64)
+    for vertices, found in scores:
+        if (row := found.first_overflow()) is not None:
+            raise InputError(
+                f"{model.name}: gives vertex {context.graph.vertex_name(vertices[row])} scores "
+                "that are not finite: features around it are far larger than in training, or the "
+                "file is damaged"
+            )
+        predicted = found.predicted()
+        sizes += np.bincount(predicted, minlength=len(sizes))
+        if labelling:
+            labels = labelling.labels.classes[vertices.start : vertices.stop]
+            correct += int((predicted == places[labels]).sum())
+            known += int((labels >= 0).sum())
+    return sizes, correct / known if known else None
 
 
 def _vertices_of(known: pa.Table, ours: pa.Table) -> Indices:
@@ -136,20 +195,8 @@ def _classes(model: SavedModel) -> pa.Array:
     return classes
 
 
-def _class_sizes(description: Description, by_class: Floats) -> Table:
-    sizes = np.bincount(by_class.argmax(axis=0), minlength=len(by_class))
+def _class_sizes(description: Description, sizes: NDArray[np.int64]) -> Table:
     largest = np.argsort(-sizes, kind="stable")[:_SHOWN_CLASSES]
     rows = [(str(description.classes[at]), int(sizes[at])) for at in largest]
     note = f"The {len(rows)} largest of {len(sizes):,}." if len(rows) < len(sizes) else ""
     return Table("Predicted classes", ["class", "vertices"], rows, note)
-
-
-def _evaluate(
-    context: Context, description: Description, scores: Scores
-) -> tuple[dict[str, Any], list[Table]]:
-    """Against the graph's own labels, which play no part in the scores."""
-    labelling = read_labels(context.graph, context.settings.seed)
-    if description.positive is not None:
-        return against_labels(context, description, labelling, scores.log_odds)
-    truth, known = model_classes(labelling, description.classes), labelling.labels.classes >= 0
-    return {"accuracy": np.mean(scores.by_class.argmax(axis=0)[known] == truth[known])}, []

@@ -6,6 +6,8 @@ from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.parts import Indices
 from graphmill.storage.models import SavedModel
 from graphmill.storage.outputs import Output
+from graphmill.tasks.data.part_streams import Streaming
+from graphmill.tasks.data.score_files import ScoreFiles
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,9 @@ class ScoringJob:
     """For each row of the model's embedding table, its vertex in this graph, or -1."""
     gpu: bool
     threads: int
-
-    @property
-    def architecture(self) -> Architecture:
-        description = self.model.description
-        shape = description.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
-        classes = len(description.classes)
-        return Architecture(inputs=self.parts.metrics["width"], classes=classes, **shape)
+    architecture: Architecture
+    scores: ScoreFiles
+    streaming: Streaming | None
+    """None if a worker holds a part whole."""
+    numbers: range = range(0)
+    """The parts to score."""

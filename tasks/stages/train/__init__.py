@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
 from graphmill.tasks.data import MODEL_FILE, PART_TABLES
@@ -18,6 +18,18 @@ def count_ranks(request: Request) -> int:
     return min(request.cluster.workers, parts)
 
 
+def _also_hashed(request: Request) -> dict[str, Any]:
+    settings = request.settings
+    hashed = {
+        "ranks": count_ranks(request),
+        "duplicates": settings.load.duplicates or "first",
+        **request.plan.training_recipe(),
+    }
+    if settings.approximate.approximation == "refresh":
+        hashed["refresh_every"] = settings.train.refresh_every
+    return hashed
+
+
 def _check_plan(plan: Plan) -> None:
     settings = plan.settings
     if settings.train.positive is not None and plan.graph and not plan.graph.labelled:
@@ -29,6 +41,11 @@ def _check_plan(plan: Plan) -> None:
         raise InputError(
             "the summary approximation cannot train embeddings: it clusters rows once, and "
             "embeddings change every step; use ghost or halo"
+        )
+    if settings.train.embedding_dim and settings.approximate.approximation == "refresh":
+        raise InputError(
+            "the refresh approximation cannot train embeddings: their rows cross the cut in every "
+            "step, which refresh exists to avoid; use ghost or halo"
         )
 
 
@@ -52,11 +69,7 @@ STAGE = Stage(
     },
     required=("load",),
     opt_in=False,
-    also_hashed=lambda request: {
-        "ranks": count_ranks(request),
-        "duplicates": request.settings.load.duplicates or "first",
-        **request.plan.training_recipe(),
-    },
+    also_hashed=_also_hashed,
     check_plan=_check_plan,
     skip=_skip,
     also_takes=("load", "partition", "mine.patterns", "traverse.algorithms", "approximate"),

@@ -10,10 +10,12 @@ from graphmill.engines.distributed.traffic import Traffic
 from graphmill.engines.gnn.architecture import Architecture
 from graphmill.engines.gnn.labels import Labels
 from graphmill.engines.gnn.parts import Floats
-from graphmill.engines.gnn.records import PartScores, Progress, TierCounts
+from graphmill.engines.gnn.records import Progress, TierCounts
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import Draft, Output
 from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.data.part_streams import Streaming
+from graphmill.tasks.data.score_files import Counts, ScoreFiles
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,16 @@ class TrainingJob:
     parts: Output
     labels: dict[int, Labels]
     """For the owned vertices of each of this rank's parts."""
-    classes: int
+    architecture: Architecture
     class_weights: Floats | None
     positive: int | None
     gpu: bool
     threads: int
     draft: Draft
     checkpoints: Location
-
-    @property
-    def architecture(self) -> Architecture:
-        shape = self.settings.model_dump(include={"model", "hidden", "layers", "embedding_dim"})
-        return Architecture(inputs=self.parts.metrics["width"], classes=self.classes, **shape)
+    scores: ScoreFiles
+    streaming: Streaming | None
+    """None if the rank holds its parts whole."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,9 @@ class RankReport:
     progress: Progress
     traffic: dict[str, Traffic]
     weights: dict[str, Floats]
-    scores: list[PartScores]
+    score_counts: dict[int, Counts]
     data_bytes: int
+    spilled_bytes: int
     resumed_from: int
     damaged_checkpoints: list[str]
     table: TableReport | None

@@ -1,27 +1,36 @@
-"""Refusing a training run that cannot fit in memory."""
+"""Whether training streams its parts, and refusing a run that cannot fit in memory either way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from graphmill.configs.train import TrainSettings
 from graphmill.engines.gnn.architecture import Architecture
-from graphmill.engines.gnn.footprint import training_bytes
-from graphmill.engines.gnn.labels import TRAIN
-from graphmill.tasks.data.model_memory import described, part_size, require_room
+from graphmill.engines.gnn.footprint import training_bytes, training_peak
+from graphmill.engines.gnn.labels import TRAIN, VAL, Labels
+from graphmill.tasks.data.model_memory import choose_streaming, part_size, require_room
+from graphmill.tasks.data.part_streams import Streaming
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.train.job import TrainingJob
 
 _MANY_CLASSES = 100
 
 
-def require_room_to_train(context: Context, jobs: Sequence[TrainingJob]) -> None:
-    shape, settings, parts = jobs[0].architecture, jobs[0].settings, jobs[0].parts
-    needs = []
-    for job in jobs:
-        train_counts = {part: int((own.splits == TRAIN).sum()) for part, own in job.labels.items()}
-        sizes = [part_size(parts, part, count) for part, count in train_counts.items()]
-        needs.append(training_bytes(shape, sizes, settings.embedding_cache, job.gpu))
+def plan_memory(
+    context: Context, shape: Architecture, labels: Sequence[Mapping[int, Labels]], gpu: bool
+) -> Streaming | None:
+    """`labels` are those of each rank's parts."""
+    settings, parts = context.settings.train, context.inputs["approximate"]
+    ranks = [
+        [
+            part_size(parts, part, len(own.of_split(TRAIN)), len(own.of_split(VAL)))
+            for part, own in of_rank.items()
+        ]
+        for of_rank in labels
+    ]
     advice = _advice(shape, settings)
-    require_room(context, f"train: {described(shape)}", shape, needs, len(jobs), advice)
+    if not shape.embedding_dim:
+        return choose_streaming(context, shape, ranks, training_peak, len(ranks), advice)
+    needs = [training_bytes(shape, sizes, settings.embedding_cache, gpu) for sizes in ranks]
+    require_room(context, shape, needs, len(ranks), advice)
+    return None
 
 
 def _advice(shape: Architecture, settings: TrainSettings) -> str:
@@ -32,4 +41,4 @@ def _advice(shape: Architecture, settings: TrainSettings) -> str:
         cache = " or --embedding-cache" if settings.embedding_cache else ""
         return f"lower --embedding-dim{cache}"
     layers = " or --layers" if shape.layers > 2 else ""
-    return f"lower --hidden{layers}, or use more --parts"
+    return f"lower --hidden{layers}, or use more --parts and --workers"

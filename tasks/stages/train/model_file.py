@@ -13,6 +13,7 @@ from graphmill.storage.outputs import Output, read_parquet
 from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.labels import Labelling
 from graphmill.tasks.data.part_files import row_blocks
+from graphmill.tasks.data.part_streams import owned_vertices
 from graphmill.tasks.data.recipe import training_graph
 from graphmill.tasks.data.saved_partition import graph_checksum, parts_to_save
 from graphmill.tasks.runtime.context import Context
@@ -56,13 +57,13 @@ def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labe
 
 def _assignment(parts: Output) -> NDArray[Any]:
     owners = np.empty(parts.metrics["vertices"], np.min_scalar_type(parts.metrics["parts"]))
-    for part, file in enumerate(parts.parts("rows")):
-        owners[read_parquet(file, ["index"])["index"].to_numpy()] = part
+    for part in range(parts.metrics["parts"]):
+        owners[owned_vertices(parts, part)] = part
     return owners
 
 
 def _embeddings(context: Context) -> tuple[pa.Table, Iterator[Floats]]:
     files = [context.draft.file("embedding_table", rank) for rank in range(count_ranks(context))]
-    naming = context.graph.ids().column_names
+    naming = context.graph.ids(range(0)).column_names
     ids = pa.concat_tables([read_parquet(file, naming) for file in files])
     return ids, (block for file in files for _, block in row_blocks(file, "embedding", None))

@@ -9,13 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.engines.distributed.communicator import Communicator
+from graphmill.engines.gnn.blocks import BlockedParts
 from graphmill.engines.gnn.embeddings import EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.inference import infer
+from graphmill.engines.gnn.layerwise import infer_blocks
 from graphmill.engines.gnn.ops import DTYPES, Ops, open_ops
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.training import Trainer, TrainingPlan
-from graphmill.tasks.data.part_files import FLOAT_OPTIONS, block_rows, list_column, read_part
+from graphmill.tasks.data.part_files import FLOAT_OPTIONS, read_part
 from graphmill.tasks.stages.train.job import RankReport, TableReport, TrainingJob
+from graphmill.tasks.stages.train.part_outputs import with_embeddings, write_outputs
 
 if TYPE_CHECKING:
     from graphmill.tasks.cluster.rendezvous import Member
@@ -28,33 +31,43 @@ def run_rank(
         dtype = DTYPES[job.settings.wire]
         connect = member.communicator if member else partial(Communicator, None)
         with connect(ops.device, dtype) as comm:
-            return _train(job, comm, ops, on_epoch)
+            if not job.streaming:
+                return _train(job, comm, ops, on_epoch, None)
+            with job.streaming.open(job.labels, job.labels, comm, ops) as blocked:
+                return _train(job, comm, ops, on_epoch, blocked)
 
 
 def _train(
-    job: TrainingJob, comm: Communicator, ops: Ops, on_epoch: Callable[[float], None]
+    job: TrainingJob,
+    comm: Communicator,
+    ops: Ops,
+    on_epoch: Callable[[float], None],
+    blocked: BlockedParts | None,
 ) -> RankReport:
     def parts() -> Iterator[Part]:
         for part in job.labels:
             yield read_part(job.parts, part, sources=job.settings.embedding_dim > 0)
 
-    trainer = Trainer(_plan(job), parts(), job.labels, comm, ops, job.checkpoints)
+    trainer = Trainer(_plan(job), blocked or parts(), job.labels, comm, ops, job.checkpoints)
     trainer.fit(lambda epoch: on_epoch(epoch.epoch))
-    scores, table = [], trainer.table
-    # Training kept only the rows that labelled vertices depend on, so the parts are read again.
-    for output in infer(trainer.network, parts(), table, job.positive):
-        scores.append(output.scores)
-        hidden = _by_id(job, output.scores.vertices, output.hidden)
-        size = block_rows(job.settings.hidden)
-        job.draft.write("embeddings", hidden, output.part, row_group_size=size, **FLOAT_OPTIONS)
+    network, table = trainer.network, trainer.table
+    if blocked:
+        # The last exchange is exact whatever --wire is, so that predict gives the same scores.
+        comm.dtype = DTYPES["fp32"]
+        outputs = infer_blocks(network, blocked, job.positive)
+    else:
+        # Training kept only the rows that labelled vertices depend on, so the parts are read again.
+        outputs = infer(network, parts(), table, job.positive)
+    score_counts = write_outputs(job, outputs)
     if table:
         _write_table(job, table)
     return RankReport(
         trainer.progress,
         comm.traffic,
-        {name: weight.cpu().numpy() for name, weight in trainer.network.weights.items()},
-        scores,
+        {name: weight.cpu().numpy() for name, weight in network.weights.items()},
+        score_counts,
         trainer.data_bytes,
+        blocked.spill.spilled if blocked else 0,
         trainer.resumed_from,
         trainer.checkpointer.damaged if trainer.checkpointer else [],
         _table_report(table) if table else None,
@@ -83,6 +96,7 @@ def _plan(job: TrainingJob) -> TrainingPlan:
         patience=settings.patience,
         sync_every=settings.sync_every,
         checkpoint_every=settings.checkpoint_every,
+        refresh_every=settings.refresh_every,
         class_weights=job.class_weights,
         positive=job.positive,
         table=table if settings.embedding_dim else None,
@@ -91,7 +105,7 @@ def _plan(job: TrainingJob) -> TrainingPlan:
 
 
 def _by_id(job: TrainingJob, vertices: NDArray[np.integer], rows: Floats) -> pa.Table:
-    return job.loaded.ids().take(vertices).append_column("embedding", list_column(rows))
+    return with_embeddings(job.loaded.ids().take(vertices), rows)
 
 
 def _write_table(job: TrainingJob, table: EmbeddingTable) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
-from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, accuracy, class_scores
-from graphmill.engines.gnn.records import Epoch, Progress, Scores
+from graphmill.engines.gnn.labels import SPLITS, TEST, TRAIN, VAL, class_counts, scores_from_counts
+from graphmill.engines.gnn.records import Epoch, Progress
 from graphmill.tasks.data.labels import Labelling
-from graphmill.tasks.data.predictions import Predictions, ranking_metrics, ranking_quality
+from graphmill.tasks.data.predictions import ranking_quality, sliced_ranking_metrics
+from graphmill.tasks.data.score_files import StoredScores
+from graphmill.tasks.data.sliced_predictions import SlicedPredictions
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.train.job import RankReport
 
 _CONVERGED_WITHIN = 0.01
 _SHOWN_CLASSES = 40
@@ -28,17 +30,14 @@ _HISTORY = pa.schema(
 
 
 def write_results(
-    context: Context, reports: Sequence[RankReport], labelling: Labelling
+    context: Context, scored: StoredScores, progress: Progress, labelling: Labelling
 ) -> tuple[dict[str, Any], list[findings.Finding]]:
-    labels, progress, names = labelling.labels, reports[0].progress, labelling.names
-    scored = _gathered(context, reports, labelling)
-    predicted = scored.by_class.argmax(axis=0)
-    given = {"label": labelling.given, "split": labelling.split}
-    top = Predictions(
+    counts = _counts_by_split(context, scored, labelling)
+    top = SlicedPredictions(
         context.graph,
         labelling.classes,
         scored,
-        given,
+        labelling.columns,
         labelling.positive,
         labelling.sides,
         bool(context.graph.features),
@@ -49,18 +48,17 @@ def write_results(
     context.draft.write("history", history)
 
     # Classes are scored on the split that is furthest from training.
-    role = max(r for r in (TRAIN, VAL, TEST) if (labels.splits == r).any())
-    chosen = labels.splits == role
-    scores = class_scores(labels.classes[chosen], predicted[chosen], len(names))
+    role = max(r for r in (TRAIN, VAL, TEST) if counts[r].any())
+    scores = scores_from_counts(counts[role])
     table = pa.table(
         {"class": labelling.classes}
         | {name: pa.array(values, mask=np.isnan(values)) for name, values in scores.items()}
     )
     context.draft.write("classes", table)
     metrics = {
-        **{f"{SPLITS[r]}_accuracy": accuracy(labels, predicted, r) for r in (TEST, VAL, TRAIN)},
+        **{f"{SPLITS[r]}_accuracy": _accuracy(counts[r]) for r in (TEST, VAL, TRAIN)},
         "test_macro_f1": np.nanmean(scores["f1"]) if role == TEST else None,
-        "classes": len(names),
+        "classes": len(labelling.classes),
         "epochs": len(history),
         "best_epoch": progress.best_epoch,
         "epochs_to_converge": _converged(progress),
@@ -73,48 +71,59 @@ def write_results(
         [[str(label), *rest] for label, *rest in rows],
         f"Accuracy {metrics[f'{SPLITS[role]}_accuracy']:.1%}, with the weights of epoch "
         f"{progress.best_epoch} of {len(history)}. Always guessing the largest class would give "
-        f"{scores['support'].max() / chosen.sum():.1%}."
+        f"{scores['support'].max() / scores['support'].sum():.1%}."
         + (f" The {len(rows)} largest of {len(table):,}." if len(rows) < len(table) else ""),
         units=dict.fromkeys(["precision", "recall", "F1"], "share"),
     )
     if labelling.positive is None:
         return metrics, [shown, *_curves(progress.history)]
-    ranked, quality = _ranking(context, scored.log_odds, labelling)
+    ranked, quality = _ranking(context, scored, labelling, counts[TEST, 1])
     tables = [quality, *top, replace(shown, headline=False)]
     return metrics | ranked, [*tables, *_curves(progress.history)]
 
 
-def _gathered(context: Context, reports: Sequence[RankReport], labelling: Labelling) -> Scores:
-    scores = Scores(len(labelling.names), len(labelling.labels.classes))
-    for report in reports:
-        for part in report.scores:
-            scores.add(part)
-    # Training sees only what labelled vertices depend on, so its loss may have stayed finite.
-    if (vertex := scores.first_overflow()) is not None:
-        raise InputError(
-            f"train: the scores of vertex {context.graph.vertex_name(vertex)} "
-            "overflowed; lower --learning-rate, or scale the features with --scaling standard"
-        )
-    return scores
+def _counts_by_split(
+    context: Context, scored: StoredScores, labelling: Labelling
+) -> NDArray[np.int64]:
+    """`class_counts` for each split."""
+    classes = len(labelling.classes)
+    counts = np.zeros((len(SPLITS), 3, classes), np.int64)
+    for vertices, scores in scored:
+        # Training sees only what labelled vertices depend on, so its loss may have stayed finite.
+        if (row := scores.first_overflow()) is not None:
+            raise InputError(
+                f"train: the scores of vertex {context.graph.vertex_name(vertices[row])} "
+                "overflowed; lower --learning-rate, or scale the features with --scaling standard"
+            )
+        labels, predicted = labelling.labels[vertices.start : vertices.stop], scores.predicted()
+        for role, own in enumerate(counts):
+            own += class_counts(labels.of_split(role), predicted[labels.splits == role], classes)
+    return counts
+
+
+def _accuracy(counts: NDArray[np.int64]) -> float | None:
+    correct, vertices, _ = counts.sum(axis=1).tolist()
+    return correct / vertices if vertices else None
 
 
 def _ranking(
-    context: Context, log_odds: NDArray[np.float64], labelling: Labelling
+    context: Context, scored: StoredScores, labelling: Labelling, tested: NDArray[np.int64]
 ) -> tuple[dict[str, Any], findings.Table]:
+    """`tested` counts the test split's vertices by class."""
     assert labelling.positive is not None
-    labels, name, ks = (
-        labelling.labels,
-        labelling.names[labelling.positive],
-        context.settings.train.top_k,
-    )
-    is_positive = labels.classes == labelling.positive
-    members = {SPLITS[role]: labels.splits == role for role in (TEST, VAL)}
+    name, ks = labelling.names[labelling.positive], context.settings.train.top_k
+
+    def slices(role: int) -> Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]:
+        for vertices, log_odds in scored.log_odds():
+            labels = labelling.labels[vertices.start : vertices.stop]
+            yield log_odds[labels.splits == role], labels.of_split(role) == labelling.positive
+
     found = {
-        split: ranking_metrics(log_odds[m], is_positive[m], ks) for split, m in members.items()
+        SPLITS[role]: sliced_ranking_metrics(partial(slices, role), ks) for role in (TEST, VAL)
     }
     metrics = {f"{split}_{key}": value for split in found for key, value in found[split].items()}
-    tested = is_positive[members["test"]]
-    note = f"The test split has {tested.sum():,} positives among {len(tested):,} vertices."
+    positives = tested[labelling.positive]
+    note = f"The test split has {positives:,} positives among {tested.sum():,} vertices."
     return metrics | {"positive": name}, ranking_quality(f"Finding {name}", found, note)
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from benchmarks.gnn_common import Dataset, build_parts
+from benchmarks.gnn_common import Dataset
 from graphmill.engines.gnn.approximations import ApproximationOptions
 from graphmill.engines.gnn.architecture import Architecture
+from graphmill.engines.gnn.building import build_parts
 from graphmill.engines.gnn.labels import TRAIN, Labels, stratified_splits
 from graphmill.engines.gnn.training import TrainingPlan
 from graphmill.engines.graph import Graph

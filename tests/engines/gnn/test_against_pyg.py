@@ -11,7 +11,7 @@ from graphmill.engines.gnn.inference import infer
 from graphmill.engines.gnn.labels import TRAIN, VAL, balanced_weights
 from graphmill.engines.gnn.network import Network, named_views
 from graphmill.engines.gnn.ops import CpuOps, Ops
-from graphmill.engines.gnn.step import Workload
+from graphmill.engines.gnn.step import Step, Workload
 from tests.engines.gnn.support import plan_for, planted, split
 
 DATA = planted(100, classes=5)
@@ -57,7 +57,7 @@ def test_halo_gives_the_whole_graphs_logits_and_gradients(ops, model, parts, lay
     built, network = split(DATA, parts, "halo", model), Network(architecture, flat, ops)
     labels = {part.number: DATA.labels[part.vertices] for part in built}
     workload = Workload(network, built, labels, class_weights, Communicator())
-    scores = workload.run(validate=True, train=True, dropout=0, seeds=())
+    scores = workload.run(Step(validate=True, train=True))
 
     peer = Peer(architecture, flat)
     loss, val_loss = (peer.loss(subset, torch.from_numpy(class_weights)) for subset in (TRAIN, VAL))
@@ -95,7 +95,7 @@ def test_the_gradient_under_dropout_matches_finite_differences(ops):
 
     def loss_after(change):
         network.flat_weights += change
-        return workload.run(validate=False, train=True, dropout=0.5, seeds=(1,))[0].item()
+        return workload.run(Step(validate=False, train=True, dropout=0.5, seeds=(1,)))[0].item()
 
     loss_after(0)
     length = network.flat_grads.norm().item()

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 import graphmill
 from graphmill import InputError
 from graphmill.tasks.runtime.progress import Listener
-from graphmill.tasks.stages.predict.evaluation import model_classes
+from graphmill.tasks.stages.predict.evaluation import class_places
 from tests.engines.gnn.support import adjacency, operator, planted
 from tests.tasks.stages.train.support import KINDS, ids, write_graph
 
@@ -195,6 +195,5 @@ def test_a_model_that_is_replaced_in_mid_run_does_not_reach_that_run(tmp_path, r
     [([0.0, 1.0], [1, 0, 2]), ([0, 1], [1.0, 0.0, 0.5]), (["0.0", "1.0"], [1, 0, 2])],
 )
 def test_a_label_is_the_same_class_as_an_integer_and_a_float(trained, given):
-    labels = SimpleNamespace(classes=np.array([0, 1, 2, -1]))
-    labelling = SimpleNamespace(classes=pa.array(given), names=[*map(str, given)], labels=labels)
-    assert model_classes(labelling, trained).tolist() == [1, 0, -1, -1]
+    labelling = SimpleNamespace(classes=pa.array(given), names=[*map(str, given)])
+    assert class_places(labelling, trained).tolist() == [1, 0, -1, -1]

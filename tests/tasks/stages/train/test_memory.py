@@ -25,8 +25,11 @@ def here(tmp_path_factory):
         ({"hidden": 10**7, "layers": 3}, "lower --hidden or --layers"),
         ({"embedding_dim": 10**12}, "lower --embedding-dim or --embedding-cache"),
         ({"hidden": 10**12, "workers": 2}, "in each of 2 workers"),
-        ({"hidden": 100_000, "memory_limit": "600MB"}, "--memory-limit allows 600 MB"),
-        ({"nodes": NODES.assign(label=IDS), "memory_limit": "420MB"}, "4,000 classes.*--label-col"),
+        ({"hidden": 10**7, "memory_limit": "600MB"}, "--memory-limit allows 600 MB"),
+        (
+            {"nodes": NODES.assign(label=IDS), "hidden": 3000, "memory_limit": "600MB"},
+            "4,000 classes.*--label-col",
+        ),
     ],
 )
 def test_training_that_cannot_fit_is_refused(here, options, message):

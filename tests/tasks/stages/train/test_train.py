@@ -6,7 +6,7 @@ import pytest
 from safetensors import safe_open
 
 from graphmill.configs.errors import InputError
-from graphmill.tasks.stages.train.traffic import heat_curve
+from graphmill.tasks.data.traffic import heat_curve
 from tests.engines.gnn.support import adjacency, operator, planted
 from tests.tasks.stages.train.support import KINDS, ids, matrix, write_graph
 
