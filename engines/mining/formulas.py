@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, combinations
-from math import factorial, gcd
+from math import factorial, gcd, inf
 
 import numpy as np
 
@@ -39,7 +39,9 @@ from graphmill.engines.stopping import on_stoppable_threads
 Formula = dict[Term, Fraction]
 
 _JIT_COST = 1e7  # what one more generated kernel must save to be worth compiling
-_CENSUS_JIT_COST = 3.5 * _JIT_COST
+# Arrows and roots break symmetries, so their formulas have more kernels, and share fewer of them.
+_ASYMMETRIC_JIT_COST = 1e8
+_CENSUS_JIT_COST = 3.5 * _ASYMMETRIC_JIT_COST
 _PROBED_CLIQUES = range(6, 10)  # smaller ones are enumerated, larger ones pivoted
 _PROBE_STRIDE = 61
 _PIVOT_ROW_COST = 12.0
@@ -65,6 +67,7 @@ class PatternCompiler:
         self.model = CostModel(graph, gpu=gpu)
         self.censuses: set[int] = set()  # the sizes whose directed census the job takes
         self._known: dict[tuple[Pattern, bool], Formula] = {}
+        self._overlaps: dict[tuple[Pattern, ...], Formula] = {}
         self._costs: dict[Term, float] = {}
 
     def matches(self, pattern: Pattern, *, induced: bool, per_vertex: bool) -> Formula:
@@ -81,7 +84,7 @@ class PatternCompiler:
             raise Refusal(f"an induced star may have at most {MAX_VERTICES - 1} leaves")
         else:
             choices = [self.embeddings(pattern, induced=True)]
-            if pattern.size <= 5 or len(pattern.missing_edges) <= _MAX_MISSING_EDGES:
+            if self._supergraphs_may_pay(pattern, self._formula_cost(choices[0])):
                 choices.append(self._by_inclusion_exclusion(pattern))
             formula = min(choices, key=self._formula_cost)
         return combine([(Fraction(1, _automorphism_count(pattern)), formula)])
@@ -158,8 +161,17 @@ class PatternCompiler:
                 return stats.edges * (6 * LOOP_COST + 5 * stats.lower_degree + cliques)
         raise TypeError(f"no cost is known for {term}")
 
-    def _formula_cost(self, formula: Formula) -> float:
-        return sum(self.cost(t) + (_JIT_COST if isinstance(t, SearchPlan) else 0) for t in formula)
+    def _formula_cost(self, terms: Iterable[Term]) -> float:
+        return sum(self.cost(term) + _jit_cost(term) for term in terms)
+
+    def _supergraphs_may_pay(self, pattern: Pattern, search_cost: float) -> bool:
+        """Whether they are worth planning, as another way to count an induced pattern."""
+        missing = len(pattern.missing_edges)
+        if pattern.size > 5 and missing > _MAX_MISSING_EDGES:
+            return False
+        if pattern.directed or self.graph.around:
+            return search_cost > _ASYMMETRIC_JIT_COST * 2**missing / len(automorphisms(pattern))
+        return True
 
     def _by_inclusion_exclusion(self, pattern: Pattern) -> Formula:
         """Induced embeddings, by inclusion-exclusion over the edges that must be absent."""
@@ -184,8 +196,7 @@ class PatternCompiler:
             dedicated = (
                 self._dedicated_kernel(pattern) if pattern.is_plain and not induced else None
             )
-            formulas = self.candidate_formulas(pattern, induced)
-            self._known[key] = dedicated or min(formulas, key=self._formula_cost)
+            self._known[key] = dedicated or self._cheapest(pattern, induced)
         return combine([(scale, self._known[key])])
 
     def _by_roots(self, pattern: Pattern, induced: bool) -> Formula:
@@ -198,20 +209,37 @@ class PatternCompiler:
 
     def candidate_formulas(self, pattern: Pattern, induced: bool = False) -> Iterator[Formula]:
         """Every formula that the planner offers for a pattern's embeddings."""
+        yield from (self._formula(option) for option in self._options(pattern, induced))
+        if _splits_by_root(pattern):
+            yield self._by_roots(pattern, induced)
+
+    def _cheapest(self, pattern: Pattern, induced: bool) -> Formula:
+        """The cheapest candidate. Only a plan that can still win has its overlaps planned."""
+        options = list(self._options(pattern, induced))
+        formulas = (
+            {len(options): self._by_roots(pattern, induced)} if _splits_by_root(pattern) else {}
+        )
+        least = min(map(self._formula_cost, formulas.values()), default=inf)
+        own_costs = [self._formula_cost([option.plan]) for option in options]
+        for i in sorted(range(len(options)), key=own_costs.__getitem__):
+            if own_costs[i] > least:
+                break
+            formulas[i] = self._formula(options[i])
+            least = min(least, self._formula_cost(formulas[i]))
+        return min((formulas[i] for i in sorted(formulas)), key=self._formula_cost)
+
+    def _options(self, pattern: Pattern, induced: bool) -> Iterator[PlanOption]:
         options: Iterable[PlanOption] = enumerations(pattern, induced=induced)
         if not induced and not pattern.is_clique:
             options = chain(options, decompositions(pattern, tables=not self.gpu))
-        overlaps: dict[tuple[Pattern, ...], Formula] = {}
         for option in options:
-            if option.overlaps not in overlaps:
-                overlaps[option.overlaps] = combine(
-                    (-1, self.embeddings(p)) for p in option.overlaps
-                )
-            for plan in self.model.variants(option.plan):
-                yield {plan: Fraction(option.scale), **overlaps[option.overlaps]}
-        # Arrows cost a cycle the symmetry that keeps its search from passing through hubs.
-        if pattern.directed and pattern.is_cycle and not pattern.rooted:
-            yield self._by_roots(pattern, induced)
+            yield from (replace(option, plan=plan) for plan in self.model.variants(option.plan))
+
+    def _formula(self, option: PlanOption) -> Formula:
+        if option.overlaps not in self._overlaps:
+            parts = ((-1, self.embeddings(overlap)) for overlap in option.overlaps)
+            self._overlaps[option.overlaps] = combine(parts)
+        return {option.plan: Fraction(option.scale), **self._overlaps[option.overlaps]}
 
     def _dedicated_kernel(self, pattern: Pattern) -> Formula | None:
         """A dedicated kernel, where one beats every plan."""
@@ -238,6 +266,17 @@ class PatternCompiler:
         (cliques,) = on_stoppable_threads(lambda _: probe.count(roots, np.empty(0, np.int64)))
         steps = cliques * (size if per_vertex else 1)
         return probe.work * _PIVOT_ROW_COST < steps
+
+
+def _jit_cost(term: Term) -> float:
+    if not isinstance(term, SearchPlan):
+        return 0
+    return _ASYMMETRIC_JIT_COST if term.pattern.directed or term.pattern.rooted else _JIT_COST
+
+
+def _splits_by_root(pattern: Pattern) -> bool:
+    """Arrows cost a cycle the symmetry that keeps its search from passing through hubs."""
+    return pattern.directed and pattern.is_cycle and not pattern.rooted
 
 
 def _symmetrise_weights(pattern: Pattern) -> tuple[Fraction, Pattern]:
