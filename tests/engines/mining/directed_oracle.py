@@ -1,4 +1,4 @@
-"""Brute force for patterns with arrows, which reads their text and shares no code with the search."""
+"""Brute force for patterns with arrows. It reads their text, and uses none of the search."""
 
 import re
 from collections import Counter
