@@ -24,6 +24,7 @@ __all__ = [
     "allreduce",
     "approximate",
     "communities",
+    "embeddings",
     "features",
     "load",
     "mine",
@@ -31,6 +32,7 @@ __all__ = [
     "place",
     "predict",
     "rank",
+    "recommend",
     "train",
     "traverse",
 ]
@@ -57,6 +59,8 @@ class CommonOptions(TypedDict, total=False):
     approximate: WholeSection
     train: WholeSection
     predict: WholeSection
+    recommend: WholeSection
+    embeddings: WholeSection
     allreduce: WholeSection
     place: WholeSection
     report: WholeSection
@@ -166,6 +170,9 @@ class RunOptions(GraphOptions, total=False):
     models: str | Sequence[Literal["trees", "sage"]]
     reasons: int
     with_train: bool
+    temperature: float | None
+    top: int
+    test: Path | None
 
 
 def load(
@@ -735,6 +742,106 @@ def predict(
     return call_stage("predict", locals())
 
 
+def recommend(
+    graph: object,
+    *,
+    embedding_dim: int = 128,
+    embedding_cache: float | None = None,
+    epochs: int = 100,
+    temperature: float | None = None,
+    wire: Literal["fp32", "bf16"] = "fp32",
+    spill_dir: Text | None = None,
+    checkpoint_every: int = 5,
+    restarts: int = 3,
+    rank_timeout: float = 600.0,
+    top: int = 20,
+    model: Literal["auto", "embedding", "filter"] = "auto",
+    test: Path | None = None,
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[GraphOptions],
+) -> StageResult:
+    """Give each user the items that they are most likely to take next.
+
+    Args:
+        graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
+            result.
+        embedding_dim: Width of the vectors.
+        embedding_cache: Share of the embedding table kept in fast memory, hottest rows first. By
+            default as much as fits.
+        epochs: Most passes over the edges. Validation usually stops training sooner.
+        temperature: The softmax's temperature; a lower one keeps finer detail. By default
+            validation chooses.
+        wire: Number format between ranks. Sums are always taken in float32.
+        spill_dir: Folder on each CPU worker for the slow tier's file. Default: the temporary
+            folder.
+        checkpoint_every: Epochs between checkpoints; 0 for none.
+        restarts: How often training restarts after losing a worker.
+        rank_timeout: Seconds that a rank waits for its peers before it gives up.
+        top: Items to recommend to each user.
+        model: auto fits both models, and keeps one or their blend, as validation decides.
+        test: Held-out edges, read as GRAPH is. They are only used to measure recall and NDCG.
+        force: Recompute this stage even if the store has its output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
+            settings.
+
+    Returns:
+        The stage's metrics and tables, reused from the store where nothing has changed.
+
+    Raises:
+        InputError: The input or a setting is wrong. The message names the place and the cause.
+    """
+    return call_stage("recommend", locals())
+
+
+def embeddings(
+    graph: object,
+    *,
+    embedding_dim: int = 128,
+    embedding_cache: float | None = None,
+    epochs: int = 100,
+    temperature: float | None = None,
+    wire: Literal["fp32", "bf16"] = "fp32",
+    spill_dir: Text | None = None,
+    checkpoint_every: int = 5,
+    restarts: int = 3,
+    rank_timeout: float = 600.0,
+    force: bool = False,
+    quiet: bool = False,
+    **options: Unpack[GraphOptions],
+) -> StageResult:
+    """Learn a vector for every vertex from the edges alone.
+
+    Args:
+        graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
+            result.
+        embedding_dim: Width of the vectors.
+        embedding_cache: Share of the embedding table kept in fast memory, hottest rows first. By
+            default as much as fits.
+        epochs: Most passes over the edges. Validation usually stops training sooner.
+        temperature: The softmax's temperature; a lower one keeps finer detail. By default
+            validation chooses.
+        wire: Number format between ranks. Sums are always taken in float32.
+        spill_dir: Folder on each CPU worker for the slow tier's file. Default: the temporary
+            folder.
+        checkpoint_every: Epochs between checkpoints; 0 for none.
+        restarts: How often training restarts after losing a worker.
+        rank_timeout: Seconds that a rank waits for its peers before it gives up.
+        force: Recompute this stage even if the store has its output.
+        quiet: Show no progress and no warnings.
+        **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
+            settings.
+
+    Returns:
+        The stage's metrics and tables, reused from the store where nothing has changed.
+
+    Raises:
+        InputError: The input or a setting is wrong. The message names the place and the cause.
+    """
+    return call_stage("embeddings", locals())
+
+
 def allreduce(
     *,
     ranks: int | None = None,
@@ -812,8 +919,7 @@ def place(
         dense_bytes: Size of the dense model, which every accelerator holds.
         read_bytes: Embedding rows read in a step, by all accelerators. Default: what training read,
             else 4 KiB a sample.
-        batch: Samples in a step, over all accelerators. Default: the vertices trained on, else
-            65,536.
+        batch: Samples in a step, over all accelerators. Default: training's, else 65,536.
         skew: The share of reads that the hottest fifth of the rows takes. Default: what training
             measured, else 0.8.
         accelerator_topology: Rewire each server's accelerators: switch, aggregating-switch, ring,
