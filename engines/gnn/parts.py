@@ -23,18 +23,6 @@ class RowSource:
 
 
 @dataclass(frozen=True)
-class Cut:
-    """The arcs from a part's owned rows to other parts, in compressed sparse rows."""
-
-    offsets: NDArray[np.int64]
-    homes: Indices
-    """The part that owns each arc's far end."""
-    columns: Indices
-    """The far end's row in that part."""
-    weights: Floats
-
-
-@dataclass(frozen=True)
 class Part:
     """Owned rows first, then extra rows that approximate the rest of the graph."""
 
@@ -46,8 +34,7 @@ class Part:
     operator: Matrix
     """The normalised adjacency among all rows, for the layers after the first."""
     sources: "Matrix | None" = None
-    """Each extra row as a weighted mean of the graph's vertices. Only embeddings need it."""
+    """Each extra row as a weighted mean of the graph's vertices, which only embeddings need.
+    Under `refresh`, which has no extra row, the owned rows' cut arcs."""
     owners: Indices | None = None
     """The part that owns the vertex of each entry of `sources`."""
-    cut: Cut | None = None
-    """Under `refresh`, the arcs along which ranks exchange rows."""

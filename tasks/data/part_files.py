@@ -1,21 +1,20 @@
 """A part in the store: one file in each of four tables. docs/training.md gives the columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from graphmill.engines.gnn.approximations import Boundary
 from graphmill.engines.gnn.csr import make_csr
-from graphmill.engines.gnn.parts import Cut, Floats, Indices, Matrix, Part
+from graphmill.engines.gnn.parts import Floats, Matrix, Part
 from graphmill.storage.files import Location
-from graphmill.storage.outputs import Draft, Output, open_parquet, read_parquet
+from graphmill.storage.outputs import Output, open_parquet, read_parquet
+from graphmill.storage.readers.buffers import to_arrow
 from graphmill.tasks.data import PART_TABLES
 
 _BLOCK_BYTES = 4 << 20
-# Floats hardly compress, and every part reads the others' rows.
+# Floats hardly compress.
 FLOAT_OPTIONS: dict[str, Any] = {
     "compression": "none",
     "use_dictionary": False,
@@ -24,7 +23,7 @@ FLOAT_OPTIONS: dict[str, Any] = {
 
 
 def list_column(rows: Floats) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(pa.array(rows.ravel()), rows.shape[1])
+    return pa.FixedSizeListArray.from_arrays(to_arrow(rows.ravel()), rows.shape[1])
 
 
 def list_rows(column: pa.ChunkedArray) -> Floats:
@@ -50,25 +49,8 @@ def row_blocks(file: Location, column: str, key: str | None) -> Iterator[tuple[A
             yield table[key].to_numpy() if key else None, rows
 
 
-def write_owned(draft: Draft, part: int, vertices: Indices, inputs: Floats) -> None:
-    _write_rows(draft, "rows", part, {"index": vertices}, inputs)
-
-
-def write_boundary(draft: Draft, part: int, boundary: Boundary) -> None:
-    owned = boundary.operator.shape[0] - len(boundary.inputs)
-    rows = np.arange(owned, boundary.operator.shape[0], dtype=np.int32)
-    _write_rows(draft, "extra", part, {"row": rows}, boundary.inputs)
-    _write_matrix(draft, "operator", part, boundary.operator, "column", 0, {})
-    _write_matrix(
-        draft, "sources", part, boundary.sources, "index", owned, {"home": boundary.owners}
-    )
-    if cut := boundary.cut:
-        arcs = make_csr(cut.weights, cut.columns, cut.offsets, 2**31 - 1)
-        _write_matrix(draft, "cut", part, arcs, "column", 0, {"home": cut.homes})
-
-
-def read_part(parts: Output, part: int, *, sources: bool, cut: bool = False) -> Part:
-    """One part, from its own files alone. Only embeddings need its `sources`."""
+def read_part(parts: Output, part: int, *, sources: bool) -> Part:
+    """One part, from its own files alone. Only embeddings and `refresh` need its `sources`."""
     files = {name: parts.parts(name)[part] for name in PART_TABLES}
     vertices = read_parquet(files["rows"], ["index"])["index"].to_numpy()
     with open_parquet(files["extra"]) as parquet:
@@ -79,45 +61,12 @@ def read_part(parts: Output, part: int, *, sources: bool, cut: bool = False) -> 
             inputs[filled : filled + len(block)] = block
             filled += len(block)
     operator = _read_matrix(read_parquet(files["operator"]), "column", range(rows), rows)
-    arcs = None
-    if cut and "cut" in parts.tables:
-        table = read_parquet(parts.parts("cut")[part])
-        offsets = np.searchsorted(table["row"].to_numpy(), np.arange(len(vertices) + 1))
-        arcs = Cut(offsets, *(np.array(table[c]) for c in ("home", "column", "weight")))
     if not sources:
-        return Part(part, vertices, inputs, operator, cut=arcs)
+        return Part(part, vertices, inputs, operator)
     table = read_parquet(files["sources"])
-    means = _read_matrix(table, "index", range(len(vertices), rows), parts.metrics["vertices"])
-    return Part(part, vertices, inputs, operator, means, table["home"].to_numpy(), arcs)
-
-
-def _write_rows(
-    draft: Draft, name: str, part: int, keys: Mapping[str, Indices], inputs: Floats
-) -> None:
-    # Parquet has no list of fixed size zero.
-    columns = {**keys, "inputs": list_column(inputs)} if inputs.shape[1] else keys
-    size = block_rows(inputs.shape[1])
-    draft.write(name, pa.table(columns), part, row_group_size=size, **FLOAT_OPTIONS)
-
-
-def _write_matrix(
-    draft: Draft,
-    name: str,
-    part: int,
-    entries: Matrix,
-    column: str,
-    first_row: int,
-    more: Mapping[str, NDArray[Any]],
-) -> None:
-    rows = np.arange(first_row, first_row + entries.shape[0], dtype=np.int32)
-    columns = {
-        "row": np.repeat(rows, np.diff(entries.indptr)),
-        column: np.asarray(entries.indices, np.int32),
-        "weight": entries.data,
-        **more,
-    }
-    encoding = {"row": "DELTA_BINARY_PACKED"}
-    draft.write(name, pa.table(columns), part, column_encoding=encoding, **FLOAT_OPTIONS)
+    first = 0 if parts.metrics["approximation"] == "refresh" else len(vertices)
+    weights = _read_matrix(table, "index", range(first, rows), parts.metrics["vertices"])
+    return Part(part, vertices, inputs, operator, weights, table["home"].to_numpy())
 
 
 def _read_matrix(table: pa.Table, column: str, rows: range, width: int) -> Matrix:
