@@ -10,11 +10,13 @@ _AHEAD = 16
 
 
 class AmountStatistics:
-    def __init__(self, vertices: int) -> None:
-        self._state = np.zeros((vertices, 5))
+    """Of so many vertices from `first` on. The amounts of others are passed over."""
+
+    def __init__(self, vertices: int, first: int = 0) -> None:
+        self._state, self._first = np.zeros((vertices, 5)), first
 
     def add(self, vertices: NDArray[np.int32], amounts: NDArray[np.float64]) -> None:
-        _accumulate(vertices, amounts, self._state)
+        _accumulate(vertices, amounts, self._first, self._state)
 
     def columns(self) -> dict[str, NDArray[np.float64]]:
         """A vertex without an amount has a sum of 0, and NaN for the rest."""
@@ -31,11 +33,16 @@ class AmountStatistics:
 
 @kernel
 def _accumulate(
-    vertices: NDArray[np.int32], amounts: NDArray[np.float64], state: NDArray[np.float64]
+    vertices: NDArray[np.int32],
+    amounts: NDArray[np.float64],
+    first: int,
+    state: NDArray[np.float64],
 ) -> None:
     for i in range(len(vertices)):
-        prefetch(state, np.int64(vertices[min(i + _AHEAD, len(vertices) - 1)]) * state.shape[1])
-        vertex, amount = vertices[i], amounts[i]
+        prefetch(state, (vertices[min(i + _AHEAD, len(vertices) - 1)] - first) * state.shape[1])
+        vertex, amount = vertices[i] - first, amounts[i]
+        if not 0 <= vertex < len(state):
+            continue
         count = state[vertex, _COUNT]
         if count:
             # Welford's update, which stays exact where a sum of squares would cancel.

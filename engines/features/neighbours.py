@@ -6,8 +6,9 @@ One thread sums a whole row, in the order of its arcs, so the thread count canno
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from graphmill.engines.adjacency import Adjacency, Targets, Tile, Windows, gather
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import fetch_add, kernel, prefetch
 from graphmill.engines.traversal.scheduling import TaskCounter, chunks, run_tasks, useful_threads
@@ -27,6 +28,27 @@ def aggregate(graph: Graph, to_mean: Block, to_max: Block, threads: int) -> tupl
     arrays = (chunks(graph), graph.offsets, graph.targets, to_mean, to_max, means, maxima)
     run_tasks(_aggregate, useful_threads(threads, graph.arcs), *arrays)
     return means, maxima
+
+
+def aggregate_windows(
+    adjacency: Adjacency, windows: Windows, width: int, dtype: DTypeLike, threads: int
+) -> tuple[Block, Block]:
+    """What `aggregate` gives for some vertices, from one block that comes in windows."""
+    shape = len(adjacency), width
+    sums, counts, maxima = (
+        np.zeros(shape),
+        np.zeros(shape, np.int32),
+        np.full(shape, -np.inf, dtype),
+    )
+
+    def add(tile: Tile, window: Block) -> None:
+        _add_tile(tile.rows, tile.far, window, sums, counts, maxima)
+
+    gather(adjacency, windows, add, threads)
+    with np.errstate(invalid="ignore"):
+        sums /= counts
+    maxima[counts == 0] = np.nan
+    return sums.astype(dtype, copy=False), maxima
 
 
 def mutual_neighbours(graph: Graph, threads: int) -> NDArray[np.int64]:
@@ -78,6 +100,29 @@ def _aggregate(
             for column in range(width):
                 means[vertex, column] = sums[column] / counts[column]
                 maxima[vertex, column] = greatest[column] if greatest[column] > -np.inf else np.nan
+
+
+@kernel
+def _add_tile(
+    rows: Targets,
+    far: Targets,
+    window: Block,
+    sums: NDArray[np.float64],
+    counts: NDArray[np.int32],
+    maxima: Block,
+) -> None:
+    width = window.shape[1]
+    for i, row in enumerate(rows):
+        coming = np.int64(far[min(i + _AHEAD, len(far) - 1)]) * width
+        prefetch(window, coming)
+        prefetch(window, coming + width - 1)
+        neighbour = far[i]
+        for column in range(width):
+            value, best = window[neighbour, column], maxima[row, column]
+            is_set = not np.isnan(value)
+            sums[row, column] += value if is_set else 0.0
+            counts[row, column] += is_set
+            maxima[row, column] = value if value > best else best
 
 
 @kernel

@@ -1,19 +1,17 @@
 """Columns from a vertex's own edges: degrees, counts and amounts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.features.amounts import AmountStatistics
-from graphmill.engines.features.neighbours import mutual_neighbours
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.stages.features.catalogue import Base
-from graphmill.tasks.stages.features.events import event_batches, events_have_amounts
+from graphmill.tasks.stages.features.computed import Computed
 
-Computed = Iterator[tuple[Base, NDArray[Any]]]
-
+AMOUNT_COLUMNS = ("src", "dst", "weight")
 _AMOUNTS = {
     "sum": "total amount",
     "mean": "mean amount",
@@ -25,45 +23,57 @@ _VERBS = {"out_": " sent", "in_": " received", "": ""}
 _PARTNERS = {"out_": "receivers", "in_": "senders", "": "neighbours"}
 
 
-def edge_columns(graph: StoredGraph, threads: int) -> Computed:
-    directed, by_end = graph.directed, graph.degrees_by_end()
+def edge_columns(
+    graph: StoredGraph,
+    vertices: range,
+    by_end: NDArray[np.int64],
+    mutual: NDArray[np.int64] | None,
+    amounts: Iterable[Any],
+) -> Computed:
+    """Of these vertices, given their edges at each end and, if directed, their mutual partners.
+
+    `amounts` has batches of `AMOUNT_COLUMNS`, with every row that touches the vertices. The rows
+    are single events if those have amounts, and otherwise the edges as `duplicates` merged them.
+    """
+    directed = graph.directed
     degrees = {"out_": by_end[0], "in_": by_end[1]} if directed else {"": by_end.sum(axis=0)}
     if graph.bipartite:
         is_dst = Base("is_dst", "edges", "being on the dst side", reach=0)
-        yield is_dst, graph.on_sides(["dst"])
+        yield is_dst, graph.on_sides(["dst"], vertices)
     for way, degree in degrees.items():
         yield Base(f"{way}degree", "edges", f"number of distinct {_PARTNERS[way]}"), degree
-    for way, count in _edge_counts(graph, degrees).items():
+    for way, count in _edge_counts(graph, vertices, degrees).items():
         words = f"number of edges{_VERBS[way]}, repeats included"
         yield Base(f"{way}count", "edges", words), count
         words = f"edges{_VERBS[way]} for each of its {_PARTNERS[way]}"
         yield Base(f"{way}count_per_partner", "edges", words), _ratio(count, degrees[way])
-    if directed:
-        mutual = mutual_neighbours(graph.csr(), threads)
+    if mutual is not None:
         yield Base("mutual_degree", "edges", "number of partners in both directions"), mutual
     if graph.weighted:
-        yield from _amount_columns(graph, list(degrees))
+        yield from _amount_columns(vertices, list(degrees), amounts)
 
 
-def _edge_counts(graph: StoredGraph, degrees: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def _edge_counts(
+    graph: StoredGraph, vertices: range, degrees: dict[str, NDArray[Any]]
+) -> dict[str, NDArray[Any]]:
     """These columns exist even without repeats, since a later graph may have some."""
     if "edge_counts" not in graph.tables:
         return degrees
-    table = graph.read("edge_counts")
+    table = graph.table("edge_counts").read(vertices)
     if graph.directed:
         return {way: table[f"{way}edge_count"].to_numpy() for way in degrees}
     return {"": np.sum([column.to_numpy() for column in table.columns], axis=0)}
 
 
-def _amount_columns(graph: StoredGraph, ways: list[str]) -> Computed:
-    """Of single events if there are any, and otherwise of the edges as `duplicates` merged them."""
-    columns = ("src", "dst", "weight")
-    of_events = events_have_amounts(graph)
-    batches = event_batches(graph, columns) if of_events else graph.edge_batches(columns)
-    statistics = {way: AmountStatistics(graph.vertices) for way in ways}
+def _amount_columns(vertices: range, ways: list[str], batches: Iterable[Any]) -> Computed:
+    statistics = {way: AmountStatistics(len(vertices), vertices.start) for way in ways}
     for src, dst, amounts in batches:
-        statistics[ways[0]].add(src, amounts)
-        statistics[ways[-1]].add(dst, amounts)
+        if len(ways) == 1:
+            # Row by row, so that the rounding does not depend on where batches end.
+            statistics[""].add(np.column_stack([src, dst]).ravel(), np.repeat(amounts, 2))
+        else:
+            statistics["out_"].add(src, amounts)
+            statistics["in_"].add(dst, amounts)
     totals = []
     for way in ways:
         found = statistics.pop(way).columns()

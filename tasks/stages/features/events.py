@@ -16,6 +16,13 @@ def events_have_amounts(graph: StoredGraph) -> bool:
         return "weight" in parquet.schema_arrow.names
 
 
+def time_window(graph: StoredGraph) -> tuple[int, int]:
+    """The times of the oldest event and of the newest."""
+    batches = (times for (times,) in event_batches(graph, ["time"]) if len(times))
+    extremes = [int(time) for times in batches for time in (times.min(), times.max())]
+    return min(extremes, default=0), max(extremes, default=0)
+
+
 def event_batches(graph: StoredGraph, columns: Sequence[str]) -> Iterator[Any]:
     for file in graph.parts("events"):
         with open_parquet(file) as parquet:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from graphmill.engines.features.neighbours import Block, aggregate
 from graphmill.engines.graph import Graph
 from graphmill.storage.outputs import Draft, read_parquet
+from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.stages.features.catalogue import Base, Feature, Path
 from graphmill.tasks.stages.features.scratch import GROUP_ROWS, PLAIN, as_table
 
 # A vertex's values then fill one cache line. Very many vertices get narrower blocks.
-_ROW_BYTES = 64
+ROW_BYTES = 64
 _BLOCK_BYTES = 1 << 27
 
 
@@ -23,6 +23,10 @@ class Piece:
     number: int
     bases: tuple[Base, ...]
     features: Mapping[str, Feature]
+
+    @property
+    def dtype(self) -> type[np.float32 | np.float64]:
+        return np.float64 if self.bases[0].is_exact else np.float32
 
     def table(self, path: Path) -> str:
         """The scratch table that gets this piece's columns for the path."""
@@ -33,12 +37,8 @@ def base_table(base: Base) -> str:
     return "own" if base.kind == "own" else "computed"
 
 
-def memory_needed(graph: StoredGraph) -> int:
-    """A lower bound for each process that aggregates: the edges as read, and as arcs both ways."""
-    return 16 * graph.edges + 16 * graph.vertices
-
-
-def cut_into_pieces(features: Mapping[str, Feature], vertices: int) -> list[Piece]:
+def cut_into_pieces(features: Mapping[str, Feature], row_size: int) -> list[Piece]:
+    """Each has as many base columns as take `row_size` bytes of a vertex."""
     by_base: dict[Base, dict[str, Feature]] = {}
     for name, feature in features.items():
         if feature.path:
@@ -48,7 +48,7 @@ def cut_into_pieces(features: Mapping[str, Feature], vertices: int) -> list[Piec
         alike.setdefault((base_table(base), base.is_exact), []).append(base)
     pieces: list[Piece] = []
     for (_, is_exact), bases in alike.items():
-        width = _row_bytes(vertices) // (8 if is_exact else 4)
+        width = row_size // (8 if is_exact else 4)
         for start in range(0, len(bases), width):
             some = tuple(bases[start : start + width])
             made = {name: feature for base in some for name, feature in by_base[base].items()}
@@ -75,7 +75,7 @@ def aggregate_piece(piece: Piece, graph: StoredGraph, scratch: Draft, threads: i
                 writer.write_table(as_table({n: values[rows] for n, values in columns.items()}))
 
 
-@lru_cache(maxsize=1)
+@held
 def adjacency(graph: StoredGraph) -> dict[str, Graph]:
     """The graph for each kind of step. A worker reads it once for all its pieces."""
     if not graph.directed:
@@ -111,5 +111,5 @@ def _read_block(piece: Piece, scratch: Draft) -> Block:
     return np.column_stack([table[name].to_numpy() for name in names])
 
 
-def _row_bytes(vertices: int) -> int:
-    return int(np.clip(_BLOCK_BYTES // vertices // 8 * 8, 8, _ROW_BYTES))
+def row_bytes(vertices: int) -> int:
+    return int(np.clip(_BLOCK_BYTES // vertices // 8 * 8, 8, ROW_BYTES))

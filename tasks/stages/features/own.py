@@ -9,6 +9,7 @@ import numpy as np
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.features import Reals
 from graphmill.storage.outputs import Draft, open_parquet
+from graphmill.tasks.data.degrees import total_degrees
 from graphmill.tasks.data.features.matrix import given_blocks
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.stages.features.catalogue import (
@@ -23,18 +24,16 @@ from graphmill.tasks.stages.features.scratch import PLAIN, as_table
 _GROUP_BYTES = 1 << 25
 
 
-def write_own(
-    graph: StoredGraph, scratch: Draft, directed: bool, wanted: Sequence[str]
-) -> list[Base]:
+def write_own(graph: StoredGraph, scratch: Draft, wanted: Sequence[str], room: int) -> list[Base]:
     """Write the scratch table `own`. Of many columns, the least sparse are aggregated furthest."""
     given = [*graph.features, *_absent_categories(graph, wanted)]
     if not given:
         return []
     names, exact = _names(given), _exact_columns(graph)
     # A vertex that only the node table lists must not change which columns are chosen.
-    connected, set_counts, start = graph.degrees() > 0, np.zeros(len(given), np.int64), 0
+    connected, set_counts, start = total_degrees(graph) > 0, np.zeros(len(given), np.int64), 0
     with ExitStack() as stack:
-        for stored in _joined(given_blocks(graph, exact=True)):
+        for stored in _joined(given_blocks(graph, exact=True), min(_GROUP_BYTES, room // 8)):
             block = np.pad(stored, [(0, 0), (0, len(given) - stored.shape[1])])
             for row, column in np.argwhere(np.isinf(block))[:1]:
                 raise InputError(
@@ -50,17 +49,17 @@ def write_own(
             start += len(block)
     places = np.argsort(np.argsort(-set_counts, kind="stable"))
     return [
-        Base(name, "own", given[at], at in exact, own_reach(places[at], directed))
+        Base(name, "own", given[at], at in exact, own_reach(places[at], graph.directed))
         for at, name in enumerate(names)
     ]
 
 
-def _joined(blocks: Iterable[Reals]) -> Iterator[Reals]:
+def _joined(blocks: Iterable[Reals], size: int) -> Iterator[Reals]:
     """With hundreds of columns, small row groups would make the footer slow to read."""
     waiting: list[Reals] = []
     for block in blocks:
         waiting.append(block)
-        if sum(each.nbytes for each in waiting) >= _GROUP_BYTES:
+        if sum(each.nbytes for each in waiting) >= size:
             yield np.concatenate(waiting)
             waiting = []
     if waiting:

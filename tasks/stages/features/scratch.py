@@ -22,6 +22,11 @@ def as_table(columns: Mapping[str, NDArray[Any]]) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
+def side_by_side(tables: Sequence[pa.Table]) -> pa.Table:
+    schema = pa.schema(field for table in tables for field in table.schema)
+    return pa.Table.from_arrays([c for table in tables for c in table.columns], schema=schema)
+
+
 def read_rows(file: Location, names: Sequence[str], rows: range) -> pa.Table:
     with open_parquet(file) as parquet:
         sizes = [parquet.metadata.row_group(g).num_rows for g in range(parquet.num_row_groups)]

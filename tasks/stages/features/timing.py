@@ -1,18 +1,20 @@
 """Columns from the times of a vertex's events."""
 
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.features.timing import Timelines
 from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.data.degrees import count_ends
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.features.catalogue import Base
-from graphmill.tasks.stages.features.edges import Computed
-from graphmill.tasks.stages.features.events import event_batches
+from graphmill.tasks.stages.features.computed import Computed
+from graphmill.tasks.stages.features.events import event_batches, time_window
 
 # A piece holds 8 bytes for each end of an event, and reads every event to find its own.
 PIECE_ENDS = 1 << 25
@@ -47,12 +49,7 @@ def timing_columns(context: Context, pool: Pool) -> Computed:
     graph = context.graph
     if not graph.has_events:
         return
-    counts, extremes = np.zeros(graph.vertices, np.int64), []
-    for src, dst, times in event_batches(graph, ("src", "dst", "time")):
-        np.add.at(counts, src, 1)
-        np.add.at(counts, dst, 1)
-        extremes += [int(times.min()), int(times.max())] if len(times) else []
-    window = min(extremes, default=0), max(extremes, default=0)
+    counts, window = count_ends(graph, "events").astype(np.int64), time_window(graph)
     ends = np.cumsum(counts)
     count = max(pool.workers, -(-int(ends[-1]) // PIECE_ENDS))
     cuts = np.searchsorted(ends, np.arange(1, count) * ends[-1] // count)
@@ -66,14 +63,40 @@ def timing_columns(context: Context, pool: Pool) -> Computed:
                     columns[name] = np.empty(graph.vertices, np.float32)
                 columns[name][piece.first : piece.first + len(values)] = values
             advance(1)
+    yield from _described(columns)
+
+
+def timing_of_range(
+    graph: StoredGraph,
+    vertices: range,
+    batches: Callable[[], Iterable[Any]],
+    window: tuple[int, int],
+    threads: int,
+) -> Computed:
+    """From batches of (src, dst, time), with every event that touches the vertices."""
+    counts = np.zeros(len(vertices), np.int64)
+    for *ends, _ in batches():
+        for end in ends:
+            np.add.at(
+                counts, end[(end >= vertices.start) & (end < vertices.stop)] - vertices.start, 1
+            )
+    piece = _Piece(vertices.start, counts)
+    yield from _described(_time_piece(piece, graph, window, threads, batches()))
+
+
+def _described(columns: dict[str, NDArray[np.float32]]) -> Computed:
     for name, values in columns.items():
         yield Base(name, "timing", _DESCRIPTIONS[name]), values
 
 
 def _time_piece(
-    piece: _Piece, graph: StoredGraph, window: tuple[int, int], threads: int
+    piece: _Piece,
+    graph: StoredGraph,
+    window: tuple[int, int],
+    threads: int,
+    batches: Iterable[Any] | None = None,
 ) -> dict[str, NDArray[np.float32]]:
     timelines = Timelines(piece.first, piece.counts, *window)
-    for batch in event_batches(graph, ("src", "dst", "time")):
+    for batch in batches or event_batches(graph, ("src", "dst", "time")):
         timelines.add(*batch)
     return timelines.columns(graph.directed, threads)

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import networkx as nx
@@ -13,10 +14,11 @@ from graphmill.tasks.data.features.table import FeatureTable
 from graphmill.tasks.runtime import planner
 from graphmill.tasks.runtime.plan import Plan
 from graphmill.tasks.runtime.settings import read_settings
-from graphmill.tasks.stages.features import body, report, timing
+from graphmill.tasks.stages.features import body, report, timing, whole
 
 START, LENGTH, VERTICES = 1_700_000_000, 50, 40
 TIMED = {"directed": True, "time": "time", "duplicates": "sum"}
+ALONE = {"workers": 1, "mine": {"enabled": False}, "traverse": {"enabled": False}}
 
 
 def transfers(seed=0, count=260):
@@ -165,7 +167,7 @@ def test_each_column_is_described(made):
 
 def test_pieces_parts_and_workers_change_nothing(made, make, monkeypatch, scheduler):
     monkeypatch.setattr(timing, "PIECE_ENDS", 200)
-    monkeypatch.setattr(body, "PART_BYTES", 4 * made.metrics["columns"] * 15)
+    monkeypatch.setattr(whole, "PART_BYTES", 4 * made.metrics["columns"] * 15)
     nodes = node_table(age=np.arange(VERTICES) * 1.5)
     divided = make(transfers(), nodes=nodes, scheduler=scheduler, **TIMED)
     assert_frame_equal(frame(divided), frame(made), check_exact=True)
@@ -173,6 +175,32 @@ def test_pieces_parts_and_workers_change_nothing(made, make, monkeypatch, schedu
     assert len(table.parts("features")) == 3
     assert set(table.tables) == set(made.output.tables)
     assert_array_equal(table.matrix(rows=rows), frame(made).iloc[rows])
+
+
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [
+        (TIMED | {"hops": 3}, 2),
+        ({"time": "time", "directed": False}, 1),
+        ({"bipartite": True, "duplicates": "sum", "hops": 1}, 1),
+        (TIMED | {"columns": ["out_in_neighbours_max__in_span", "in_neighbours_mean__opened"]}, 1),
+        ({"directed": True, "weight": "none", "hops": 0}, 1),
+    ],
+)
+def test_ranges_of_vertices_give_the_same_table(make, tmp_path, scheduler, options, workers):
+    nodes = node_table(age=np.arange(VERTICES) * 1.5, opened=START + np.arange(VERTICES))
+    if options.get("bipartite"):
+        nodes = pd.concat([nodes.assign(side=side) for side in ("src", "dst")])
+    rows = transfers() if "time" in options else transfers().drop(columns="time")
+    cluster = {"scheduler": scheduler} if workers == 2 else {"workers": 1}
+    first = make(rows, nodes=nodes, **options)
+    table, columns = first.table("features"), first.table("feature_columns")
+    shutil.rmtree(tmp_path / "store" / "features")
+    divided = make(rows, nodes=nodes, working_memory="4KB", **cluster, **options)
+    assert len(divided.output.parts("features")) > 5
+    assert divided.table("features").schema == table.schema
+    assert_frame_equal(frame(divided), table.to_pandas().set_index("id"), check_exact=True)
+    assert divided.table("feature_columns") == columns
 
 
 def test_labels_are_not_read(make):
@@ -254,15 +282,18 @@ def test_a_bipartite_graph_has_one_set_of_columns_for_both_sides(make):
     assert_events(table[table.is_dst == 1], "", rows, "dst", "src")
 
 
-def test_amounts_past_float32_are_refused(make):
-    rows = pd.DataFrame({"src": ["a"], "dst": ["b"], "weight": [1e39]})
-    with pytest.raises(InputError, match="vertex a: its amount_sum is too large"):
-        make(rows)
+@pytest.mark.parametrize("room", [None, 100])
+def test_amounts_past_float32_are_refused(make, room):
+    rows = pd.DataFrame({"src": ["a", "c"], "dst": ["b", "d"], "weight": [1, 1e39]})
+    with pytest.raises(InputError, match="vertex c: its amount_sum is too large"):
+        make(rows, working_memory=room, **ALONE)
 
 
-def test_a_graph_without_edges_has_its_own_columns(make, tmp_path):
+@pytest.mark.parametrize("room", [None, 100])
+def test_a_graph_without_edges_has_its_own_columns(make, tmp_path, room):
     (file := tmp_path / "loop.csv").write_text("src,dst,weight,time\n1,1,2.5,2026-01-01\n")
-    table = frame(make(file, nodes=node_table(age=np.arange(VERTICES)), **TIMED))
+    nodes = node_table(age=np.arange(VERTICES))
+    table = frame(make(file, nodes=nodes, working_memory=room, **ALONE, **TIMED))
     assert_array_equal(table.age, range(VERTICES))
     assert table.filter(like="neighbours").isna().all(axis=None)
 
@@ -277,7 +308,7 @@ def test_features_is_still_loads_keyword_and_flag(make, cli, tmp_path):
     assert_frame_equal(pd.read_parquet(tmp_path / "out/features.parquet").set_index("id"), table)
 
 
-def test_a_graph_past_the_memory_limit_is_refused(make, monkeypatch):
-    monkeypatch.setattr(body.neighbours, "memory_needed", lambda _: 10**10)
+def test_vertices_past_the_memory_limit_are_refused(make, monkeypatch):
+    monkeypatch.setattr(body, "DRIVER_VERTEX_BYTES", 10**8)
     with pytest.raises(InputError, match=r"features needs at least .* --memory-limit"):
         make(transfers(), memory_limit="2GB")
