@@ -18,6 +18,6 @@ class PartitionSettings(StageSection):
     )
     method: Method = option(
         "metis",
-        "metis cuts the fewest edges; stream reads the edges once and never holds them; "
-        "random ignores them.",
+        "metis cuts the fewest edges, and gives way to stream where it would not fit in memory; "
+        "stream reads the edges once and never holds them; random ignores them.",
     )

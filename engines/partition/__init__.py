@@ -1,8 +1,16 @@
 """Splitting the vertices into parts of equal size and equal shares of the training vertices."""
 
-from graphmill.engines.partition.balance import imbalance
+from graphmill.engines.partition.balance import count_cut_edges, imbalance, part_sizes
 from graphmill.engines.partition.child import ChildDied
-from graphmill.engines.partition.methods import metis_bytes, metis_parts, random_parts
+from graphmill.engines.partition.methods import metis_parts, random_parts
 from graphmill.engines.partition.stream import stream_parts
 
-__all__ = ["ChildDied", "imbalance", "metis_bytes", "metis_parts", "random_parts", "stream_parts"]
+__all__ = [
+    "ChildDied",
+    "count_cut_edges",
+    "imbalance",
+    "metis_parts",
+    "part_sizes",
+    "random_parts",
+    "stream_parts",
+]

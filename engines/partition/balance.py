@@ -1,6 +1,7 @@
 """Measuring a partition's balance, and restoring it at the least cost in cut edges."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +28,33 @@ def capacity(count: int, parts: int, slack: float) -> int:
     return max(math.ceil(count / parts), math.floor(slack * count / parts))
 
 
+def part_sizes(assignment: NDArray[np.int32], parts: int) -> NDArray[np.int64]:
+    """Unlike `np.bincount`, this makes no wider copy of the assignment."""
+    sizes = np.zeros(parts, np.int64)
+    np.add.at(sizes, assignment, 1)
+    return sizes
+
+
+def count_cut_edges(
+    batches: Iterable[tuple[NDArray[np.int32], NDArray[np.int32]]],
+    assignment: NDArray[np.int32],
+    parts: int,
+) -> NDArray[np.int64]:
+    """Each part's edges to other parts, from batches of (src, dst)."""
+    cut, homes = np.zeros(parts, np.int64), assignment.astype(np.min_scalar_type(parts))
+    for src, dst in batches:
+        tails, heads = homes.take(src), homes.take(dst)
+        crossing = np.flatnonzero(tails != heads)
+        for ends in (tails, heads):
+            cut += np.bincount(ends.take(crossing), minlength=parts)
+    return cut
+
+
 def imbalance(assignment: NDArray[np.int32], parts: int) -> float:
     """The largest part's size over the mean size."""
     if not len(assignment):
         return 1.0
-    return float(np.bincount(assignment).max() * parts / len(assignment))
+    return float(part_sizes(assignment, parts).max() * parts / len(assignment))
 
 
 def rebalance(

@@ -10,11 +10,6 @@ from graphmill.engines.partition.balance import check_parts, rebalance
 from graphmill.engines.partition.child import run_in_child
 
 
-def metis_bytes(vertices: int, edges: int) -> int:
-    """A low estimate of METIS's memory, the graph included. See docs/benchmarks.md."""
-    return 100 * edges + 80 * vertices
-
-
 def metis_parts(
     graph: Graph, parts: int, training: NDArray[np.bool_], seed: int
 ) -> NDArray[np.int32]:
@@ -48,8 +43,12 @@ def metis_parts(
 def random_parts(parts: int, training: NDArray[np.bool_], seed: int) -> NDArray[np.int32]:
     """Each vertex's part, round-robin in a random order with the training vertices first."""
     check_parts(parts, len(training))
-    order = np.random.default_rng([seed, parts]).permutation(len(training))
-    order = order[np.argsort(~training[order], kind="stable")]
-    assignment = np.empty(len(training), np.int32)
-    assignment[order] = np.arange(len(order)) % parts
+    order = np.arange(len(training), dtype=np.int32)
+    np.random.default_rng([seed, parts]).shuffle(order)
+    assignment, trains = np.empty(len(training), np.int32), training[order]
+    first = 0
+    for chosen in (trains, ~trains):
+        dealt = np.arange(first, first + np.count_nonzero(chosen), dtype=np.int32)
+        first += len(dealt)
+        assignment[order[chosen]] = np.remainder(dealt, parts, out=dealt)
     return assignment

@@ -11,10 +11,13 @@ if TYPE_CHECKING:
 
 
 def _also_hashed(request: Request) -> dict[str, Any]:
-    """The seed, and whatever else decides the training vertices."""
+    """The seed, what else decides the training vertices, and a method that memory has forced."""
+    from graphmill.tasks.stages.partition.method import why_metis_cannot_run
+
     labels, graph = request.plan.labels, request.graph
     decides = labels and "labels" in graph.tables and labels.changes_split(graph)
-    return {"seed": request.settings.seed} | (vars(labels) if decides else {})
+    hashed = {"seed": request.settings.seed} | (vars(labels) if decides else {})
+    return hashed | ({"method": "stream"} if why_metis_cannot_run(request) else {})
 
 
 STAGE = Stage(

@@ -1,6 +1,7 @@
 """Partition the graph, and measure the result."""
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import StageFailed
@@ -8,20 +9,25 @@ from graphmill.configs.partition import PartitionSettings
 from graphmill.engines.gnn.labels import TRAIN
 from graphmill.engines.partition import (
     ChildDied,
+    count_cut_edges,
     imbalance,
-    metis_bytes,
     metis_parts,
+    part_sizes,
     random_parts,
     stream_parts,
 )
-from graphmill.tasks.data.footprints import fewest_undirected_edges
+from graphmill.storage.readers.buffers import to_arrow
 from graphmill.tasks.data.positives import training_labels
 from graphmill.tasks.data.saved_partition import restore_parts
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
+from graphmill.tasks.stages.partition.method import why_metis_cannot_run
 
 _SHOWN_PARTS = 32
+_WRITTEN_ROWS = 1 << 20
+# Its part, whether it trains, and its votes or its place in a random order.
+_VERTEX_BYTES = 14
 _LESS_MEMORY = "use --method stream, which never holds the edges"
 
 
@@ -31,27 +37,26 @@ def run(context: Context) -> Result:
     if loaded.vertices < parts == PartitionSettings().parts:
         parts = max(1, loaded.vertices)
         context.note(f"the graph has too few vertices for the default parts, so it gets {parts}")
+    what, need = (
+        f"partition: a graph of {loaded.vertices:,} vertices",
+        _VERTEX_BYTES * loaded.vertices,
+    )
+    context.cluster.require_memory(what, need, "load fewer vertices", driver=True)
     training = np.zeros(loaded.vertices, np.bool_)
     if "labels" in loaded.tables and context.plan.labels:
         # Train gives the warnings about its labels.
         training = training_labels(context, quiet=True).labels.splits == TRAIN
     assignment = _assign(context, parts, training)
-    context.draft.write("parts", loaded.with_ids({"part": assignment}))
+    _write_parts(context, assignment)
 
-    cut = np.zeros(parts, np.int64)
-    for src, dst in loaded.edge_batches():
-        tails, heads = assignment[src], assignment[dst]
-        for ends in (tails, heads):
-            cut += np.bincount(ends[tails != heads], minlength=parts)
+    cut = count_cut_edges(loaded.edge_batches(), assignment, parts)
     metrics = {
         "parts": parts,
         "edge_cut": cut.sum() / 2 / max(loaded.edges, 1),
         "imbalance": imbalance(assignment, parts),
         "training_imbalance": imbalance(assignment[training], parts),
     }
-    sizes, train_sizes = (
-        np.bincount(a, minlength=parts) for a in (assignment, assignment[training])
-    )
+    sizes, train_sizes = (part_sizes(a, parts) for a in (assignment, assignment[training]))
     table = findings.Table(
         "Parts",
         ["part", "vertices", "training vertices", "cut edges"],
@@ -63,10 +68,23 @@ def run(context: Context) -> Result:
     return Result(metrics, [table])
 
 
+def _write_parts(context: Context, assignment: NDArray[np.int32]) -> None:
+    def rows(start: int, stop: int) -> pa.Table:
+        parts = to_arrow(assignment[start:stop])
+        return context.graph.with_ids({"part": parts}, range(start, start + len(parts)))
+
+    with context.draft.writer("parts", rows(0, 0).schema) as writer:
+        for start in range(0, len(assignment), _WRITTEN_ROWS):
+            writer.write_table(rows(start, start + _WRITTEN_ROWS))
+
+
 def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
     loaded, method = context.graph, context.settings.partition.method
     if (model := context.plan.model) and (saved := restore_parts(model, loaded, parts)) is not None:
         return saved
+    if reason := why_metis_cannot_run(context):
+        context.warn(f"{reason}, so the parts come from --method stream, which cuts more edges")
+        method = "stream"
     if method == "metis" and 1 < parts < len(training):
         return _by_metis(context, parts, training)
     with context.timed("kernel"):
@@ -76,11 +94,8 @@ def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArra
 
 
 def _by_metis(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
-    loaded = context.graph
-    need = metis_bytes(len(training), fewest_undirected_edges(loaded))
-    context.cluster.require_memory("partition: METIS", need, _LESS_MEMORY, driver=True)
     with context.timed("prepare"):
-        graph = loaded.csr(undirected=True)
+        graph = context.graph.csr(undirected=True)
     context.note(f"METIS is cutting {graph.edges:,} edges into {parts:,} parts")
     try:
         with context.timed("kernel"):

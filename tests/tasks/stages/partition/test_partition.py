@@ -1,4 +1,5 @@
 import os
+import re
 
 import networkx as nx
 import numpy as np
@@ -54,14 +55,19 @@ def test_the_vertices_that_train_are_the_ones_balanced(run_stage, tmp_path, unla
     assert learners.max() <= max(np.ceil(learners.sum() / 4), 1.1 * learners.sum() / 4)
 
 
-def test_metis_is_refused_what_stream_can_do(run_stage, tmp_path):
-    edges = np.argwhere(np.triu(np.ones((500, 500)), 1))
-    np.savetxt(file := tmp_path / "g.txt", edges, "%d")
-    cluster = {"memory_limit": "175MB", "workers": 1}
-    with pytest.raises(InputError, match=r"METIS .* 182.5 MB .* 175 MB; .* --method stream"):
-        run_stage("partition", file, cluster=cluster)
-    streamed = run_stage("partition", file, cluster=cluster, partition={"method": "stream"})
-    assert streamed.metrics["parts"] == 4
+def test_metis_gives_way_to_stream_where_it_cannot_fit(run_stage, tmp_path, monkeypatch):
+    network = nx.connected_caveman_graph(8, 180)
+    np.savetxt(file := tmp_path / "g.txt", list(network.edges), "%d")
+    by_metis = run_stage("partition", file)
+    streamed = run_stage("partition", file, partition={"method": "stream"})
+    assert streamed.table("parts") != by_metis.table("parts")
+    assert run_stage("partition", file, cluster={"working_memory": "1KB"}).cached
+    limited = run_stage("partition", file, cluster={"memory_limit": "190MB", "workers": 1})
+    assert limited.table("parts") == streamed.table("parts")
+    assert re.match(r"METIS may need 202.3 MB, .* 190 MB, .* --method stream", limited.warnings[0])
+    assert run_stage("partition", file).table("parts") == by_metis.table("parts")
+    monkeypatch.setattr("graphmill.tasks.stages.partition.method.total_memory", lambda: 180e6)
+    assert run_stage("partition", file).output.key == limited.output.key
 
 
 @pytest.mark.parametrize(
