@@ -54,7 +54,7 @@ def _merge_ids(runs: Sequence[pa.Array], threads: int) -> tuple[pa.Array, list[I
         [run.take(to_arrow(np.arange(at % step, len(run), step))) for at, run in enumerate(filled)]
     )
     splitters = sample.take(pc.sort_indices(sample)[_SAMPLES_A_RANGE::_SAMPLES_A_RANGE])
-    cuts = [[0, *_positions(run, splitters), len(run)] for run in runs]
+    cuts = [[0, *positions(run, splitters), len(run)] for run in runs]
     ranks = [np.empty(len(run), np.int32) for run in runs]
 
     def merge(at: int) -> tuple[pa.Array, list[Indices]]:
@@ -108,7 +108,7 @@ def _sample_step(runs: int) -> int:
     return max(1, max(RANGE_ITEMS, runs * SLICE_ITEMS) // _SAMPLES_A_RANGE)
 
 
-def _positions(run: pa.Array, splitters: pa.Array) -> list[int]:
+def positions(run: pa.Array, splitters: pa.Array) -> list[int]:
     """How many of the run's ids come before each splitter."""
     if not len(run):
         return [0] * len(splitters)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _BATCH_BYTES = 8 << 20
 # Without a buffer, Arrow reads a row group's whole column at once.
-_STREAMED = {"buffer_size": 1 << 20, "pre_buffer": False}
+STREAMED = {"buffer_size": 1 << 18, "pre_buffer": False}
 
 
 def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
@@ -35,7 +35,8 @@ def open_parquet(file: Location, **options: Any) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(file.url, **options) as parquet:
             yield parquet
     else:
-        with file.open() as source:
+        # Arrow asks for the ranges that it needs, and reading ahead would fetch 50 MB for each.
+        with file.filesystem.open(file.path, cache_type="none") as source:
             yield pq.ParquetFile(source, **options)
 
 
@@ -83,7 +84,7 @@ class ParquetTable:
 
     def row_bytes(self, columns: Sequence[str] | None = None) -> int:
         """About what a row of these columns takes in memory, judging by the first rows."""
-        with open_parquet(self.groups[0].file if self.groups else self.files[0], **_STREAMED) as f:
+        with open_parquet(self.groups[0].file if self.groups else self.files[0], **STREAMED) as f:
             first = next(f.iter_batches(64, columns=_listed(columns), use_threads=False), None)
         return max(1, first.nbytes // len(first)) if first else 1
 
@@ -101,11 +102,11 @@ class ParquetTable:
         wanted = [g for g in self.groups if g.rows.start < rows.stop and rows.start < g.rows.stop]
         if not (rows and wanted):
             return
-        size = size or max(1, _BATCH_BYTES // self.row_bytes(columns))
+        size = size or self._batch_rows(columns)
         for file, of_file in groupby(wanted, lambda group: group.file):
             groups = list(of_file)
             at, numbers = groups[0].rows.start, [group.number for group in groups]
-            with open_parquet(file, **_STREAMED) as parquet:
+            with open_parquet(file, **STREAMED) as parquet:
                 for batch in parquet.iter_batches(size, numbers, _listed(columns), False):
                     if at + len(batch) > rows.start:
                         yield batch[max(0, rows.start - at) : rows.stop - at]
@@ -116,6 +117,19 @@ class ParquetTable:
     def read(self, rows: range | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         return self._joined(list(self.batches(rows, columns)), columns)
 
+    def slices(self, size: int, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """All rows, exactly `size` at a time but for the last, to read several tables in step."""
+        held, count = [], 0
+        for batch in self.batches(None, columns, min(size, self._batch_rows(columns))):
+            held.append(batch)
+            if (count := count + len(batch)) >= size:
+                count -= size
+                rest = batch[len(batch) - count :]
+                yield self._joined(held, columns)[:size]
+                held = [rest]
+        if count:
+            yield self._joined(held, columns)
+
     def take(self, rows: ArrayLike, columns: Sequence[str] | None = None) -> pa.Table:
         """The rows of these numbers, in the order given. Only their row groups are read."""
         import numpy as np
@@ -123,7 +137,7 @@ class ParquetTable:
         from graphmill.storage.readers.buffers import to_arrow
 
         wanted, places = np.unique(np.asarray(rows, np.int64), return_inverse=True)
-        size, taken = max(1, _BATCH_BYTES // self.row_bytes(columns)), []
+        size, taken = self._batch_rows(columns), []
         for group in self.groups:
             own = wanted[slice(*np.searchsorted(wanted, [group.rows.start, group.rows.stop]))]
             if len(own):
@@ -133,6 +147,9 @@ class ParquetTable:
                     taken.append(batch.take(to_arrow(inside - at)))
                     at += len(batch)
         return self._joined(taken, columns).take(to_arrow(places))
+
+    def _batch_rows(self, columns: Sequence[str] | None) -> int:
+        return max(1, _BATCH_BYTES // self.row_bytes(columns))
 
     def _joined(self, batches: list[pa.RecordBatch], columns: Sequence[str] | None) -> pa.Table:
         import pyarrow as pa

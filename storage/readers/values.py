@@ -114,14 +114,23 @@ def labels(strings: pa.Array) -> pa.Array:
 
 def lookalikes(distinct: pa.Array) -> str | None:
     """Words for two strings that differ only in case, Unicode form, blanks or a final stop."""
-    folded = distinct
-    if not to_numpy(pc.string_is_ascii(distinct)).all():
-        folded = pc.replace_substring(pc.utf8_normalize(distinct, "NFKC"), "’", "'")
-    groups = to_numpy(pc.dictionary_encode(pc.utf8_trim(pc.utf8_lower(folded), " .")).indices)
+    pair = first_lookalikes(distinct)
+    return pair and f"{show(pair[0])} and {show(pair[1])} look alike, but differ"
+
+
+def first_lookalikes(distinct: pa.Array) -> tuple[str, str] | None:
+    groups = to_numpy(pc.dictionary_encode(folded(distinct)).indices)
     # Groups are numbered as they first appear, so the first repeat is the first to fall behind.
     if (row := first_true(groups != np.arange(len(groups)))) is None:
         return None
-    return f"{show(distinct[int(groups[row])])} and {show(distinct[row])} look alike, but differ"
+    return distinct[int(groups[row])].as_py(), distinct[row].as_py()
+
+
+def folded(strings: pa.Array) -> pa.Array:
+    """Strings that look alike become equal."""
+    if not to_numpy(pc.string_is_ascii(strings)).all():
+        strings = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "’", "'")
+    return pc.utf8_trim(pc.utf8_lower(strings), " .")
 
 
 def positions(strings: pa.Array, count: int, what: str, place: Place) -> NDArray[np.int64]:
@@ -158,7 +167,7 @@ def numbers(
     data = strings.buffers()[2]
     text = b"" if data is None else data.to_pybytes()
     if b"(" in text or (b"-" in text and to_numpy(pc.ends_with(strings, "-")).any()):
-        strings = pc.replace_substring_regex(strings, f"^(?:{_ACCOUNTING})$", r"-\1\2")
+        strings = without_accounting(strings)
     if mark not in ("point", "comma"):
         doubtful = b"," in text or (mark == "unknown" and b"." in text)
         mark = _infer_mark(strings, what, place) if doubtful else "point"
@@ -177,6 +186,11 @@ def numbers(
     if (row := first_true(~np.isfinite(values))) is not None:
         raise InputError(f"{place(row)}: {what} {show(strings[row])} is not a finite number")
     return values
+
+
+def without_accounting(strings: pa.Array) -> pa.Array:
+    """Negative amounts with a leading minus sign."""
+    return pc.replace_substring_regex(strings, f"^(?:{_ACCOUNTING})$", r"-\1\2")
 
 
 def _infer_mark(strings: pa.Array, what: str, place: Place) -> Mark:

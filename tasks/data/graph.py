@@ -9,7 +9,6 @@ Planning reads this module, so the array libraries are imported only by the meth
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -189,28 +188,31 @@ class StoredGraph(Output):
         """The columns that name a vertex to the user, `id` and perhaps `side`, in index order."""
         if vertices is None:
             return _read_ids(self)
-        return self.table("vertices").read(vertices, self._id_columns).combine_chunks()
+        return self.table("vertices").read(vertices, self.id_columns).combine_chunks()
 
     def ids_at(self, indices: ArrayLike) -> pa.Table:
         """`ids().take(indices)`, without holding the other ids."""
-        return self.table("vertices").take(indices, self._id_columns).combine_chunks()
+        return self.table("vertices").take(indices, self.id_columns).combine_chunks()
 
     def indices_of(self, vertex_id: str | int) -> list[int]:
         """The vertices whose id is written so: none, one, or one on each side."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        table, found = self.table("vertices"), list[int]()
-        wanted: str | int = str(vertex_id)
-        if table.schema.field("id").type != pa.string():
-            if not re.fullmatch("0|-?[1-9][0-9]{0,18}", str(vertex_id)):
-                return []
-            if not -(2**63) <= (wanted := int(vertex_id)) < 2**63:
-                return []
+        from graphmill.storage.readers.buffers import string_array
+        from graphmill.storage.readers.values import plain_integers
+
+        table, found, cells = self.table("vertices"), list[int](), string_array([str(vertex_id)])
+        if (
+            table.schema.field("id").type != pa.string()
+            and (cells := plain_integers(cells)) is None
+        ):
+            return []
+        wanted = cells[0].as_py()
         for group in table.groups:
             if group.bounds is None or group.bounds[0] <= wanted <= group.bounds[1]:
                 for batch in table.batches(group.rows, ["id", "index"]):
-                    found += batch["index"].filter(pc.equal(batch["id"], wanted)).to_pylist()
+                    found += batch["index"].filter(pc.equal(batch["id"], cells[0])).to_pylist()
         return found
 
     def with_ids(self, columns: Mapping[str, Any], vertices: range | None = None) -> pa.Table:
@@ -264,7 +266,7 @@ class StoredGraph(Output):
         return [f"{row['id']} ({row['side']})" if "side" in row else str(row["id"]) for row in rows]
 
     @property
-    def _id_columns(self) -> list[str]:
+    def id_columns(self) -> list[str]:
         return ["id", "side"] if self.bipartite else ["id"]
 
 

@@ -82,10 +82,18 @@ class Context(Request):
             self.listener.warn(message)
 
     def must_divide(
-        self, what: str, need: int, libraries: Libraries = "numba", *, driver: bool = False
+        self,
+        what: str,
+        need: int,
+        libraries: Libraries = "numba",
+        *,
+        driver: bool = False,
+        most: int | None = None,
     ) -> bool:
-        """Whether `what`, whose arrays peak at `need` bytes, passes `cluster.room`. It says so."""
+        """Whether `what`, whose arrays peak at `need` bytes, passes `cluster.room`, or `most` if
+        that is less. It says so."""
         room = self.cluster.room(libraries, driver=driver)
+        room = room if most is None else min(room, most)
         if need > room:
             self.note(
                 f"{what} needs about {show_size(need)} and a process has room for "

@@ -1,20 +1,25 @@
 """The node table's labels, its split, and the sides of a bipartite graph."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.nodes.files import NodeCells
+from graphmill.storage.readers.nodes.pieces import NodePieces
 from graphmill.storage.readers.tables import names
 from graphmill.storage.readers.tables.amounts import is_numeric
 from graphmill.storage.readers.tables.nulls import with_nulls
 from graphmill.storage.readers.values import MISSING, NUMBER, labels, lookalikes, matches, show
 
-_SPLITS = {"train": "train", "val": "val", "test": "test"} | {
+SPLITS = ("train", "val", "test")
+_SPLITS = dict(zip(SPLITS, SPLITS, strict=True)) | {
     "training": "train",
     "valid": "val",
     "validation": "val",
@@ -25,13 +30,41 @@ _NULL_WORDS = r"(?i)na|n/a|#n/a|nan|null|none|<na>"
 _WHOLE_NUMBER = r"-?(0|[1-9][0-9]{0,14})(\.0+|,00?)?"
 
 
-def read_labels(
-    cells: NodeCells, at: int, nulls: Sequence[str], warnings: list[str]
+@dataclass(frozen=True)
+class Classes:
+    """The label column's distinct cells, and the label that each stands for, or null."""
+
+    at: int
+    cells: pa.Array
+    labels: pa.Array
+
+    def codes(self, cells: NodeCells, nulls: Sequence[str]) -> NDArray[np.int32]:
+        """Each row's position in `labels`."""
+        return to_numpy(pc.index_in(with_nulls(cells.column(self.at), nulls), self.cells))
+
+
+def read_classes(
+    pieces: NodePieces, at: int, nulls: Sequence[str], warnings: list[str]
+) -> Classes | None:
+    cells = pieces.first
+    if pa.types.is_nested(kind := cells.column(at).type):
+        raise InputError(f"{cells.name}: the label has type {kind}; give one value a vertex")
+    distinct = pieces.ask({at: partial(_distinct, nulls=nulls)}, _union)[at]
+    read = _as_labels(distinct, cells, at, nulls, warnings)
+    return None if read is None else Classes(at, distinct, read)
+
+
+def _distinct(cells: NodeCells, at: int, nulls: Sequence[str]) -> pa.Array:
+    return with_nulls(cells.column(at), nulls).unique()
+
+
+def _union(earlier: pa.Array, later: pa.Array) -> pa.Array:
+    return pa.concat_arrays([earlier, later]).unique()
+
+
+def _as_labels(
+    column: pa.Array, cells: NodeCells, at: int, nulls: Sequence[str], warnings: list[str]
 ) -> pa.Array | None:
-    column = cells.column(at)
-    if pa.types.is_nested(column.type):
-        raise InputError(f"{cells.name}: the label has type {column.type}; give one value a vertex")
-    column = with_nulls(column, nulls)
     if column.type == pa.string():
         classes = column.unique().drop_null()
         is_word = matches(classes, _NULL_WORDS)

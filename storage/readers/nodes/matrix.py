@@ -33,10 +33,15 @@ class FeatureMatrix:
         return self.rounded.shape
 
 
-def feature_matrix(flat: pa.Array, rows: int, width: int) -> FeatureMatrix:
+def feature_matrix(flat: pa.Array, rows: int, width: int, is_whole: bool) -> FeatureMatrix:
+    """A piece cannot tell which columns `needs_float64`, so it keeps all that rounding changes."""
     rounded, exact = _floats(flat, pa.float32()).reshape(rows, width), {}
     if flat.type != pa.float32() and flat.type.bit_width > 16:
-        for at in np.flatnonzero(_needs_float64(rounded)).tolist():
+        wanted = np.ones(width, np.bool_)
+        if is_whole:
+            largest = np.fmax(np.fmax.reduce(rounded), -np.fmin.reduce(rounded))
+            wanted = needs_float64(largest, rounded[:: sample_step(rows)])
+        for at in np.flatnonzero(wanted).tolist():
             values = _floats(flat.take(to_arrow(np.arange(at, len(flat), width))), pa.float64())
             given = ~np.isnan(values)
             if (values != rounded[:, at])[given].any():
@@ -44,23 +49,25 @@ def feature_matrix(flat: pa.Array, rows: int, width: int) -> FeatureMatrix:
     return FeatureMatrix(rounded, exact)
 
 
-def _needs_float64(matrix: NDArray[np.float32]) -> NDArray[np.bool_]:
+def sample_step(rows: int) -> int:
+    return rows // _SAMPLE_ROWS + 1
+
+
+def needs_float64(largest: NDArray[Any], sample: NDArray[np.float32]) -> NDArray[np.bool_]:
     """The columns that are large or tiny, or that crowd around a value other than zero.
 
     A saved model may scale a column by another graph's spread, so outliers here must not decide.
     """
-    largest = np.fmax(np.fmax.reduce(matrix), -np.fmin.reduce(matrix))
-    sample = matrix[:: len(matrix) // _SAMPLE_ROWS + 1].astype(np.float64)
-    sample[~np.isfinite(sample)] = 0
-    median = np.median(sample, axis=0)
-    crowded = np.median(np.abs(sample - median), axis=0) < _CROWDED * np.abs(median)
+    values = np.where(np.isfinite(sample), sample, 0).astype(np.float64)
+    median = np.median(values, axis=0)
+    crowded = np.median(np.abs(values - median), axis=0) < _CROWDED * np.abs(median)
     return np.asarray((largest >= _LARGE) | (largest < _TINY) | crowded)
 
 
-def exceeds_float64(values: NDArray[np.float64]) -> bool:
+def exceeds_float64(least: float, most: float) -> bool:
     """Whether even whole numbers are rounded, and by a noticeable share of their range."""
-    largest = np.abs(values).max()
-    return bool(largest > 2**53 and np.ptp(values) < 64 * np.spacing(largest))
+    largest = max(most, -least)
+    return bool(largest > 2**53 and most - least < 64 * np.spacing(largest))
 
 
 def _floats(column: pa.Array, kind: pa.DataType) -> NDArray[Any]:

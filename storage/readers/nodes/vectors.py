@@ -1,5 +1,8 @@
 """Columns that hold a vector in each cell: Arrow's lists, Spark's vectors, and lists in text."""
 
+from collections.abc import Sequence
+from operator import or_
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,29 +10,47 @@ import pyarrow.compute as pc
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
 from graphmill.storage.readers.nodes.files import NodeCells
+from graphmill.storage.readers.nodes.pieces import NodePieces
 from graphmill.storage.readers.tables import names
+from graphmill.storage.readers.tables.nulls import with_nulls
 from graphmill.storage.readers.values import Place, is_written_number, matches
 
+_SAMPLE_CELLS = 1000
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
 _VALUE = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 # The cells of one sparse column, once it is dense.
 _MOST_CELLS = 2**31 - 1
 
 
-def is_vector(cells: NodeCells, at: int) -> bool:
-    kind = cells.table.field(at).type
+def is_vector(pieces: NodePieces, at: int, brackets: bool | None = None) -> bool:
+    """`brackets` is whether any piece `has_brackets`, if that is known."""
+    cells = pieces.first
     if not cells.is_text(at):
+        kind = cells.table.field(at).type
         tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
         return _is_spark(kind) or any(test(kind) for test in tests)
     if names.stated_type(cells.titles[at]).endswith("[]"):
         return True
-    column = cells.column(at).drop_null()
-    if to_numpy(pc.starts_with(column, "[")).any():
+    if pieces.ask({at: has_brackets}, or_)[at] if brackets is None else brackets:
         return True
     # DGL writes bare lists. They are told from numbers with commas by a cell that is no number.
-    sample = column[:1000]
+    sample = pieces.head(lambda piece: piece.column(at).drop_null(), _SAMPLE_CELLS)
     listed = sample.filter(to_arrow(matches(sample, rf"{_VALUE}(, ?{_VALUE})+")))
     return 2 * len(listed) > len(sample) and not is_written_number(listed).all()
+
+
+def has_brackets(cells: NodeCells, at: int) -> bool:
+    return bool(pc.starts_with(cells.column(at), "[").true_count)
+
+
+def vector_width(cells: NodeCells, at: int, nulls: Sequence[str], what: str) -> int | None:
+    """The length of the first vector, if there is one."""
+    for start in range(0, len(cells), _SAMPLE_CELLS):
+        some = cells.rows(start, _SAMPLE_CELLS)
+        lists = as_lists(some, at, with_nulls(some.column(at), nulls), what).drop_null()
+        if len(lists):
+            return len(lists[0])
+    return None
 
 
 def as_lists(cells: NodeCells, at: int, column: pa.Array, what: str) -> pa.Array:

@@ -86,6 +86,11 @@ class TableSource:
         return len(self.schema) - len(self.constants)
 
     @property
+    def node_memory(self) -> int:
+        """As `memory`, if it is a node table, whose features are copied more often than edges."""
+        return 2 * self.memory
+
+    @property
     def header_place(self) -> str:
         return self.name
 

@@ -11,24 +11,31 @@ import pyarrow as pa
 from graphmill.storage.merging import merge_edges
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
+from graphmill.storage.readers.nodes.table import NodeRows
 from graphmill.storage.renumbering import Keys, SimpleEdges, edge_keys, imbalance, sort_edges
 from graphmill.tasks.stages.load.chunks import Chunk, ReadTask, RowCounts
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
+from graphmill.tasks.stages.load.odd_ids import warn_of_odd_ids
 from graphmill.tasks.stages.load.parse_cache import ParseCache
 from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, read_files
 from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
-from graphmill.tasks.stages.load.vertices import Vertices, number_vertices, warn_of_odd_ids
+from graphmill.tasks.stages.load.vertices import VertexRange, number_vertices
 
 # This many rows are sorted within the CPU's cache.
 RUN_ROWS = 1 << 17
 
 
 def load_in_memory(
-    job: LoadJob, cache: ParseCache, draft: Draft, threads: int, advance: Callable[[float], None]
-) -> tuple[Vertices, EdgeCounts]:
+    job: LoadJob,
+    nodes: NodeRows | None,
+    cache: ParseCache,
+    draft: Draft,
+    threads: int,
+    advance: Callable[[float], None],
+) -> tuple[list[VertexRange], EdgeCounts]:
     """`advance` is given the share of the input that was read."""
-    vertices, rows, read = _read(job, cache, threads, advance)
+    vertices, rows, read = _read(job, nodes, cache, threads, advance)
     pa.default_memory_pool().release_unused()
     directed = job.directed is not False
     simple = _simplify(job, rows, directed, threads)
@@ -43,15 +50,19 @@ def load_in_memory(
     with ThreadPoolExecutor(threads) as pool:
         written = pool.map(call, writes)
         # This thread's own work overlaps the writing.
-        warn_of_odd_ids(job, vertices.sides)
-        ends = count_ends(rows, len(vertices)) if proper > edges else None
+        warn_of_odd_ids(job, sides := [side.ids for side in vertices])
+        ends = [count_ends(rows, sum(map(len, sides)))] if proper > edges else None
         list(written)
     return vertices, EdgeCounts(read, read.edges - proper, edges, conflicts, directed, ends)
 
 
 def _read(
-    job: LoadJob, cache: ParseCache, threads: int, advance: Callable[[float], None]
-) -> tuple[Vertices, list[EdgeRows], RowCounts]:
+    job: LoadJob,
+    nodes: NodeRows | None,
+    cache: ParseCache,
+    threads: int,
+    advance: Callable[[float], None],
+) -> tuple[list[VertexRange], list[EdgeRows], RowCounts]:
     """The vertices, and each chunk's rows that are no loops, between those."""
     reader, unreported = ChunkReader.of(job), 1.0
 
@@ -70,7 +81,7 @@ def _read(
     read = read_files(job, cache, run)
     chunks = read.chunks
     ids = [[chunk.ids[side] for chunk in chunks] for side in range(job.sides)]
-    vertices, ranks = number_vertices(job, ids, threads)
+    vertices, ranks = number_vertices(job, nodes, ids, threads)
 
     # Popping frees each chunk as soon as it is renumbered.
     chunks.reverse()

@@ -1,11 +1,12 @@
 """What is to be loaded: the files as they were understood, and what they agree on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
@@ -51,6 +52,11 @@ class LoadJob:
     def sides(self) -> int:
         """How many id spaces there are."""
         return 2 if self.bipartite else 1
+
+    @property
+    def declared(self) -> Sequence[pa.Array | int]:
+        """For each side, the vertices that exist without an edge. A number n stands for 1 … n."""
+        return next((file.declared for file in self.files if file.declared), (0, 0))[: self.sides]
 
     @property
     def rule(self) -> Duplicates:
@@ -117,7 +123,8 @@ class LoadJob:
 class EdgeCounts:
     """The rows that were `read` became `edges` distinct ones.
 
-    If any were repeats, `ends` counts how often each vertex was a source, and a target.
+    If any were repeats, `ends` counts how often each vertex was a source, and a target, a
+    range of vertices at a time.
     """
 
     read: RowCounts
@@ -125,7 +132,7 @@ class EdgeCounts:
     edges: int
     conflicts: int
     directed: bool
-    ends: NDArray[np.int64] | None
+    ends: Iterable[NDArray[np.int64]] | None
 
     @property
     def duplicates(self) -> int:

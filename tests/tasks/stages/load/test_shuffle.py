@@ -50,7 +50,7 @@ def shuffles(monkeypatch, tiny_pieces):
     """The number of workers of each shuffle that ran."""
     seen, real = [], shuffle.Shuffle.load
     monkeypatch.setattr(
-        shuffle.Shuffle, "load", lambda self: seen.append(self.pool.workers) or real(self)
+        shuffle.Shuffle, "load", lambda self: seen.append(self.steps.pool.workers) or real(self)
     )
     return seen
 
