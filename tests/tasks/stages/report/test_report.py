@@ -4,6 +4,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 from statistics import mean, median
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -154,7 +155,10 @@ def test_degrees_match_networkx(run_stage, tmp_path, kind):
         graph.remove_edges_from(list(nx.selfloop_edges(graph)))
         views = [graph.out_degree, graph.in_degree] if load["directed"] else [graph.degree]
         expected = [dict(view) for view in views]
-    for found, degree in zip(degrees_of(StoredGraph.of(loaded.output)), expected, strict=True):
+    context = SimpleNamespace(
+        graph=StoredGraph.of(loaded.output), must_divide=lambda *_, **__: False
+    )
+    for found, degree in zip(degrees_of(context), expected, strict=True):
         values = list(degree.values())
         assert (found.mean, found.median) == pytest.approx((mean(values), median(values)))
         assert found.largest == degree[found.largest_vertex] == max(values)
