@@ -714,6 +714,8 @@ def predict(
     top_k: Sequence[int] | int = (10, 100, 1000),
     spill_dir: Text | None = None,
     reasons: int = 1000,
+    top: int = 20,
+    test: Path | None = None,
     force: bool = False,
     quiet: bool = False,
     **options: Unpack[GraphOptions],
@@ -723,11 +725,13 @@ def predict(
     Args:
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
-        model_file: The model.safetensors that rank or train wrote.
+        model_file: The model.safetensors that rank, recommend or train wrote.
         top_k: With --positive, report the precision of the first K.
         spill_dir: Folder on each worker for streamed parts and the embeddings' slow tier. Default:
             the temporary folder.
         reasons: Give reasons for the first N vertices of the list.
+        top: Items to recommend to each user.
+        test: Held-out edges, read as GRAPH is. They are only used to measure recall and NDCG.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
         **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
