@@ -7,7 +7,10 @@ class PredictSettings(StageSection):
     """Score a graph with a saved model, in place of training one."""
 
     model_file: str | None = option(
-        None, "The model.safetensors that rank or train wrote.", metavar="PATH", path=True
+        None,
+        "The model.safetensors that rank, recommend or train wrote.",
+        metavar="PATH",
+        path=True,
     )
 
     @property

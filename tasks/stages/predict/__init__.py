@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.tasks.data import PART_TABLES
 from graphmill.tasks.data.ranker import RANKER_TABLES
+from graphmill.tasks.data.recommender import SERVED_TABLES, load_for_saved_model, test_sources
 from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 
 def _reads(plan: Plan) -> Reads:
+    if plan.recommender:
+        return {"load": (*GRAPH, "events")}
     graph = {"load": (*GRAPH, "labels", "columns", "window")}
     if plan.ranker:
         events = (*graph["load"], "weighted", "events")
@@ -22,6 +25,8 @@ def _reads(plan: Plan) -> Reads:
 
 
 def _also_hashed(request: Request) -> dict[str, Any]:
+    if request.plan.recommender:
+        return request.settings.recommend.model_dump(include={"top"})
     reasons = {"reasons": request.settings.rank.reasons} if request.plan.ranker else {}
     return {"top_k": request.settings.train.top_k, **reasons}
 
@@ -33,12 +38,21 @@ STAGE = Stage(
     body="graphmill.tasks.stages.predict.body:run",
     version=3,
     reads=_reads,
+    sources=test_sources,
+    asks_of_load=load_for_saved_model,
     after=("train", "features"),
     uses_model=True,
     also_hashed=_also_hashed,
-    also_takes=("load", "train.top_k", "train.spill_dir", "rank.reasons"),
+    also_takes=(
+        "load",
+        "train.top_k",
+        "train.spill_dir",
+        "rank.reasons",
+        "recommend.top",
+        "recommend.test",
+    ),
     form=("model_file",),
     report="graphmill.tasks.stages.predict.report:sections",
     per_vertex=("predictions",),
-    exported=RANKER_TABLES,
+    exported=(*RANKER_TABLES, *SERVED_TABLES),
 )

@@ -39,6 +39,10 @@ _SHOWN_CLASSES = 20
 
 @explain_gpu_oom("predict")
 def run(context: Context) -> Result:
+    if context.plan.recommender:
+        from graphmill.tasks.data.recommender.predict import serve_saved
+
+        return serve_saved(context, context.plan.recommender)
     if context.plan.ranker:
         from graphmill.tasks.stages.predict import ranker
 

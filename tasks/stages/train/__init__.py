@@ -69,6 +69,7 @@ STAGE = Stage(
     },
     required=("load",),
     opt_in=False,
+    trains=True,
     also_hashed=_also_hashed,
     check_plan=_check_plan,
     skip=_skip,
