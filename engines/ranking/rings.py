@@ -3,11 +3,11 @@
 Two suspects are linked if one pays the other, or if they have much the same telling
 counterparties: those with far more suspects among their partners than chance would give. That
 test discards chain stores and the shops of a town, which many honest accounts share. A group is a
-part of the linked suspects that no single link holds together. Each group then takes in the lower
+part of the linked suspects that neither one link nor a sparse cut divides. Each group then takes in the lower
 scorers who deal with most of it, and drops the members who do not.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,11 @@ _ALIKE = 0.5
 # A member deals with this share of the ring's counterparties, and they with as much of the ring.
 _MOST = 0.5
 _REFINEMENTS = 3
+# A group is cut in two at this conductance or less, if at most this share is then in no group.
+_SPARSE_CUT, _LOST_BY_A_CUT = 0.3, 0.1
+_MAX_TO_CUT, _EIGENVECTORS, _CUTS_PER_VECTOR = 500, 3, 4
+# A hub has this many times the suspects' median degree. It deals with everyone, so it is no member.
+_HUB_FACTOR = 10
 _MIN_SUSPECT_MEMBERS = 0.5
 
 
@@ -60,16 +65,18 @@ def find_rings(
     suspects, count = suspects_of(scores, listed), len(scores)
     if len(suspects) < MIN_MEMBERS:
         return []
+    is_free, is_suspect = np.zeros((2, count), np.bool_)
+    is_free[listed] = is_suspect[suspects] = True
+    is_free &= degrees <= max(MAX_MEMBERS, _HUB_FACTOR * np.median(degrees[suspects]))
+    suspects = suspects[is_free[suspects]]
     partners = _adjacency(*edges_of(suspects), count)[suspects]
     telling = _telling(partners, degrees, degrees[suspects].sum() / degrees[listed].sum(initial=1))
-    is_listed, is_suspect = np.zeros((2, count), np.bool_)
-    is_listed[listed] = is_suspect[suspects] = True
-    finder = _Finder(
-        _adjacency(*edges_of(np.union1d(suspects, telling)), count), telling, is_listed
-    )
+    finder = _Finder(_adjacency(*edges_of(np.union1d(suspects, telling)), count), telling, is_free)
 
     direct = partners[:, suspects]
-    links = direct + _alike(partners[:, telling])
+    # Suspects on a cycle are linked already. As counterparties they would join neighbouring rings.
+    on_cycles = suspects[np.diff(_without_bridges(direct).indptr) > 0]
+    links = direct + _alike(partners[:, np.setdiff1d(telling, on_cycles)])
     groups = sorted(_groups(links), key=lambda group: -scores[suspects[group]].sum())
     rings = [finder.grow(suspects[group], direct[group][:, group]) for group in groups]
     # A club of honest accounts is as dense as a ring, but few of its members are suspects.
@@ -106,17 +113,54 @@ def _alike(counterparties: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((overlap[kept], (common.row[kept], common.col[kept])), common.shape)
 
 
-def _groups(links: sparse.csr_array) -> Iterator[Vertices]:
-    """The 2-edge-connected components. One that is too large is split by leaving out its lowest
-    scorers, which are the last rows."""
+def _groups(links: sparse.csr_array) -> list[Vertices]:
+    """The 2-edge-connected components, each split where it is several groups loosely joined."""
+    return [
+        component[part]
+        for component in _bridgeless_components(links)
+        for part in _split(links[component][:, component])
+    ]
+
+
+def _bridgeless_components(links: sparse.csr_array) -> list[Vertices]:
     _, component = connected_components(_without_bridges(links), directed=False)
     order = np.argsort(component, kind="stable")
-    for group in np.split(order, np.flatnonzero(np.diff(component[order])) + 1):
-        if len(group) > MAX_MEMBERS:
-            higher = group[: len(group) * 3 // 4]
-            yield from (higher[part] for part in _groups(links[higher][:, higher]))
-        elif len(group) >= MIN_MEMBERS:
-            yield group
+    parts = np.split(order, np.flatnonzero(np.diff(component[order])) + 1)
+    return [part for part in parts if len(part) >= MIN_MEMBERS]
+
+
+def _split(links: sparse.csr_array) -> list[Vertices]:
+    """Rows are in rank order. What stays too large for a ring loses its lowest scorers."""
+    count = links.shape[0]
+    cuts = _sparse_cuts(links) if 2 * MIN_MEMBERS <= count <= _MAX_TO_CUT else []
+    # A plain cycle has sparse cuts too, but its halves are no groups.
+    lost = [count - sum(map(len, _bridgeless_components(cut))) for cut in cuts]
+    if cuts and (min(lost) <= _LOST_BY_A_CUT * count or count > MAX_MEMBERS):
+        return _groups(cuts[np.argmin(lost)])
+    if count <= MAX_MEMBERS:
+        return [np.arange(count)]
+    return _groups(links[: count * 3 // 4, : count * 3 // 4])
+
+
+def _sparse_cuts(links: sparse.csr_array) -> list[sparse.csr_array]:
+    """What each of a few cuts leaves of the links, the sparsest cut first. They are the sweep cuts
+    of the normalised adjacency matrix's leading eigenvectors."""
+    linked = links.toarray() > 0
+    degrees = linked.sum(axis=1)
+    vectors = np.linalg.eigh(linked / np.sqrt(np.outer(degrees, degrees)))[1]
+    found = []
+    for vector in vectors.T[-1 - _EIGENVECTORS : -1]:
+        order = np.argsort(vector / np.sqrt(degrees), kind="stable")
+        volumes = np.cumsum(degrees[order])[:-1]
+        inside = np.cumsum(np.tril(linked[np.ix_(order, order)]).sum(axis=1))[:-1]
+        conductance = (volumes - 2 * inside) / np.minimum(volumes, degrees.sum() - volumes)
+        best = np.argsort(conductance, kind="stable")[:_CUTS_PER_VECTOR]
+        found += [(conductance[at], np.argsort(order) <= at) for at in best]
+    return [
+        sparse.csr_array(linked & (side[:, None] == side), dtype=np.float32)
+        for conductance, side in sorted(found, key=lambda cut: cut[0])
+        if conductance <= _SPARSE_CUT
+    ]
 
 
 def _without_bridges(links: sparse.csr_array) -> sparse.csr_array:
@@ -142,28 +186,28 @@ class _Finder:
     """Turns groups into rings, the strongest first, so that no two share a member."""
 
     def __init__(
-        self, adjacency: sparse.csr_array, telling: Vertices, is_listed: NDArray[np.bool_]
+        self, adjacency: sparse.csr_array, telling: Vertices, is_free: NDArray[np.bool_]
     ) -> None:
-        self._adjacency, self._telling, self._is_free = adjacency, telling, is_listed
-        self._is_explained = np.zeros_like(is_listed)
+        self._adjacency, self._is_free = adjacency, is_free
+        self._is_telling, self._is_explained = np.zeros((2, len(is_free)), np.bool_)
+        self._is_telling[telling] = True
 
     def grow(self, group: Vertices, direct: sparse.csr_array) -> Ring | None:
         """`direct` holds the edges among the group's members."""
-        # Those who pass money round among themselves need no counterparty.
-        core = group[(np.diff(_without_bridges(direct).indptr) > 0) & self._is_free[group]]
-        members = group[self._is_free[group]]
+        members, core = group[self._is_free[group]], group[:0]
+        if direct.nnz:
+            # Those who pass money round among themselves need no counterparty.
+            core = group[(np.diff(_without_bridges(direct).indptr) > 0) & self._is_free[group]]
+        around_core, shared = np.r_[core, self._tied_to_most(core)], self._counterparties(members)
         for _ in range(_REFINEMENTS):
-            shared = self._counterparties(members)
-            joining = np.union1d(core, self._tied_to_most(core))
-            if len(shared) > 1:
-                joining = np.union1d(joining, self._tied_to_most(shared))
-            elif len(shared):
-                # One counterparty in common is no evidence against a low scorer.
-                joining = np.union1d(
-                    joining, np.intersect1d(group, self._adjacency[shared].indices)
-                )
+            # A low scorer needs more in common with the ring than a suspect does.
+            suspects = np.intersect1d(group, self._tied_to_most(shared, min(2, len(shared))))
+            others = self._tied_to_most(shared, 2 if len(shared) < 3 else 3)
+            joining = np.unique(np.r_[around_core, suspects, others])
             members = joining[self._is_free[joining]]
-        shared = self._counterparties(members)
+            before, shared = shared, self._counterparties(members)
+            if np.array_equal(before, shared):
+                break
         # The other customers of a ring's shops score high too, and are no ring of their own.
         has_cause = len(core) >= MIN_MEMBERS or not self._is_explained[shared].all()
         if not (has_cause and MIN_MEMBERS <= len(members) <= MAX_MEMBERS):
@@ -174,8 +218,11 @@ class _Finder:
 
     def _counterparties(self, members: Vertices) -> Vertices:
         outside = np.setdiff1d(self._tied_to_most(members), members, assume_unique=True)
-        return np.intersect1d(outside, self._telling, assume_unique=True)
+        return outside[self._is_telling[outside]]
 
-    def _tied_to_most(self, vertices: Vertices) -> Vertices:
-        found, ties = np.unique(self._adjacency[vertices].indices, return_counts=True)
-        return np.asarray(found[ties >= max(2, _MOST * len(vertices))])
+    def _tied_to_most(self, vertices: Vertices, least: int = 2) -> Vertices:
+        """Those with an edge to most of the vertices, and to at least `least` of them."""
+        starts, targets = self._adjacency.indptr, self._adjacency.indices
+        lists = [targets[starts[vertex] : starts[vertex + 1]] for vertex in vertices]
+        found, ties = np.unique(np.concatenate([targets[:0], *lists]), return_counts=True)
+        return np.asarray(found[ties >= max(least, _MOST * len(vertices))])

@@ -1,12 +1,14 @@
 """Vertices as the user knows them, and how a table of them is shown."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from graphmill.configs.times import from_microseconds
-from graphmill.tasks.runtime.findings import Cell, Table
+from graphmill.tasks.runtime.findings import Cell, Table, printable
 
 
 class Party(NamedTuple):
@@ -24,6 +26,18 @@ def parties(table: pa.Table) -> list[Party]:
     """Of a table with `id`, and perhaps `side`."""
     sides = table["side"].to_pylist() if "side" in table.column_names else [None] * len(table)
     return [Party(str(id), side) for id, side in zip(table["id"].to_pylist(), sides, strict=True)]
+
+
+def shortened(text: str, width: int) -> str:
+    """Ids often share a prefix, so a long one keeps both its ends. `width` is in cells."""
+    text = printable(text).replace("\n", r"\n")
+    cells = [1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text]
+    if sum(cells) <= width:
+        return text
+    head, tail = (
+        sum(total <= width // 2 for total in accumulate(each)) for each in (cells, cells[::-1])
+    )
+    return f"{text[:head]}…{text[-tail:]}"
 
 
 def days(first: int | None, last: int | None) -> str | None:

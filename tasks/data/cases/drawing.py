@@ -1,9 +1,7 @@
 """Where the boxes and arrows of a case's drawings go. The page's template makes SVG of them."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,8 +9,8 @@ import pyarrow.compute as pc
 from graphmill.storage.readers.buffers import string_array
 from graphmill.tasks.data.cases.case import Case
 from graphmill.tasks.data.cases.findings import leading, ring_roles
-from graphmill.tasks.data.parties import Party, parties
-from graphmill.tasks.runtime.findings import FORMATTERS, printable
+from graphmill.tasks.data.parties import Party, parties, shortened
+from graphmill.tasks.runtime.findings import FORMATTERS
 
 _WIDTH, _HEIGHT = 112, 32
 _COLUMN, _ROW, _RING_COLUMN = 160, 39, 280
@@ -101,7 +99,7 @@ def _box(case: Case, party: Party, score: float | None, amount: float | None = N
     role = "self" if party == case.party else ring_roles(case).get(party, "other")
     details = [] if amount is None else [FORMATTERS["amount"](amount)]
     details += [] if score is None else [f"{'' if details else 'score '}{score:.2f}"]
-    return Box(party, _short(party.id), " · ".join(details), role)
+    return Box(party, shortened(party.id, _LABEL_CELLS), " · ".join(details), role)
 
 
 def _boxes(case: Case, shown: pa.Table, count: int) -> list[Box]:
@@ -173,16 +171,3 @@ def _arrow(source: Box, target: Box, width: float, has_head: bool) -> Arrow:
     path = f"M{x0:g} {y0:g}C{x0 + out * bend:g} {y0:g} {x1 + back * bend:g} {y1:g} {tail:g} {y1:g}"
     head = f"M{x1:g} {y1:g}L{tail:g} {y1 - 3.5:g}v7z" if has_head else ""
     return Arrow(path, head, round(width, 1))
-
-
-def _short(text: str) -> str:
-    """Ids often share a prefix, so a long one keeps both its ends."""
-    text = printable(text).replace("\n", r"\n")
-    cells = [1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text]
-    if sum(cells) <= _LABEL_CELLS:
-        return text
-    head, tail = (
-        sum(total <= _LABEL_CELLS // 2 for total in accumulate(each))
-        for each in (cells, cells[::-1])
-    )
-    return f"{text[:head]}…{text[-tail:]}"

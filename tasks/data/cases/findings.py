@@ -14,12 +14,13 @@ from graphmill.tasks.data.cases.case import Case
 from graphmill.tasks.data.cases.cycles import MOST_CYCLES, why_no_cycles
 from graphmill.tasks.data.cases.ranking import RingTables
 from graphmill.tasks.data.graph import StoredGraph
-from graphmill.tasks.data.parties import Party, dates, days, filled_table, parties
+from graphmill.tasks.data.parties import Party, dates, days, filled_table, parties, shortened
 from graphmill.tasks.data.ranker.wording import reason_in_words
 from graphmill.tasks.runtime.findings import FORMATTERS, Cell, Table, counted
 
 _REASONS, _NEIGHBOURS, _MEMBERS, _ROUTES = 6, 15, 25, 10
 _TOP_SHARE = 0.01
+_ID_CELLS = 25
 _amount = FORMATTERS["amount"]
 
 
@@ -46,9 +47,8 @@ def summary(case: Case) -> str:
         said.append("It is not on the list, since its side of the graph had no labels.")
     else:
         known = ", and is already known to be positive" if case.known else ""
-        said.append(
-            f"It ranks {case.rank:,} of {ranking.listed:,}, with a score of {case.score:.3g}{known}."
-        )
+        place = f"{case.rank:,} of {ranking.listed:,}"
+        said.append(f"It ranks {place}, with a score of {case.score:.3g}{known}.")
     if case.ring:
         others = counted(len(case.ring.members) - 1, "other")
         said.append(f"It is in ring {case.ring.number:,}, with {others}.")
@@ -105,7 +105,7 @@ def _named(graph: StoredGraph, rows: pa.Table) -> dict[str, Sequence[Cell]]:
 
 
 def _standing(rows: pa.Table) -> dict[str, Sequence[Cell]]:
-    scores = [score and round(score, 3) for score in rows["score"].to_pylist()]
+    scores = [score and round(score, 4) for score in rows["score"].to_pylist()]
     return {"rank": rows["rank"].to_pylist(), "score": scores}
 
 
@@ -164,7 +164,7 @@ def _about_a_hub(case: Case, rows: pa.Table) -> Iterator[str]:
         "highest ranked" if len(ranks) else "largest" if case.ranking.graph.weighted else "first"
     )
     ours = "those of the ring and then " if case.ring else ""
-    yield f"Shown are {ours}the {order}; the table `neighbours` of `graphmill inspect` has them all."
+    yield f"Shown are {ours}the {order}; `graphmill inspect` gives a table of all."
 
 
 def _further(case: Case, hop: int) -> Table:
@@ -214,14 +214,18 @@ def _routes(cycles: pa.Table) -> Table:
     counts = Counter[tuple[str, ...]]()
     for _, group in groupby(steps, lambda step: step["cycle"]):
         cycle = list(group)
-        route = tuple(str(step["src"]) for step in [*cycle, cycle[0]])
+        ids = tuple(str(step["src"]) for step in cycle)
+        route = min(ids[turn:] + ids[:turn] for turn in range(len(ids)))
         examples.setdefault(route, cycle)
         counts[route] += 1
     shown = dict(list(examples.items())[:_ROUTES])
     times = [[from_microseconds(c[at]["time"]) for at in (0, -1)] for c in shown.values()]
     amounts = [[step["amount"] for step in cycle] for cycle in shown.values()]
     cells: dict[str, Sequence[Cell]] = {
-        "route": [" → ".join(route) for route in shown],
+        "route": [
+            " → ".join(shortened(str(step["src"]), _ID_CELLS) for step in [*c, c[0]])
+            for c in shown.values()
+        ],
         "amounts": [None if None in each else " → ".join(map(_amount, each)) for each in amounts],
         "begins (UTC)": [f"{start:%Y-%m-%d %H:%M}" for start, _ in times],
         "takes": [show_age(end - start) for start, end in times],

@@ -1,6 +1,7 @@
 """The table `neighbours`: who an account deals with, and who they deal with."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,7 @@ def neighbours_of(
     joined = _named(ranking, np.concatenate(reached), pa.concat_tables(columns))
     starts = np.cumsum([0, *map(len, reached)]).tolist()
     order = [("hop", "ascending"), ("rank", "ascending"), ("weight", "descending")]
-    return [joined[a:b].sort_by(order) for a, b in zip(starts, starts[1:], strict=False)]
+    return [joined[a:b].sort_by(order) for a, b in pairwise(starts)]
 
 
 def _directions(graph: StoredGraph, leaves: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -24,7 +24,7 @@ def require_room_for_sage(cluster: Cluster, stage: str, graph: StoredGraph, colu
         limit = "--working-memory" if cluster.settings.working_bytes else "--memory-limit"
         raise InputError(
             f"{stage}: GraphSAGE needs at least {show_size(need)} for the whole graph, and this "
-            f"process has room for {show_size(room)}; rank with --models trees, which works part by "
-            f"part, or give it more memory ({limit})"
+            f"process has room for {show_size(room)}; rank with --models trees, which works part "
+            f"by part, or give it more memory ({limit})"
         )
     return need

@@ -89,7 +89,7 @@ def _moved(ours: ParquetTable, theirs: ParquetTable, top: int) -> list[list[Cell
         strict=True,
     )
     return [
-        [rank, party.name, round(score, 3), other]
+        [rank, party.name, round(score, 4), other]
         for rank, party, score, other in facts
         if other is None or other > top
     ]

@@ -138,9 +138,38 @@ def test_shuffled_test_labels_give_the_same_scores(tmp_path, here, unlabelled):
 def test_predict_gives_ranks_tables(ranked, graph, tmp_path, here, models):
     trained, there = ranked[models], here | {"store": tmp_path / "store"}
     scored = graphmill.predict(graph, model_file=trained.metrics["model_file"], reasons=20, **there)
-    for name in ("ranking", "reasons", "candidates"):
+    for name in ("ranking", "reasons", "candidates", "rings"):
         assert scored.table(name).to_pydict() == trained.table(name).to_pydict()
     assert not scored.warnings
+
+
+def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, tmp_path, capsys):
+    whole, small = ranked["trees"], here | {"store": tmp_path, "working_memory": "32KB"}
+    options = {"reasons": 20, **small, "quiet": False}
+    trained = graphmill.rank(graph, positive="bad", models="trees", **options)
+    scored = graphmill.predict(graph, model_file=trained.metrics["model_file"], **options)
+    said = capsys.readouterr().err
+    assert all(f"{stage}: the table of" in said for stage in ("rank", "predict"))
+    for name in whole.outputs:
+        assert trained.table(name).to_pydict() == whole.table(name).to_pydict()
+    for name in ("ranking", "reasons", "rings"):
+        assert scored.table(name).to_pydict() == whole.table(name).to_pydict()
+    assert trained.metrics | {"model_file": 0} == whole.metrics | {"model_file": 0}
+
+
+def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, scheduler):
+    options = {"working_memory": "32KB", "scheduler": scheduler, "reasons": 0, **here}
+    scored = graphmill.predict(graph, model_file=ranked["trees"].metrics["model_file"], **options)
+    np.testing.assert_array_equal(log_odds(scored), log_odds(ranked["trees"]))
+
+
+def test_graphsage_is_refused_at_once_if_it_cannot_fit(ranked, graph, here, tmp_path):
+    options, refusal = {"working_memory": "32KB", **here}, r"needs at least .* kB.*--models trees"
+    with pytest.raises(InputError, match=refusal):
+        graphmill.rank(graph, positive="bad", **options | {"store": tmp_path})
+    assert not (tmp_path / "features").exists()
+    with pytest.raises(InputError, match=refusal):
+        graphmill.predict(graph, model_file=ranked["sage"].metrics["model_file"], **options)
 
 
 def test_predict_warns_of_drift_and_refuses_another_kind_of_graph(ranked, graph, tmp_path, here):
