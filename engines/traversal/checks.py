@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
 
+COULD_OVERFLOW = "it could overflow a distance; scale the weights down"
+
 
 class BadWeight(Refusal):
     """Carries the edge, so that a caller who knows the vertices' names can give them."""
@@ -25,12 +27,19 @@ class BadWeight(Refusal):
 def checked_weights(graph: Graph, algorithm: str, *, positive: bool = False) -> NDArray[np.float64]:
     """The weights, which are finite and not negative, and with `positive` not zero either."""
     if graph.weights is None:
-        raise Refusal(f"{algorithm} needs edge weights, and the graph has none: see --weight")
+        raise no_weights(algorithm)
     usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
     if not usable.all():
-        reason = f"{algorithm} needs finite weights {'above 0' if positive else 'of 0 or more'}"
-        raise bad_weight(graph, int(usable.argmin()), reason)
+        raise bad_weight(graph, int(usable.argmin()), needs_usable(algorithm, positive=positive))
     return graph.weights
+
+
+def no_weights(algorithm: str) -> Refusal:
+    return Refusal(f"{algorithm} needs edge weights, and the graph has none: see --weight")
+
+
+def needs_usable(algorithm: str, *, positive: bool = False) -> str:
+    return f"{algorithm} needs finite weights {'above 0' if positive else 'of 0 or more'}"
 
 
 def bad_weight(graph: Graph, arc: int, reason: str) -> BadWeight:
@@ -42,8 +51,7 @@ def bad_weight(graph: Graph, arc: int, reason: str) -> BadWeight:
 def check_distances(graph: Graph, weights: NDArray[np.float64]) -> None:
     """An overflowing distance would look like an unreachable vertex."""
     if float(weights.max(initial=0.0)) * graph.vertices == np.inf:
-        reason = "it could overflow a distance; scale the weights down"
-        raise bad_weight(graph, int(weights.argmax()), reason)
+        raise bad_weight(graph, int(weights.argmax()), COULD_OVERFLOW)
 
 
 def check_vertex(graph: Graph, vertex: int) -> None:

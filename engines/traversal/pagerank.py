@@ -7,7 +7,7 @@ decides when to stop. `pagerank` joins the three on the CPU.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ from graphmill.engines.traversal.checks import (
 )
 from graphmill.engines.traversal.spmv import Blocking, RankUpdate, Values
 
+# Of a vertex's scaled out-weights. Its rank is divided by their sum.
+LEAST_OUT_WEIGHT = 1e-290
 _FLOAT32_ROUNDING = 2.0**-24
 # Real graphs converge in about this share of the iterations that the damping alone guarantees.
 _USUAL_SHARE_OF_ITERATIONS = 0.35
@@ -71,10 +73,8 @@ class PageRankProblem:
         if weighted:
             graph, out_weights = _scaled_weights(graph)
         else:
-            # Half of the tolerance is for rounding, which builds up by 1 / (1 - damping).
-            fits_float32 = _FLOAT32_ROUNDING / (1 - damping) <= tolerance / 2
             graph = without_weights(graph)
-            out_weights = np.empty(graph.vertices, np.float32 if fits_float32 else np.float64)
+            out_weights = np.empty(graph.vertices, value_type(damping, tolerance, weighted))
             np.subtract(graph.offsets[1:], graph.offsets[:-1], out=out_weights, casting="unsafe")
         sinks = out_weights == 0
         out_weights -= sinks
@@ -139,36 +139,82 @@ class CpuStepper:
         return self._contribs
 
 
-def converge(
-    problem: PageRankProblem, stepper: Stepper, advance: Callable[[float], None] | None = None
-) -> PageRankResult:
-    """Step until the ranks are within the tolerance of the exact ones, or as often as was asked.
+@dataclass
+class Convergence:
+    """When to stop: within the tolerance of the exact ranks, or after as many steps as were asked.
 
     Each step shrinks the error by the damping at least, which bounds it twice: by the last change,
     and by the last bound. The second still falls when rounding keeps the change from doing so.
-    `advance` receives each step's progress, as a fraction of the whole.
     """
-    damping, tolerance = problem.damping, problem.tolerance
-    fixed_count = problem.iterations is not None
-    limit = problem.max_iterations if problem.iterations is None else problem.iterations
+
+    damping: float
+    tolerance: float
+    iterations: int | None
+    max_iterations: int
+    done: int = 0
+    error: float = 2.0
+
+    @property
+    def finished(self) -> bool:
+        if self.iterations is not None:
+            return self.done >= self.iterations
+        return self.done >= self.max_iterations or self.error <= self.tolerance / 2
+
+    @property
+    def converged(self) -> bool:
+        return self.iterations is not None or self.error <= self.tolerance
+
+    @property
+    def share(self) -> float:
+        """The progress so far, as a fraction of the whole."""
+        if self.iterations is not None:
+            return self.done / max(self.iterations, 1)
+        digits = math.log(max(self.error, self.tolerance / 2) / 2) / math.log(self.tolerance / 4)
+        return max(self.done / max(self.max_iterations, 1), digits)
+
+    def base_rank(self, dangling: float, restart_divisor: int) -> float:
+        return (1 - self.damping + self.damping * dangling) / restart_divisor
+
+    def record(self, change: float) -> float:
+        """Count a step that moved the ranks by `change` in L1, and return its progress."""
+        before = self.share
+        self.error = self.damping * min(self.error, change / (1 - self.damping))
+        self.done += 1
+        return self.share - before
+
+
+def converge(
+    problem: PageRankProblem, stepper: Stepper, advance: Callable[[float], None] | None = None
+) -> PageRankResult:
+    """Step until `Convergence` says to stop. `advance` receives each step's progress."""
+    limits = problem.tolerance, problem.iterations, problem.max_iterations
+    state, dangling = Convergence(problem.damping, *limits), problem.initial_dangling
     restart_divisor = 1 if len(problem.restart) else max(problem.graph.vertices, 1)
-    dangling, error, done, reported = problem.initial_dangling, 2.0, 0, 0.0
-    while done < limit and (fixed_count or error > tolerance / 2):
-        change, dangling = stepper.step((1 - damping + damping * dangling) / restart_divisor)
-        error = damping * min(error, change / (1 - damping))
-        done += 1
+    while not state.finished:
+        change, dangling = stepper.step(state.base_rank(dangling, restart_divisor))
+        progress = state.record(change)
         if advance:
-            digits = math.log(max(error, tolerance / 2) / 2) / math.log(tolerance / 4)
-            share = max(done / limit, 0.0 if fixed_count else digits)
-            advance(share - reported)
-            reported = share
+            advance(progress)
     values = np.multiply(stepper.contribs(), np.abs(problem.out_weights), dtype=np.float64)
     values /= values.sum()
-    return PageRankResult(values, done, error, fixed_count or error <= tolerance, stepper.blocking)
+    return PageRankResult(values, state.done, state.error, state.converged, stepper.blocking)
 
 
 def pagerank(problem: PageRankProblem, plan: BlockingPlan | None = None) -> PageRankResult:
     return converge(problem, CpuStepper(problem, plan or BlockingPlan()))
+
+
+def value_type(damping: float, tolerance: float, weighted: bool) -> type[np.floating[Any]]:
+    """Half of the tolerance is for rounding, which builds up by 1 / (1 - damping)."""
+    fits_float32 = _FLOAT32_ROUNDING / (1 - damping) <= tolerance / 2
+    return np.float32 if fits_float32 and not weighted else np.float64
+
+
+def too_far_apart(heaviest: float) -> str:
+    return (
+        f"another is {heaviest:g}, and weighted PageRank cannot use weights that differ "
+        "by a factor above 1e290"
+    )
 
 
 def _restart(graph: Graph, personalise: Sequence[int]) -> NDArray[np.float64]:
@@ -189,12 +235,8 @@ def _scaled_weights(graph: Graph) -> tuple[Graph, Values]:
     filled = graph.degrees > 0
     totals[filled] = np.add.reduceat(weights, graph.offsets[:-1][filled])
     # The given weights decide: a row that scaling took to zero would look like a dangling one.
-    if (underflows := filled & (totals < 1e-290)).any():
+    if (underflows := filled & (totals < LEAST_OUT_WEIGHT)).any():
         lost = np.repeat(underflows, graph.degrees) & (given > 0)
         if lost.any():
-            reason = (
-                f"another is {heaviest:g}, and weighted PageRank cannot use weights that differ "
-                "by a factor above 1e290"
-            )
-            raise bad_weight(graph, int(lost.argmax()), reason)
+            raise bad_weight(graph, int(lost.argmax()), too_far_apart(heaviest))
     return Graph(graph.offsets, graph.targets, weights, graph.directed), totals

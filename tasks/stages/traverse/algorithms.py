@@ -12,7 +12,7 @@ from graphmill.tasks.cluster.gpu import cugraph_calls
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.stages.traverse import solvers
-from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult
+from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult, convergence_metrics
 
 # A progress bar for less work than this, in arcs visited, would only flicker.
 _MIN_WORK_FOR_PROGRESS_BAR = 10**9
@@ -61,19 +61,15 @@ def _pagerank(job: TraversalJob, threads: int, listener: Listener, client: Any) 
             if converged
             else (limit, False, 2 * problem.damping**limit)
         )
-        return TraversalResult(values, clock.seconds, _convergence(*facts), route=job.route)
+        return TraversalResult(values, clock.seconds, convergence_metrics(*facts), route=job.route)
     with clock.timed("prepare"):
         stepper, route = solvers.stepper(job, problem, threads)
     if graph.arcs * problem.expected_iterations < _MIN_WORK_FOR_PROGRESS_BAR:
         listener = Listener()
     with listener.progress("PageRank", 1.0) as advance, clock.timed("kernel"):
         ranks = pagerank.converge(problem, stepper, advance)
-    metrics = _convergence(ranks.iterations, ranks.converged, ranks.error)
+    metrics = convergence_metrics(ranks.iterations, ranks.converged, ranks.error)
     return TraversalResult(ranks.values, clock.seconds, metrics, None, ranks.blocking, route)
-
-
-def _convergence(iterations: int | None, converged: bool, error: float) -> dict[str, Any]:
-    return {"iterations": iterations, "converged": converged, "error_bound": error}
 
 
 def _bfs(job: TraversalJob, threads: int, client: Any) -> TraversalResult:

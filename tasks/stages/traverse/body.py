@@ -10,44 +10,52 @@ from graphmill.configs.errors import InputError
 from graphmill.engines.traversal.checks import BadWeight
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.cluster.pool import Pool
-from graphmill.tasks.data.footprints import require_graph_fits
+from graphmill.tasks.data.lookup import find_vertex
 from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.traverse import algorithms, batches, findings, routes
+from graphmill.tasks.stages.traverse import algorithms, batches, findings, need, routes
+from graphmill.tasks.stages.traverse.divided import solve as divided
+from graphmill.tasks.stages.traverse.findings import AnyResult
 from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult, drop_graph
-from graphmill.tasks.stages.traverse.lookup import find_vertex
 
 
 @explain_gpu_oom("traverse")
 def run(context: Context) -> Result:
-    require_graph_fits(context, "traverse")
+    is_divided = need.must_divide(context)
     job = _job(context)
     _warn_of_unused(context, job)
     try:
-        results = _solve(context, job)
+        results = divided.solve(context, job) if is_divided else _solve_whole(context, job)
     except BadWeight as bad:
-        ends = (job.loaded.vertex_name(end) for end in (bad.src, bad.dst))
+        ends = job.loaded.vertex_names([bad.src, bad.dst])
         raise InputError(f"traverse: {bad.describe(*ends)}") from None
-    finally:
-        _release()
     _warn_of_limit(context, job, results)
     for result in results.values():
         for phase, seconds in result.seconds.items():
             context.seconds[phase] = context.seconds.get(phase, 0.0) + seconds
     context.seconds.setdefault("prepare", 0.0)
-    columns = {name: pa.array(r.values, mask=r.unreached) for name, r in results.items()}
-    context.draft.write("values", job.loaded.with_ids(columns))
     device = "gpu" if any(result.device == "gpu" for result in results.values()) else "cpu"
     return Result(_metrics(results), findings.describe(job, results), device)
+
+
+def _solve_whole(context: Context, job: TraversalJob) -> Mapping[str, AnyResult]:
+    """Write the table `values`, and return each algorithm's result."""
+    try:
+        results = _solve(context, job)
+    finally:
+        _release()
+    columns = {name: pa.array(r.values, mask=r.unreached) for name, r in results.items()}
+    context.draft.write("values", job.loaded.with_ids(columns))
+    return results
 
 
 def _job(context: Context) -> TraversalJob:
     loaded, settings = context.graph, context.settings.traverse
 
     def find(name: str, flag: str) -> int:
-        return find_vertex(loaded, name, settings.side, flag, context.warn)
+        return find_vertex(context, name, settings.side, flag)
 
     source = -1 if settings.source is None else find(settings.source, "--source")
     restarts = settings.personalise if "pagerank" in settings.algorithms else []
@@ -132,9 +140,7 @@ def _warn_of_unused(context: Context, job: TraversalJob) -> None:
         context.warn("--weighted changes only pagerank and betweenness; for distances use sssp")
 
 
-def _warn_of_limit(
-    context: Context, job: TraversalJob, results: Mapping[str, TraversalResult]
-) -> None:
+def _warn_of_limit(context: Context, job: TraversalJob, results: Mapping[str, AnyResult]) -> None:
     if "pagerank" in results and not (facts := results["pagerank"].metrics)["converged"]:
         context.warn(
             f"PageRank reached its limit of {facts['iterations']:,} iterations and did not "
@@ -143,7 +149,7 @@ def _warn_of_limit(
         )
 
 
-def _metrics(results: Mapping[str, TraversalResult]) -> dict[str, Any]:
+def _metrics(results: Mapping[str, AnyResult]) -> dict[str, Any]:
     """`blocking` is that of the first algorithm that can be blocked, PageRank before the others."""
     blockable = (name for name in ("pagerank", "betweenness", "bfs") if name in results)
     metrics: dict[str, Any] = {

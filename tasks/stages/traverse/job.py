@@ -1,18 +1,23 @@
 """What a worker is told about a traversal, and what it keeps between pieces of work."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.configs.traverse import TraverseSettings
 from graphmill.engines.graph import Graph
+from graphmill.engines.ranges import highest
 from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import without_weights
+from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
 
 Route = Literal["cpu", "cuda", "cugraph"]
+LISTED_COMPONENTS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,12 @@ class TraversalJob:
         return BlockingPlan(self.settings.blocking, threads, self.settings.block_vertices)
 
 
+class ComponentSizes(NamedTuple):
+    # The size and the first vertex of the first few components.
+    largest: list[tuple[int, int]]
+    isolated: int
+
+
 @dataclass(frozen=True)
 class TraversalResult:
     """One algorithm's value for each vertex."""
@@ -49,6 +60,28 @@ class TraversalResult:
     def device(self) -> str:
         return "cpu" if self.route == "cpu" else "gpu"
 
+    def highest(self, count: int) -> list[tuple[int, Any]]:
+        """The vertices with the highest values, and those. Of equal values the first are taken."""
+        return [(int(vertex), self.values[vertex].item()) for vertex in highest(self.values, count)]
+
+    def descending(self) -> Iterator[NDArray[Any]]:
+        """The values that are not null, from the highest down, some at a time."""
+        yield self._ascending[::-1]
+
+    def component_sizes(self) -> ComponentSizes:
+        sizes = np.bincount(self.values)
+        listed = enumerate(sizes[:LISTED_COMPONENTS].tolist())
+        largest = [(size, int((self.values == number).argmax())) for number, size in listed]
+        return ComponentSizes(largest, int(np.count_nonzero(sizes == 1)))
+
+    @cached_property
+    def _ascending(self) -> NDArray[Any]:
+        return np.sort(self.values if self.unreached is None else self.values[~self.unreached])
+
+
+def convergence_metrics(iterations: int | None, converged: bool, error: float) -> dict[str, Any]:
+    return {"iterations": iterations, "converged": converged, "error_bound": error}
+
 
 @dataclass(frozen=True)
 class _CachedGraph:
@@ -60,7 +93,7 @@ class _CachedGraph:
         return without_weights(self.graph)
 
 
-@lru_cache(maxsize=1)
+@held
 def _read(loaded: StoredGraph, weights: bool) -> _CachedGraph:
     return _CachedGraph(loaded.csr(weights=weights))
 
