@@ -6,6 +6,7 @@ clique is one leaf, not a binomial number of them.
 """
 
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -31,37 +32,54 @@ _NEEDED, _PIVOTS, _PIVOT, _TAKEN, _FIELDS = range(5)
 _CLOSED_FORM = 2  # with this many vertices to go, a set's size and edges give the answer
 
 
+class PivotTables(NamedTuple):
+    """One thread's search. `leaves[k, n]` counts the times that it found C(n, k) cliques."""
+
+    leaves: NDArray[np.int64]
+    binomials: NDArray[np.uint64]
+    sets: NDArray[np.int64]
+    frames: NDArray[np.int64]
+
+    @classmethod
+    def empty(cls, size: int, max_out_degree: int) -> "PivotTables":
+        width = max_out_degree + 1
+        binomials = np.zeros((width, size + 1), np.uint64)
+        binomials[:, 0] = 1
+        for k in range(size):
+            np.cumsum(binomials[:-1, k], out=binomials[1:, k + 1])
+        sets = np.empty(2 * (width + 1) * ((width + 63) // 64), np.int64)
+        frames = np.empty((width + 1) * _FIELDS, np.int64)
+        return cls(np.zeros((size + 1, width), np.int64), binomials, sets, frames)
+
+    def cliques(self) -> int:
+        leaves = self.leaves
+        return sum(int(leaves[k, n]) * comb(n, k) for k, n in np.argwhere(leaves).tolist())
+
+
 class CliqueSearch:
     """One thread's workspace for cliques of one size."""
 
     def __init__(self, graph: RankedGraph, size: int) -> None:
         width = graph.stats.max_out_degree + 1
-        words = (width + 63) // 64
         self.size, self.work = size, 0
-        self._leaves = np.zeros((size + 1, width), np.int64)
-        self._binomials = np.zeros((width, size + 1), np.uint64)
-        self._binomials[:, 0] = 1
-        for k in range(size):
-            np.cumsum(self._binomials[:-1, k], out=self._binomials[1:, k + 1])
+        self._tables = PivotTables.empty(size, graph.stats.max_out_degree)
         self._arguments = (
             size,
             graph.csr,
             np.zeros(graph.vertices + 1, np.uint16),
             np.empty(width + 2 * BLOCK, np.uint16),
-            np.empty(3 * (width + 1) * words, np.int64),
-            np.empty((width + 1) * _FIELDS, np.int64),
+            np.empty(2 * (width + 1) * ((width + 63) // 64), np.int64),
         )
 
     def count(self, roots: NDArray[np.uint32], counts: NDArray[np.int64]) -> int:
         """The cliques whose lowest vertex is a root. Counts in `counts` wrap at 2^64."""
-        leaves = self._leaves
-        leaves.fill(0)
-        arguments = (*self._arguments, leaves, self._binomials, counts.view(np.uint64))
+        self._tables.leaves.fill(0)
+        arguments = (*self._arguments, self._tables, counts.view(np.uint64))
         self.work += call_stoppable(_pivot, roots, *arguments)
-        return sum(int(leaves[k, n]) * comb(n, k) for k, n in np.argwhere(leaves).tolist())
+        return self._tables.cliques()
 
     def list(self, roots: NDArray[np.uint32], out: NDArray[np.uint32], flush: int) -> None:
-        call_stoppable(_list, roots, *self._arguments, out, flush)
+        call_stoppable(_list, roots, *self._arguments, self._tables.frames, out, flush)
 
 
 @step
@@ -116,6 +134,83 @@ def _completions(
     return ways
 
 
+@step
+def search_matrix(
+    matrix: Pointer,
+    members: Pointer,
+    width: int,
+    root: int,
+    clique_size: int,
+    tables: PivotTables,
+    counts: NDArray[np.uint64],
+    stop: Flag,
+) -> int:
+    """Add one root's cliques to `tables.leaves`, and return the rows intersected.
+
+    The matrix is symmetric. `root` and `members` are the vertices' places in `counts`.
+    """
+    leaves, binomials = tables.leaves, tables.binomials
+    sets, stack, words, work = pointer(tables.sets), pointer(tables.frames), (width + 63) >> 6, 0
+    for word in range(words):
+        sets[word] = -1
+    if width & 63:
+        sets[words - 1] = ~(-1 << (width & 63))
+    stack[_NEEDED], stack[_PIVOTS] = clique_size - 1, 0
+    depth, entering = 0, True
+    while depth >= 0:
+        if is_set(stop):
+            return work
+        frame, candidates = advance(stack, depth * _FIELDS), advance(sets, 2 * depth * words)
+        branches = advance(candidates, words)
+        needed, pivots = frame[_NEEDED], frame[_PIVOTS]
+        if entering:
+            size, edges, pivot = _summarise(candidates, matrix, words)
+            work += size + 1
+            complete = 2 * edges == size * (size - 1)
+            if complete or needed <= _CLOSED_FORM:
+                if complete:
+                    pivots, size, edges = pivots + size, 0, 0
+                leaves[needed, pivots] += 1
+                leaves[needed - 1, pivots] += size
+                leaves[max(needed - 2, 0), pivots] += edges * (needed > 1)
+                if len(counts):
+                    held = _completions(binomials, needed, pivots, size, edges)
+                    optional = _completions(binomials, needed - 1, pivots - 1, size, edges)
+                    counts[root] += held
+                    for above in range(depth):
+                        taken = stack[above * _FIELDS + _TAKEN]
+                        is_pivot = taken == stack[above * _FIELDS + _PIVOT]
+                        counts[members[taken]] += optional if is_pivot else held
+                    for word in range(words):
+                        branches[word] = candidates[word]
+                    for _ in range(_and_count(branches, branches, words)):
+                        member = _take_lowest(branches, words)
+                        degree = _and_count(candidates, advance(matrix, member * words), words)
+                        inside = _completions(binomials, needed - 1, pivots, degree, 0)
+                        counts[members[member]] += optional if complete else inside
+                depth, entering = depth - 1, False
+                continue
+            frame[_PIVOT] = pivot
+            for word in range(words):
+                branches[word] = candidates[word] & ~matrix[pivot * words + word]
+        taken = _take_lowest(branches, words)
+        if taken < 0:
+            depth, entering = depth - 1, False
+            continue
+        is_pivot = taken == frame[_PIVOT]
+        frame[_TAKEN] = taken
+        frame[_FIELDS + _NEEDED] = needed - 1 + is_pivot
+        frame[_FIELDS + _PIVOTS] = pivots + is_pivot
+        candidates[taken >> 6] &= ~(1 << (taken & 63))
+        left = 0
+        for word in range(words):
+            candidates[2 * words + word] = candidates[word] & matrix[taken * words + word]
+            left += popcount(candidates[2 * words + word])
+        entering = left + pivots + 1 >= needed
+        depth += entering
+    return work
+
+
 @bare_kernel
 def _pivot(
     roots: NDArray[np.uint32],
@@ -124,78 +219,22 @@ def _pivot(
     slots: NDArray[np.uint16],
     hits: NDArray[np.uint16],
     bits: NDArray[np.int64],
-    frames: NDArray[np.int64],
-    leaves: NDArray[np.int64],
-    binomials: NDArray[np.uint64],
+    tables: PivotTables,
     counts: NDArray[np.uint64],
     stop: Flag,
 ) -> int:
-    """Add 1 to `leaves[k, n]` for each C(n, k) cliques found, and return the rows intersected."""
+    """Search from each root, and return the rows intersected."""
     offsets, split, targets, _, dag_offsets, dag_targets = csr
-    matrix, stack, work = pointer(bits), pointer(frames), 0
+    matrix, work = pointer(bits), 0
     for root in roots:
         width = offsets[root + 1] - split[root]
-        if width < clique_size - 1:
+        if width < clique_size - 1 or is_set(stop):
             continue
-        members, words = advance(pointer(targets), split[root]), (width + 63) >> 6
+        members = advance(pointer(targets), split[root])
         dag_starts, up = pointer(dag_offsets), pointer(dag_targets)
         fill_matrix(members, width, dag_starts, up, pointer(slots), pointer(hits), matrix)
         mirror_matrix(width, matrix)
-        sets = advance(matrix, width * words)
-        fill_bitmap(members, width, members, -1, sets)
-        stack[_NEEDED], stack[_PIVOTS] = clique_size - 1, 0
-        depth, entering = 0, True
-        while depth >= 0:
-            if is_set(stop):
-                return work
-            frame, candidates = advance(stack, depth * _FIELDS), advance(sets, 2 * depth * words)
-            branches = advance(candidates, words)
-            needed, pivots = frame[_NEEDED], frame[_PIVOTS]
-            if entering:
-                size, edges, pivot = _summarise(candidates, matrix, words)
-                work += size + 1
-                complete = 2 * edges == size * (size - 1)
-                if complete or needed <= _CLOSED_FORM:
-                    if complete:
-                        pivots, size, edges = pivots + size, 0, 0
-                    leaves[needed, pivots] += 1
-                    leaves[needed - 1, pivots] += size
-                    leaves[max(needed - 2, 0), pivots] += edges * (needed > 1)
-                    if len(counts):
-                        held = _completions(binomials, needed, pivots, size, edges)
-                        optional = _completions(binomials, needed - 1, pivots - 1, size, edges)
-                        counts[root] += held
-                        for above in range(depth):
-                            taken = stack[above * _FIELDS + _TAKEN]
-                            is_pivot = taken == stack[above * _FIELDS + _PIVOT]
-                            counts[members[taken]] += optional if is_pivot else held
-                        for word in range(words):
-                            branches[word] = candidates[word]
-                        for _ in range(_and_count(branches, branches, words)):
-                            member = _take_lowest(branches, words)
-                            degree = _and_count(candidates, advance(matrix, member * words), words)
-                            inside = _completions(binomials, needed - 1, pivots, degree, 0)
-                            counts[members[member]] += optional if complete else inside
-                    depth, entering = depth - 1, False
-                    continue
-                frame[_PIVOT] = pivot
-                for word in range(words):
-                    branches[word] = candidates[word] & ~matrix[pivot * words + word]
-            taken = _take_lowest(branches, words)
-            if taken < 0:
-                depth, entering = depth - 1, False
-                continue
-            is_pivot = taken == frame[_PIVOT]
-            frame[_TAKEN] = taken
-            frame[_FIELDS + _NEEDED] = needed - 1 + is_pivot
-            frame[_FIELDS + _PIVOTS] = pivots + is_pivot
-            candidates[taken >> 6] &= ~(1 << (taken & 63))
-            left = 0
-            for word in range(words):
-                candidates[2 * words + word] = candidates[word] & matrix[taken * words + word]
-                left += popcount(candidates[2 * words + word])
-            entering = left + pivots + 1 >= needed
-            depth += entering
+        work += search_matrix(matrix, members, width, root, clique_size, tables, counts, stop)
     return work
 
 
