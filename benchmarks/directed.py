@@ -1,14 +1,16 @@
-"""Directed censuses beside igraph's, which run on one thread. GRAPH is a list of integer arcs.
+"""Directed censuses beside igraph's motifs_randesu, which runs on one thread.
 
-triads   the 13 connected triads, beside triad_census
-motifs   the 199 connected classes of 4 vertices, beside motifs_randesu
+GRAPH is a text file of arcs between integers, which graphmill reads as directed.
+
+triads   the 13 connected triads
+motifs   the 199 connected classes of 4 vertices
 """
 
 import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import igraph
@@ -27,7 +29,7 @@ from benchmarks.harness import (
 )
 from benchmarks.ratios import record
 from graphmill.engines.graph import Graph
-from graphmill.engines.mining.census import directed_motifs
+from graphmill.engines.mining.census import directed_motifs, triads
 from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.job import plan_job, short_name
 from graphmill.engines.mining.ranked import RankedGraph
@@ -74,13 +76,10 @@ def _igraph(source: str, size: int, options: argparse.Namespace) -> tuple[Timing
     return Timing(printed["seconds"], printed["counts"]), whole
 
 
-def _in_igraphs_names(counts: Mapping[str, int], size: int) -> dict[str, int]:
-    if size == 3:
-        return dict(counts)
-    return {
-        str(igraph.Graph(pattern.arcs, directed=True).isoclass()): counts[name]
-        for name, pattern in directed_motifs(size).items()
-    }
+def _by_name(counts: Sequence[int], size: int) -> dict[str, int]:
+    """igraph's counts under our names for the classes."""
+    patterns = triads() if size == 3 else directed_motifs(size)
+    return {n: counts[igraph.Graph(p.arcs, directed=True).isoclass()] for n, p in patterns.items()}
 
 
 def census(source: str, options: argparse.Namespace, wrong: Disagreements) -> None:
@@ -97,9 +96,9 @@ def census(source: str, options: argparse.Namespace, wrong: Disagreements) -> No
 
     if whole.answer != kernel.answer:
         wrong.append(f"{dataset.name}: the command gives {whole.answer}, not {kernel.answer}")
-    for name, count in {} if peer.stopped else _in_igraphs_names(kernel.answer, size).items():
-        if count != peer.answer[name]:
-            wrong.append(f"{dataset.name}, class {name}: ours {count}, igraph {peer.answer[name]}")
+    for name, count in ({} if peer.stopped else _by_name(peer.answer, size)).items():
+        if count != kernel.answer[name]:
+            wrong.append(f"{dataset.name}, {name}: ours {kernel.answer[name]}, igraph {count}")
     case = "triads" if size == 3 else "directed 4-vertex motifs"
     table = Table(
         f"{dataset}, {case}: {sum(kernel.answer.values()):,} connected subgraphs. Seconds.",

@@ -58,12 +58,13 @@ class Arcs:
 
     def degrees(self, direction: Direction) -> NDArray[np.int64]:
         if direction not in self._degrees:
+            degrees = np.zeros(len(self._all.split), np.int64)
             if needs_components(direction):
-                degrees = np.zeros(len(self._all.split), np.int64)
                 _count_kept(self._all, self.dyads, direction, self.components, degrees)
             else:
-                kept = (self.dyad_degrees[:, d] for d in DYADS if allows(direction, d))
-                degrees = sum(kept, np.zeros(len(self._all.split), np.int64))
+                for dyad in DYADS:
+                    if allows(direction, dyad):
+                        degrees += self.dyad_degrees[:, dyad]
             self._degrees[direction] = degrees
         return self._degrees[direction]
 

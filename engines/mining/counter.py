@@ -131,8 +131,8 @@ class PatternCounter:
             places = [0, 1, *(1 + directions.index(d) for d in spread_directions(term))]
             parts = counts.view(np.uint64).reshape(-1, max(vertices, 1))
             for row, query in zip(rows, job.queries, strict=True):
-                # A census has only the first part.
-                for place, part in zip(places, parts, strict=False):
-                    if query.coefficients[i]:
-                        row[place] += part * np.uint64(query.coefficients[i] % 2**64)
+                if weight := np.uint64(query.coefficients[i] % 2**64):
+                    # A census has only the first part.
+                    for place, amounts in zip(places, parts, strict=False):
+                        row[place] += amounts * weight
         return rows.reshape(len(job.queries), (1 + len(directions)) * vertices)

@@ -170,7 +170,8 @@ class PatternCompiler:
         if pattern.size > 5 and missing > _MAX_MISSING_EDGES:
             return False
         if pattern.directed or self.graph.around:
-            return search_cost > _ASYMMETRIC_JIT_COST * 2**missing / len(automorphisms(pattern))
+            supergraphs = (1 << missing) / len(automorphisms(pattern))
+            return search_cost > supergraphs * _ASYMMETRIC_JIT_COST
         return True
 
     def _by_inclusion_exclusion(self, pattern: Pattern) -> Formula:

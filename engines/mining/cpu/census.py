@@ -8,7 +8,7 @@ shapes are products of degrees, of the triangles on an edge, or of the wedges be
 from collections import Counter
 from itertools import combinations_with_replacement
 from math import factorial, prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy import int64
@@ -26,6 +26,8 @@ from graphmill.engines.mining.cpu.intrinsics import (
 from graphmill.engines.mining.directions import DYADS
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.stopping import call_stoppable
+
+Integer: TypeAlias = int | int64
 
 # A vertex's wedge counters: one for each pair of dyads, and their total.
 _WEDGE_SLOTS = 10
@@ -88,7 +90,7 @@ def _three_stars(degrees: NDArray[np.uint32]) -> Counter[int]:
 
 
 @step
-def _flip(dyad: int) -> int:
+def _flip(dyad: Integer) -> Integer:
     """The dyad as its other vertex sees it."""
     return (dyad & 1) << 1 | dyad >> 1
 
@@ -101,7 +103,7 @@ def _mark_dyads(row: Pointer, dyads: Pointer, start: int, end: int, marks: Point
 
 
 @step
-def _pairs(first: int, second: int, same: bool) -> int:
+def _pairs(first: Integer, second: Integer, same: bool) -> Integer:
     """The ways to take one of each of two groups, or two of one."""
     return first * (first - 1) >> 1 if same else first * second
 
@@ -139,9 +141,9 @@ def _tally_triads(
                 if per_vertex:
                     counts[root * width + classes[a | b << 2]] += wedges
         for arc in range(first, last if per_vertex else first):
-            a = int64(dyads[arc])
+            own = int64(dyads[arc])
             for b in range(1, 4):
-                counts[row[arc] * width + classes[a | b << 2]] += int64(degree[b]) - (a == b)
+                counts[row[arc] * width + classes[own | b << 2]] += int64(degree[b]) - (own == b)
         if first == middle or middle == last:
             continue
         _mark_dyads(row, dyads, middle, last, marks)
@@ -160,7 +162,7 @@ def _tally_triads(
 
 @step
 def _tally_on_edge(
-    dyad: int, top_degree: Pointer, low_degree: Pointer, apexes: Pointer, tally: Pointer
+    dyad: Integer, top_degree: Pointer, low_degree: Pointer, apexes: Pointer, tally: Pointer
 ) -> None:
     """Tally the paths, tailed triangles and diamonds around the edge from vertex 0 down to 1.
 
@@ -194,7 +196,7 @@ def _tally_on_edge(
 
 @step
 def _tally_cliques(
-    dyad: int,
+    dyad: Integer,
     common: Pointer,
     size: int,
     kinds: Pointer,

@@ -15,7 +15,7 @@ def uses_cugraph(context: Context, patterns: Mapping[str, Pattern]) -> bool:
     if context.settings.cluster.engine != "cugraph":
         return False
     more = settings.motifs or settings.list or settings.estimate or settings.explain
-    more = more or settings.triads or settings.around or settings.significance
+    more = bool(more or settings.triads or settings.around or settings.significance)
     if (
         more
         or settings.uses_labels
