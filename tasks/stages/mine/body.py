@@ -1,11 +1,10 @@
 """The mine stage's body: patterns without times, then those in time order, then their tables."""
 
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
-from graphmill.tasks.data.footprints import require_graph_fits
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.mine import findings, resident
-from graphmill.tasks.stages.mine.request import Mined, read_request
+from graphmill.tasks.stages.mine import divided, findings, resident
+from graphmill.tasks.stages.mine.request import Mined, MiningRequest, read_request
 from graphmill.tasks.stages.mine.static import mine_static
 from graphmill.tasks.stages.mine.tables import count_table
 
@@ -19,11 +18,24 @@ def run(context: Context) -> Result:
 
 
 def _run(context: Context) -> Result:
-    settings, mined = context.settings.mine, Mined()
-    if settings.uses_edges:
-        require_graph_fits(context, "mine")
+    mined = Mined()
     request = read_request(context)
     context.seconds.update(prepare=0.0, compile=0.0, kernel=0.0)
+    if divided.is_needed(context, request):
+        divided.count(context, request, mined)
+    else:
+        _mine_whole(context, request, mined)
+    if mined.jobs:
+        context.draft.write("counts", count_table(*mined.jobs, count=mined.totals))
+    if mined.columns:
+        context.draft.write("per_vertex", context.graph.with_ids(mined.columns))
+        mined.shown += findings.top_vertices(context.graph, mined.columns)
+    metrics = {"engine": "graphmill", **mined.metrics}
+    return Result(metrics, mined.shown, "gpu" if mined.on_gpu else "cpu")
+
+
+def _mine_whole(context: Context, request: MiningRequest, mined: Mined) -> None:
+    settings, timed = context.settings.mine, None
     if settings.uses_events:
         from graphmill.tasks.stages.mine.timed import TimedRun
 
@@ -32,13 +44,5 @@ def _run(context: Context) -> Result:
     if settings.uses_edges:
         mine_static(context, request, mined)
         resident.release()
-    if settings.uses_events:
+    if timed:
         timed.mine(mined)
-
-    if mined.jobs:
-        context.draft.write("counts", count_table(*mined.jobs, count=mined.totals))
-    if mined.columns:
-        context.draft.write("per_vertex", context.graph.with_ids(mined.columns))
-        mined.shown += findings.top_vertices(context.graph, mined.columns)
-    metrics = {"engine": "graphmill", **mined.metrics}
-    return Result(metrics, mined.shown, "gpu" if mined.on_gpu else "cpu")

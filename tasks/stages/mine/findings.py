@@ -17,6 +17,9 @@ from graphmill.tasks.stages.mine.resident import Labels
 if TYPE_CHECKING:
     from graphmill.engines.mining.estimate import Interval
 
+DIRECTION_IGNORED = (
+    "the graph is directed, and mining ignores direction unless a pattern has arrows"
+)
 TOP_VERTICES = 10
 MAX_RANKINGS = 4
 MAX_DIAGRAMS = 24

@@ -28,9 +28,7 @@ def mine_static(context: Context, request: MiningRequest, mined: Mined) -> None:
     mining = start_mining(context, patterns, labelled=bool(labels), gpu=gpu, around=request.around)
     # Whoever asks for arrows as well knows the difference.
     if context.graph.directed and not (mining.inputs.directed or settings.uses_events):
-        context.warn(
-            "the graph is directed, and mining ignores direction unless a pattern has arrows"
-        )
+        context.warn(findings.DIRECTION_IGNORED)
     cugraph_counts = triangles.count(context) if by_cugraph else None
     if patterns or settings.motifs or settings.triads:
         _count(mining, request, cugraph_counts, mined)
