@@ -53,10 +53,11 @@ class Arcs:
     homes: Indices
     columns: Indices
 
-    def split(self, rows: range, part: int, owned: int) -> Slice:
-        """These rows, which all belong to a part of `owned` vertices."""
+    def split(self, rows: range, homes: Indices | int, owned: int) -> Slice:
+        """These rows, given the part of all or of each, and that part's number of vertices."""
         offsets = self.adjacency.offsets[rows.start : rows.stop + 1]
-        is_cut = self.homes[offsets[0] : offsets[-1]] != part
+        own = homes if isinstance(homes, int) else np.repeat(homes, np.diff(offsets))
+        is_cut = self.homes[offsets[0] : offsets[-1]] != own
         inner, outer = np.flatnonzero(~is_cut) + offsets[0], np.flatnonzero(is_cut) + offsets[0]
         starts = np.searchsorted(inner, offsets)
         inside = make_csr(self.weights[inner], self.columns[inner], starts, owned)

@@ -43,7 +43,15 @@ from graphmill.tasks.data.degrees import total_degrees
 from graphmill.tasks.data.part_writer import PartSize, PartWriter
 from graphmill.tasks.data.ranged_graph import RangedGraph, on_pieces
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.approximate.bundles import Bundles, Spans, by_part
+from graphmill.tasks.stages.approximate.bundles import (
+    LENGTH,
+    PART,
+    STOP,
+    Bundles,
+    Spans,
+    batches,
+    by_part,
+)
 from graphmill.tasks.stages.approximate.job import ApproximationJob, read_assignment
 
 # An arc's target, weight, far part and far row; and a row's offsets, cursor, place and order.
@@ -73,16 +81,20 @@ class _Shuffle:
     def slice_bytes(self) -> int:
         return min(SLICE_BYTES, self.ranged.budget)
 
-    def slices(self, spans: Spans) -> Iterator[Slice]:
-        bundles = self.bundles("slices").read(spans)
-        for part, (*inside, weights, far, offsets, homes) in zip(spans[:, 0], bundles, strict=True):
-            operator = make_csr(inside[0].view(np.float32), *inside[1:], int(self.sizes[part]))
-            cut = make_csr(weights.view(np.float32), far, offsets, ANY_WIDTH)
-            yield Slice(operator, cut, homes)
+    def read_slice(self, spans: Spans, owned: int) -> Slice:
+        *arrays, homes = self.bundles("slices").read(spans)
+        inside, cut = (
+            make_csr(weights.view(np.float32), columns, np.r_[0, np.cumsum(counts)], width)
+            for counts, columns, weights, width in ((*arrays[:3], owned), (*arrays[3:], ANY_WIDTH))
+        )
+        return Slice(inside, cut, homes)
+
+    def read_rows(self, name: str, spans: Spans) -> tuple[Indices, Floats]:
+        vertices, inputs = self.bundles(name).read(spans)
+        return vertices, inputs.view(np.float32).reshape(len(vertices), self.job.width)
 
     def blocks(self, name: str, spans: Spans) -> Iterator[tuple[Indices, Floats]]:
-        for vertices, inputs in self.bundles(name).read(spans):
-            yield vertices, inputs.view(np.float32).reshape(len(vertices), self.job.width)
+        return (self.read_rows(name, spans[run]) for run in batches(spans, self.slice_bytes))
 
 
 def build(context: Context, job: ApproximationJob) -> list[PartSize]:
@@ -146,9 +158,9 @@ def _send_range(number: int, shuffle: _Shuffle) -> _Sent:
     vertices, homes = order + ranged.ranges[number].start, homes[order]
     adjacency = ranged.adjacency("adjacency", number).take(order)
     adjacency = with_model_loops(adjacency, vertices, options.model)
-    cuts = list(_runs_by_part(homes, adjacency.degrees, job.width, shuffle.slice_bytes))
+    cuts = cut_slices(adjacency.degrees, job.width, shuffle.slice_bytes)
     arcs = weigh(adjacency, ranged.windows("places", 3, np.int32), options.model, shuffle.threads)
-    slices = shuffle.bundles("slices").write(number, _packed_slices(arcs, cuts, shuffle.sizes))
+    slices = shuffle.bundles("slices").write(number, _packed_slices(arcs, homes, cuts))
     by_vertex, halos = np.argsort(order).astype(np.int32), []
     if options.approximation in ("halo", "summary"):
         halos = rows_by_far_part(arcs, by_vertex, homes, job.parts)
@@ -163,7 +175,11 @@ def _send_range(number: int, shuffle: _Shuffle) -> _Sent:
     del adjacency, weights, own
     if options.approximation == "ghost":
         ranged.put("inputs", number, inputs[by_vertex])
-    owned = ((part, slice(rows.start, rows.stop)) for part, rows in cuts)
+    owned = (
+        (part, slice(rows.start + start, rows.start + stop))
+        for rows in cuts
+        for part, start, stop in _by_part(homes, rows)
+    )
     size = max(1, shuffle.slice_bytes // (4 * job.width + 4))
     outside = (
         (part, rows[at : at + size])
@@ -177,34 +193,48 @@ def _send_range(number: int, shuffle: _Shuffle) -> _Sent:
     return _Sent(rows, slices, extra)
 
 
-def _runs_by_part(
-    homes: Indices, degrees: NDArray[np.int64], width: int, size: int
-) -> Iterator[tuple[int, range]]:
-    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(homes)) + 1).tolist(), len(homes)]):
-        for rows in cut_slices(degrees[start:stop], width, size):
-            yield int(homes[start]), range(start + rows.start, start + rows.stop)
+def _by_part(homes: Indices, rows: range) -> Iterator[tuple[int, int, int]]:
+    """Each part among these rows, with its first row and its end, counted from their start."""
+    some = homes[rows.start : rows.stop]
+    bounds = [0, *(np.flatnonzero(np.diff(some)) + 1).tolist(), len(some)]
+    return ((int(some[start]), start, stop) for start, stop in pairwise(bounds))
 
 
 def _packed_slices(
-    arcs: Arcs, cuts: Sequence[tuple[int, range]], sizes: NDArray[np.int64]
+    arcs: Arcs, homes: Indices, cuts: Sequence[range]
 ) -> Iterator[tuple[int, list[NDArray[Any]]]]:
-    for part, rows in cuts:
-        found = arcs.split(rows, part, int(sizes[part]))
-        arrays = [a for m in (found.inside, found.cut) for a in (m.data, m.indices, m.indptr)]
-        yield part, [*arrays, found.homes]
+    """Rows go as their numbers of arcs, so that bundles can be joined."""
+    for rows in cuts:
+        found = arcs.split(rows, homes[rows.start : rows.stop], ANY_WIDTH)
+        matrices = [
+            (m.indptr, np.diff(m.indptr), m.indices, m.data) for m in (found.inside, found.cut)
+        ]
+        for part, start, stop in _by_part(homes, rows):
+            arrays = []
+            for offsets, counts, columns, weights in matrices:
+                entries = slice(offsets[start], offsets[stop])
+                arrays += [counts[start:stop], columns[entries], weights[entries]]
+            yield part, [*arrays, found.homes[entries]]
 
 
 def _send_ghosts(piece: tuple[int, Spans], shuffle: _Shuffle) -> Spans:
-    """A bundle of ghost rows for each of the range's slices."""
+    """A bundle of ghost rows for each of the range's bundles of arcs."""
     (number, spans), width = piece, shuffle.job.width
-    blocks = [rows.ghosts[1] for rows in shuffle.slices(spans)]
-    ends = np.cumsum([block.shape[0] for block in blocks])
+    blocks, has_ghost = [], []
+    for run in batches(spans, shuffle.slice_bytes):
+        links, means = shuffle.read_slice(spans[run], ANY_WIDTH).ghosts
+        blocks.append(means)
+        has_ghost.append(np.diff(links.indptr))
     means = stack_rows(blocks, ANY_WIDTH)
     del blocks
-    windows = shuffle.ranged.windows("inputs", width, np.float32)
-    ghosts = np.split(product(means, windows, width, shuffle.threads), ends[:-1])
-    bundles = ((np.arange(len(rows), dtype=np.int32), rows) for rows in ghosts)
-    return shuffle.bundles("extra").write(number, zip(spans[:, 0].tolist(), bundles, strict=True))
+    ghosts = product(
+        means, shuffle.ranged.windows("inputs", width, np.float32), width, shuffle.threads
+    )
+    ends = np.cumsum(np.concatenate(has_ghost))[np.cumsum(spans[:, LENGTH]) - 1].tolist()
+    bundles = ((np.arange(a, b, dtype=np.int32), ghosts[a:b]) for a, b in pairwise([0, *ends]))
+    return shuffle.bundles("extra").write(
+        number, zip(spans[:, PART].tolist(), bundles, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -226,16 +256,21 @@ class _ReceivedPart:
         return self.shuffle.job.width
 
     def slices(self) -> Iterator[Slice]:
-        return self.shuffle.slices(self.spans.slices)
+        return (self.shuffle.read_slice(self.spans.slices[run], self.owned) for run in self._runs)
 
     def slices_with_ghosts(self) -> Iterator[tuple[Slice, Floats]]:
-        return zip(self.slices(), self._extra_rows(), strict=True)
+        ghosts = (self.shuffle.read_rows("extra", self.spans.extra[run])[1] for run in self._runs)
+        return zip(self.slices(), ghosts, strict=True)
 
     def halo_rows(self, _halo: Indices, /) -> Iterator[Floats]:
-        return self._extra_rows()
-
-    def _extra_rows(self) -> Iterator[Floats]:
         return (inputs for _, inputs in self.shuffle.blocks("extra", self.spans.extra))
+
+    @property
+    def _runs(self) -> list[slice]:
+        """A ghost row is as large as an owned one, so those count towards a run's size."""
+        spans = self.spans.slices.copy()
+        spans[:, STOP] += 4 * self.width * spans[:, LENGTH]
+        return batches(spans, self.shuffle.slice_bytes)
 
 
 def _write_parts(received: Sequence[tuple[int, _Sent]], shuffle: _Shuffle) -> list[PartSize]:
