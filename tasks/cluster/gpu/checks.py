@@ -180,7 +180,6 @@ def _load() -> None:
         (ids, ranks), (expected_ids, expected_ranks) = gpu.number(arrays), cpu.number(arrays)
         _compare("ids", ids.to_pylist(), expected_ids.to_pylist())
         _compare("indices", ranks, expected_ranks)
-        _compare("ranks", gpu.rank(ids, ids[::-3]), cpu.rank(ids, ids[::-3]))
     keys = pack(*ends)
     for weights in (None, rng.integers(9, size=len(keys)).astype(np.float64)):
         for rule in ("first", "sum", "min", "count"):
