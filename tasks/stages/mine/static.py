@@ -19,6 +19,7 @@ from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 from graphmill.tasks.stages.mine.tables import count_table
 
 _ESTIMATE_CHUNKS = 2048
+_NAMED_IN_WARNING = 5
 
 
 def mine_static(context: Context, request: MiningRequest, mined: Mined) -> None:
@@ -118,11 +119,12 @@ def _estimate(mining: MiningRun, job: MiningJob, mined: Mined) -> None:
         )
         for query in job.queries
     }
-    for name, interval in intervals.items():
-        if not interval.high and len(sample.chunks) < job.chunks:
-            context.warn(
-                f"the sample met no match of {name}, which does not show that there is none"
-            )
+    unseen = [name for name, interval in intervals.items() if not interval.high]
+    if unseen and len(sample.chunks) < job.chunks:
+        names = "; ".join(unseen[:_NAMED_IN_WARNING])
+        if len(unseen) > _NAMED_IN_WARNING:
+            names += f" and {len(unseen) - _NAMED_IN_WARNING} more"
+        context.warn(f"the sample met no match of {names}, which does not show that there is none")
     threads = pool.workers * (1 if mining.inputs.gpu else pool.threads)
     seconds = float(sample.total({c: Fraction(s) for c, s in counts.seconds.items()})) / threads
     estimates = {
