@@ -30,7 +30,7 @@ class PlaceSettings(StageSection):
     )
     batch: int | None = option(
         None,
-        "Samples in a step, over all accelerators. Default: the vertices trained on, else 65,536.",
+        "Samples in a step, over all accelerators. Default: training's, else 65,536.",
         metavar="N",
         ge=1,
         lt=2**63,

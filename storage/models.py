@@ -1,6 +1,6 @@
 """The model file: safetensors, with all that is needed to score another graph.
 
-docs/scoring.md describes the format.
+docs/scoring.md describes the format, and docs/recommending.md what `recommend` keeps in it.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, Literal
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import NDArray
 
-# train writes format 2, and rank format 3.
-FORMAT, RANKER_FORMAT = 2, 3
+# train writes format 2, rank format 3, and recommend format 4.
+FORMAT, RANKER_FORMAT, RECOMMENDER_FORMAT = 2, 3, 4
 # What a model keeps of the train section, and applies again.
 TRAIN_SETTINGS = {"model", "layers", "hidden", "embedding_dim", "embedding_cache", "precision"}
 _TABLE = "embedding_rows"
@@ -114,6 +114,22 @@ class RankerDescription(BaseModel):
     recipe: dict[str, dict[str, Any]]
 
 
+class RecommenderDescription(BaseModel):
+    """A model of recommend's. Each of its two parts is present if it has a share in the scores."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: int = RECOMMENDER_FORMAT
+    model: Literal["embedding", "filter", "blend"]
+    # The fields of the engine's `FilterWeights` and `EmbeddingWeights`.
+    filter: dict[str, Any] | None
+    embedding: dict[str, Any] | None
+    embedding_dim: int
+    filter_share: float
+    # The input's names for `src`, `dst` and `time`.
+    columns: dict[str, str]
+
+
 @dataclass(frozen=True)
 class _ModelFile:
     """`name` is what the user calls the file, and `file` is where it is read."""
@@ -126,8 +142,8 @@ class _ModelFile:
             values: NDArray[Any] = content.get_tensor(name)
         return values
 
-    def table(self, name: Literal["classes", "embedding_ids"]) -> pa.Table:
-        """The classes in the user's type, or the vertex of each row of the embedding table."""
+    def table(self, name: Literal["classes", "embedding_ids", "users", "items"]) -> pa.Table:
+        """The classes or the ids in the user's own type. Ids are in the order of their rows."""
         import pyarrow as pa
 
         return pa.ipc.open_stream(self.tensor(name).tobytes()).read_all()
@@ -152,7 +168,31 @@ class SavedModel(_ModelFile):
                 yield block, table[block]
 
 
-def open_model(url: str) -> SavedModel | SavedRanker:
+@dataclass(frozen=True)
+class SavedRecommender(_ModelFile):
+    description: RecommenderDescription
+
+    def table_offset(self) -> int:
+        """The byte at which the embedding table starts, for reading it without mapping it."""
+        size = int.from_bytes(self.file.read(0, 8), "little")
+        header = json.loads(self.file.read(8, 8 + size))
+        return 8 + size + int(header[_TABLE]["data_offsets"][0])
+
+
+AnyModel = SavedModel | SavedRanker | SavedRecommender
+
+
+def is_recommender(url: str) -> bool:
+    """A look at the header alone. What is wrong with a file is left for `open_model` to say."""
+    with (
+        suppress(InputError, ValueError, KeyError, TypeError),
+        _opened(Location.of(url)) as content,
+    ):
+        return bool(json.loads(content.metadata()["graphmill"])["format"] == RECOMMENDER_FORMAT)
+    return False
+
+
+def open_model(url: str) -> AnyModel:
     file = Location.of(url)
     with _opened(file) as content:
         metadata = content.metadata() or {}
@@ -160,10 +200,12 @@ def open_model(url: str) -> SavedModel | SavedRanker:
         found = _checksum(text, {name: content.get_tensor(name) for name in names})
     try:
         stored = json.loads(text)
-        if stored["format"] > RANKER_FORMAT:
+        if stored["format"] > RECOMMENDER_FORMAT:
             raise InputError(f"{file}: a later graphmill wrote this model; upgrade to use it")
         if stored["format"] > 1 and metadata.get("sha256") != found:
             raise InputError(f"{file}: is damaged: it does not match its checksum")
+        if stored["format"] == RECOMMENDER_FORMAT:
+            return SavedRecommender(url, file, RecommenderDescription.model_validate(stored))
         if stored["format"] == RANKER_FORMAT:
             return SavedRanker(url, file, RankerDescription.model_validate(stored))
         return SavedModel(url, file, Description.model_validate(stored))
@@ -181,13 +223,32 @@ def write_model(
     embeddings: tuple[pa.Table, Iterable[NDArray[Any]]] | None = None,
 ) -> None:
     """`embeddings` are the vertices' ids, and their float32 rows in blocks."""
+    import pyarrow as pa
+
+    tables = {"classes": pa.table({"class": classes})}
+    if embeddings is None:
+        write_file(sink, description, tensors, tables)
+        return
+    assert isinstance(description, Description)
+    ids, blocks = embeddings
+    shape = [len(ids), description.embedding_dim]
+    write_file(sink, description, tensors, tables | {"embedding_ids": ids}, (shape, blocks))
+
+
+def write_file(
+    sink: IO[bytes],
+    description: BaseModel,
+    tensors: Mapping[str, NDArray[Any]],
+    tables: Mapping[str, pa.Table],
+    embeddings: tuple[list[int], Iterable[NDArray[Any]]] | None = None,
+) -> None:
+    """`embeddings` are the embedding table's shape, and its float32 rows in blocks."""
     import numpy as np
     import pyarrow as pa
     from safetensors.numpy import save
 
     tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
-    tables = {"classes": pa.table({"class": classes})}
-    for name, table in (tables | ({"embedding_ids": embeddings[0]} if embeddings else {})).items():
+    for name, table in tables.items():
         with pa.ipc.new_stream(packed := pa.BufferOutputStream(), table.schema) as stream:
             stream.write_table(table)
         tensors[name] = np.frombuffer(packed.getvalue(), np.uint8)
@@ -196,11 +257,10 @@ def write_model(
     if embeddings is None:
         sink.write(content)
         return
-    assert isinstance(description, Description)
-    ids, blocks = embeddings
+    shape, blocks = embeddings
     # The library wants every tensor in memory, so the table is declared here and streamed after.
     start = 8 + int.from_bytes(content[:8], "little")
-    shape, first = [len(ids), description.embedding_dim], len(content) - start
+    first = len(content) - start
     offsets = [first, first + 4 * shape[0] * shape[1]]
     entry = {_TABLE: {"dtype": "F32", "shape": shape, "data_offsets": offsets}}
     header = json.dumps(json.loads(content[8:start]) | entry).encode()
@@ -230,7 +290,7 @@ def _opened(file: Location) -> Iterator[Any]:
             yield content
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(
-            f"{file}: no such model file; `graphmill rank` or `train` writes one"
+            f"{file}: no such model file; `graphmill rank`, `recommend` or `train` writes one"
         ) from None
     except PermissionError:
         raise InputError(f"{file}: permission denied") from None

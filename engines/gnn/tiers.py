@@ -3,6 +3,8 @@
 import mmap
 import os
 import tempfile
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,6 +15,9 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.gnn.records import TierCounts
 
 Slots = NDArray[np.int64]
+
+# The most of the slow tier's file that is mapped at once, apart from a margin.
+_WINDOW_BYTES = 32 << 20
 
 
 class TieredRows:
@@ -41,9 +46,9 @@ class TieredRows:
         if not len(slow):
             return self.fast.index_select(0, fast)
         rows = self.fast.new_empty(len(slots), self._width)
-        rows[hot] = self.fast.index_select(0, fast)
-        rows[~hot] = self._slow.index_select(0, slow).to(self._device)
-        self._release(slow)
+        rows.index_copy_(0, self._on_device(np.flatnonzero(hot)), self.fast.index_select(0, fast))
+        for places, indices in self._windows(np.flatnonzero(~hot), slow):
+            rows.index_copy_(0, places, self._slow.index_select(0, indices).to(self._device))
         return rows
 
     def write(self, slots: Slots, rows: Tensor, counts: TierCounts | None = None) -> None:
@@ -51,26 +56,37 @@ class TieredRows:
         hot, fast, slow = self._split(slots)
         if counts:
             counts.slow_bytes += len(slow) * self._width * 4
-        self.fast.index_copy_(0, fast, rows[hot] if len(slow) else rows)
-        if len(slow):
-            self._slow.index_copy_(0, slow, rows[~hot].cpu())
-            self._release(slow)
+        if not len(slow):
+            self.fast.index_copy_(0, fast, rows)
+            return
+        self.fast.index_copy_(0, fast, rows.index_select(0, self._on_device(np.flatnonzero(hot))))
+        for places, indices in self._windows(np.flatnonzero(~hot), slow):
+            self._slow.index_copy_(0, indices, rows.index_select(0, places).cpu())
 
-    def _split(self, slots: Slots) -> tuple[Tensor, Tensor, Tensor]:
+    def _split(self, slots: Slots) -> tuple[NDArray[np.bool_], Tensor, Slots]:
         hot, index = self._hot[slots], self._index_in_tier[slots]
-        return (
-            torch.from_numpy(hot).to(self._device),
-            torch.from_numpy(index[hot]).to(self._device),
-            torch.from_numpy(index[~hot]),
-        )
+        return hot, self._on_device(index[hot]), index[~hot]
 
-    def _release(self, indices: Tensor) -> None:
+    def _on_device(self, indices: Slots) -> Tensor:
+        return torch.from_numpy(indices).to(self._device)
+
+    def _windows(self, places: Slots, indices: Slots) -> Iterator[tuple[Tensor, Tensor]]:
+        """Both arrays, a window of the slow tier at a time. Each is released after its turn."""
+        order = np.argsort(indices, kind="stable")
+        places, indices = places[order], indices[order]
+        window = indices * (self._width * 4) // _WINDOW_BYTES
+        ends = np.flatnonzero(np.diff(window)) + 1 if self._map else ()
+        for start, stop in pairwise([0, *ends, len(indices)]):
+            yield self._on_device(places[start:stop]), torch.from_numpy(indices[start:stop])
+            self._release(indices[start:stop])
+
+    def _release(self, indices: Slots) -> None:
         """Unmap the pages just used, or resident memory would grow to the file's size."""
         if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
             # A page fault also maps the pages around it, up to a huge page.
             margin, row = 2 << 20, self._width * 4
-            start = max(0, int(indices.min()) * row // margin - 1) * margin
-            end = (int(indices.max()) + 1) * row + margin
+            start = max(0, int(indices[0]) * row // margin - 1) * margin
+            end = (int(indices[-1]) + 1) * row + margin
             self._map.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 

@@ -7,6 +7,7 @@ from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.models import (
     TRAIN_SETTINGS,
+    AnyModel,
     Description,
     RankerDescription,
     SavedModel,
@@ -29,7 +30,7 @@ _OPPOSITES = {
 }
 
 
-def pin_model(url: str, store: Store) -> tuple[SavedModel | SavedRanker, Source]:
+def pin_model(url: str, store: Store) -> tuple[AnyModel, Source]:
     """Copy a model into the store, since training may replace the file while a run uses it."""
     # What is no model is refused under the user's name for it, before anything is copied.
     open_model(url)

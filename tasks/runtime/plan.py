@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from graphmill.storage.models import SavedModel, SavedRanker
+    from graphmill.storage.models import SavedModel, SavedRanker, SavedRecommender
     from graphmill.storage.sources import Source
     from graphmill.tasks.data.graph import StoredGraph
     from graphmill.tasks.runtime.offer import FeatureOffer
@@ -52,8 +52,9 @@ class Plan:
     features: FeaturePlan = FeaturePlan()
     # The saved model whose recipe the run follows. Stages read a copy of it in the store.
     model: SavedModel | None = None
-    # In place of `model`, if rank wrote the file.
+    # In place of `model`, if rank or recommend wrote the file.
     ranker: SavedRanker | None = None
+    recommender: SavedRecommender | None = None
     model_source: Source | None = None
     # The stages whose tables the `features` stage takes, in running order.
     table_offers: Mapping[str, FeatureOffer] = field(default_factory=dict)

@@ -1,8 +1,9 @@
 """Settling a run's stages and settings, once the graph is loaded and before anything else runs.
 
 This is the only place where a later stage's needs change an earlier stage's settings. There are
-two such needs: a saved model wants its features made as in training, and structural features and
-the `features` stage want per-vertex tables from the stages that offer them.
+three such needs: a stage may want the graph loaded in some way, a saved model wants its features
+made as in training, and structural features and the `features` stage want per-vertex tables from
+the stages that offer them.
 """
 
 from collections.abc import Collection, Mapping
@@ -16,6 +17,14 @@ from graphmill.tasks.runtime.plan import FeaturePlan, LabelPlan, Plan
 from graphmill.tasks.runtime.settings import Settings
 
 _SAVED_MODEL = "a saved model is applied instead"
+
+
+def for_load(settings: Settings, command: str | None = None) -> Settings:
+    """The settings with what the stages of a command, or of a whole run, ask of load."""
+    for name in [command] if command else settings.pipeline_stages():
+        if changes := registry.stages()[name].asks_of_load(settings):
+            settings = settings.changed("load", **changes)
+    return settings
 
 
 def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
@@ -64,7 +73,7 @@ def _with_stages(plan: Plan, targets: Collection[str]) -> Plan:
 
 
 def _following_saved_model(plan: Plan, store: Store) -> Plan:
-    from graphmill.storage.models import SavedRanker
+    from graphmill.storage.models import SavedRanker, SavedRecommender
     from graphmill.tasks.data import recipe
 
     if (url := plan.settings.predict.model_file) is None:
@@ -72,8 +81,11 @@ def _following_saved_model(plan: Plan, store: Store) -> Plan:
     if plan.graph is None:
         return plan
     model, source = recipe.pin_model(url, store)
-    recipe.require_match(model, plan.graph, plan.settings.load)
     skipped = dict.fromkeys(["train", "rank"], _SAVED_MODEL)
+    if isinstance(model, SavedRecommender):
+        skipped["recommend"] = _SAVED_MODEL
+        return replace(plan, recommender=model, model_source=source, skipped=skipped)
+    recipe.require_match(model, plan.graph, plan.settings.load)
     if isinstance(model, SavedRanker):
         settings = plan.settings.model_copy(update={"seed": model.description.seed})
         settings = _with_feature_recipe(settings, model.description.recipe, url)
@@ -98,7 +110,7 @@ def _was_asked_for(plan: Plan, name: str) -> bool:
 
 
 def _why_train_is_replaced(plan: Plan) -> str | None:
-    if plan.ranker:
+    if plan.ranker or plan.recommender:
         return _SAVED_MODEL
     if plan.model or not _will_run(plan, "rank"):
         return None

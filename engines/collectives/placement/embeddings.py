@@ -34,6 +34,8 @@ class Workload:
     batch: int
     access_cdf: Sequence[float]
     """The share of reads that the hottest rows take, for evenly spaced shares of the rows."""
+    sample_flops: float = 0
+    """A sample's operations beside those of the dense weights, such as scoring its negatives."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class PlacementModel:
 
     def _step(self, hot_share: float) -> dict[str, float]:
         model, server = self.model, self.server
-        work = FLOPS_PER_DENSE_BYTE * model.dense_bytes * model.batch
+        work = (FLOPS_PER_DENSE_BYTE * model.dense_bytes + model.sample_flops) * model.batch
         parts = {
             "dense compute": work / (self._accelerators * server.flops),
             "allreduce": self.allreduce[0],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from graphmill.tasks.data.trainers import heaviest, trainers
 from graphmill.tasks.runtime.stage import Reads, Stage
 
 if TYPE_CHECKING:
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 
 
 def _reads(plan: Plan) -> Reads:
-    return {"train": ("traffic", "ranks", "parts", "compute_seconds")} if plan.graph else {}
+    names = trainers(plan.settings) if plan.graph else []
+    return dict.fromkeys(names, ("traffic", "ranks", "parts", "compute_seconds"))
 
 
 def _sources(settings: Settings) -> dict[str, list[str]]:
@@ -34,8 +36,8 @@ def _names(request: Request) -> dict[str, list[str]]:
 
 
 def _skip(request: Request) -> str | None:
-    own = request.settings.allreduce
-    if request.settings.load.graph and not (request.inputs or own.bytes or own.calibrate):
+    own, trained = request.settings.allreduce, heaviest(request.inputs.values())
+    if request.settings.load.graph and not (trained or own.bytes or own.calibrate):
         return "nothing was trained, so there is no traffic to replay; set allreduce.bytes to plan"
     return None
 
@@ -48,7 +50,7 @@ STAGE = Stage(
     version=2,
     reads=_reads,
     required=(),
-    after=("predict",),
+    after=("predict", "embeddings"),
     opt_in=False,
     sources=_sources,
     also_hashed=_names,

@@ -8,6 +8,7 @@ import pyarrow as pa
 from graphmill.configs import units
 from graphmill.engines.collectives.direct_connect.network import NAME
 from graphmill.engines.collectives.simulate.topology import implied_ranks
+from graphmill.tasks.data.trainers import heaviest
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Cell, Table
 from graphmill.tasks.runtime.stage import Result
@@ -60,7 +61,7 @@ def _tables(times: list[Time]) -> list[Table]:
 
 
 def run(context: Context) -> Result:
-    settings, trained = context.settings.allreduce, context.inputs.get("train")
+    settings, trained = context.settings.allreduce, heaviest(context.inputs.values())
     study = Study(context, DEFAULT_RANKS, replay.recorded_step(trained) if trained else None)
     described, measurements = fixed.described(study), measured.read(study)
     ranks = [
@@ -68,7 +69,9 @@ def run(context: Context) -> Result:
         *(topology.ranks for topology in described),
         *map(implied_ranks, settings.topologies),
         measurements.ranks if measurements else None,
-        max(2, trained.metrics["ranks"], trained.metrics["parts"]) if trained else DEFAULT_RANKS,
+        max(2, trained.metrics["ranks"], trained.metrics.get("parts", 0))
+        if trained
+        else DEFAULT_RANKS,
     ]
     study.ranks = next(count for count in ranks if count and count > 1)
     networks = [*fixed.named(study), *described]

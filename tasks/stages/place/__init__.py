@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.errors import InputError
+from graphmill.tasks.data.trainers import heaviest, trainers
 from graphmill.tasks.runtime.stage import Reads, Stage
 
 if TYPE_CHECKING:
@@ -13,11 +14,14 @@ if TYPE_CHECKING:
     from graphmill.tasks.runtime.settings import Settings
 
 _SIZES = ("dense_bytes", "embedding_bytes", "embedding_heat", "embedding_read_bytes")
+# Only training in mini-batches records these.
+_BATCH = ("batch", "sample_flops")
 
 
 def _reads(plan: Plan) -> Reads:
-    uses_training = plan.graph and not plan.settings.place.run
-    return {"load": ("vertices",), "train": _SIZES} if uses_training else {}
+    if not plan.graph or plan.settings.place.run:
+        return {}
+    return {"load": ("vertices",), **dict.fromkeys(trainers(plan.settings), _SIZES)}
 
 
 def trained_sizes(request: Request) -> dict[str, Any]:
@@ -25,15 +29,17 @@ def trained_sizes(request: Request) -> dict[str, Any]:
     from graphmill.storage.runs import Runs
     from graphmill.tasks.data.graph import StoredGraph
 
-    loaded, trained = request.inputs.get("load"), request.inputs.get("train")
+    loaded, trained = request.inputs.get("load"), heaviest(request.inputs.values())
     if name := request.settings.place.run:
         run = Runs(request.store).get(name)
-        loaded, trained = (run.output(request.store, stage) for stage in ("load", "train"))
+        loaded = run.output(request.store, "load")
+        trained = heaviest(run.output(request.store, stage) for stage in trainers())
         if trained is None:
             raise InputError(f"run {run.id} has no finished training to take sizes from")
     if trained is None:
         return {}
     sizes = {name: trained.metrics.get(name) for name in _SIZES}
+    sizes |= {name: trained.metrics[name] for name in _BATCH if name in trained.metrics}
     return sizes | {"vertices": StoredGraph.of(loaded).vertices if loaded else None}
 
 
@@ -48,7 +54,7 @@ def _skip(request: Request) -> str | None:
     own = request.settings.place
     if own.run or own.embedding_bytes or own.dense_bytes:
         return None
-    if trained := request.inputs.get("train"):
+    if trained := heaviest(request.inputs.values()):
         wanted = request.plan.command == "place" or trained.metrics["embedding_bytes"]
         return None if wanted else "the model has no embedding tables to place"
     if request.settings.load.graph:

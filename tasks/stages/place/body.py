@@ -33,17 +33,22 @@ def _model(context: Context) -> Workload:
     """Each figure as stated, else as training recorded it, else by default."""
     settings, trained = context.settings.place, trained_sizes(context)
 
-    def size(stated: str | None, recorded: str, default: float = 0) -> float:
-        return units.size(stated, zero=True) if stated else trained.get(recorded) or default
+    def size(stated: str | None, recorded: float | None) -> float:
+        return units.size(stated, zero=True) if stated else recorded or 0
 
-    batch = settings.batch or trained.get("vertices") or DEFAULT_BATCH
+    batch = settings.batch or trained.get("batch") or trained.get("vertices") or DEFAULT_BATCH
+    read_bytes = trained.get("embedding_read_bytes") or batch * READ_BYTES_PER_SAMPLE
+    if trained.get("batch"):
+        # Mini-batches read rows for each sample, where a full-graph step reads them all anyway.
+        read_bytes *= batch / trained["batch"]
     heat = None if settings.skew else trained.get("embedding_heat")
     return Workload(
-        embedding_bytes=size(settings.embedding_bytes, "embedding_bytes"),
-        dense_bytes=size(settings.dense_bytes, "dense_bytes"),
-        read_bytes=size(settings.read_bytes, "embedding_read_bytes", batch * READ_BYTES_PER_SAMPLE),
+        embedding_bytes=size(settings.embedding_bytes, trained.get("embedding_bytes")),
+        dense_bytes=size(settings.dense_bytes, trained.get("dense_bytes")),
+        read_bytes=size(settings.read_bytes, read_bytes),
         batch=batch,
         access_cdf=heat or engine.power_law_access_cdf(settings.skew or DEFAULT_SKEW),
+        sample_flops=trained.get("sample_flops", 0),
     )
 
 

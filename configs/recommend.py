@@ -1,0 +1,66 @@
+"""Settings of the recommend and embeddings stages, which train the same model."""
+
+from typing import Literal
+
+from graphmill.configs.base import StageSection, option
+
+
+class EmbeddingSettings(StageSection):
+    """Learn a vector for every vertex from the edges alone."""
+
+    embedding_dim: int = option(128, "Width of the vectors.", metavar="N", ge=2, le=65_536)
+    embedding_cache: float | None = option(
+        None,
+        "Share of the embedding table kept in fast memory, hottest rows first. By default as much "
+        "as fits.",
+        metavar="SHARE",
+        ge=0,
+        le=1,
+    )
+    epochs: int = option(
+        100, "Most passes over the edges. Validation usually stops training sooner.", ge=1
+    )
+    temperature: float | None = option(
+        None,
+        "The softmax's temperature; a lower one keeps finer detail. By default validation chooses.",
+        metavar="T",
+        ge=0.01,
+        le=10,
+    )
+    wire: Literal["fp32", "bf16"] = option(
+        "fp32", "Number format between ranks. Sums are always taken in float32."
+    )
+    spill_dir: str | None = option(
+        None,
+        "Folder on each CPU worker for the slow tier's file. Default: the temporary folder.",
+        metavar="DIR",
+        hashed=False,
+    )
+    checkpoint_every: int = option(
+        5, "Epochs between checkpoints; 0 for none.", metavar="N", hashed=False, ge=0
+    )
+    restarts: int = option(
+        3, "How often training restarts after losing a worker.", metavar="N", hashed=False, ge=0
+    )
+    rank_timeout: float = option(
+        600.0,
+        "Seconds that a rank waits for its peers before it gives up.",
+        metavar="SECONDS",
+        hashed=False,
+        gt=0,
+    )
+
+
+class RecommendSettings(EmbeddingSettings):
+    """Give each user (src) the items (dst) that they are most likely to take next."""
+
+    top: int = option(20, "Items to recommend to each user.", metavar="K", ge=1, le=10_000)
+    model: Literal["auto", "embedding", "filter"] = option(
+        "auto", "auto fits both models, and keeps one or their blend, as validation decides."
+    )
+    test: str | None = option(
+        None,
+        "Held-out edges, read as GRAPH is. They are only used to measure recall and NDCG.",
+        metavar="FILE",
+        path=True,
+    )

@@ -1,0 +1,1 @@
+"""Recommending from interactions. Only `table` and `training` import torch."""
