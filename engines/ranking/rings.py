@@ -3,8 +3,8 @@
 Two suspects are linked if one pays the other, or if they have much the same telling
 counterparties: those with far more suspects among their partners than chance would give. That
 test discards chain stores and the shops of a town, which many honest accounts share. A group is a
-part of the linked suspects that neither one link nor a sparse cut divides. Each group then takes in the lower
-scorers who deal with most of it, and drops the members who do not.
+part of the linked suspects that neither one link nor a sparse cut divides. Each group then takes in
+the lower scorers who deal with most of it, and drops the members who do not.
 """
 
 from collections.abc import Callable

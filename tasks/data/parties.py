@@ -43,7 +43,10 @@ def shortened(text: str, width: int) -> str:
 def days(first: int | None, last: int | None) -> str | None:
     """From one time to another, both in microseconds, as days in UTC."""
     ends = [f"{from_microseconds(time):%Y-%m-%d}" for time in (first, last) if time is not None]
-    return " to ".join(dict.fromkeys(ends)) or None
+    if len(set(ends)) < 2:
+        return ends[0] if ends else None
+    # The year is said once, so that two tables fit side by side.
+    return f"{ends[0]} to {ends[1].removeprefix(ends[0][:5])}"
 
 
 def dates(table: pa.Table) -> list[Cell]:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphmill
-from benchmarks.nightly import PAGE, judge, write_configs
+from benchmarks.nightly import PAGE, judge, judge_rings, write_configs
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from tests.support.launcher import wait_for
@@ -57,6 +57,12 @@ def test_the_list_finds_rings_that_the_model_never_saw(followed):
     assert found["the model"] > max(found["degree"], found["amount_sum"])
     first = pq.read_table(followed / "nightly/ranking.parquet")["id"][0].as_py()
     assert first in (followed / "nightly/report.html").read_text()
+    rings = judge_rings(followed)
+    assert rings["matched"] >= 0.7 * rings["planted"]
+    cases = [graphmill.inspect(first, run.id, store=store.root.url) for run in (weekly, nightly)]
+    keys = [weekly.stages["rank"]["key"], nightly.stages["predict"]["key"]]
+    assert [case.metrics["ranking"] for case in cases] == keys
+    assert cases[1].metrics["rank"] == 1
 
 
 def test_predict_on_the_training_window_gives_trainings_scores(followed):

@@ -166,6 +166,9 @@ def _arrow(source: Box, target: Box, width: float, has_head: bool) -> Arrow:
         return box.x + _WIDTH * on_right, box.y + _HEIGHT / 2 + drop, 1 if on_right else -1
 
     drop = 5 if has_head else 0
+    if source.x == target.x and source.y < target.y:
+        # Or the arrows down a column would cross each other.
+        drop = -drop
     (x0, y0, out), (x1, y1, back) = end(source, target, -drop), end(target, source, drop)
     bend, tail = abs(x1 - x0) / 2 or min(30 + abs(y1 - y0) / 4, 90), x1 + back * 7 * has_head
     path = f"M{x0:g} {y0:g}C{x0 + out * bend:g} {y0:g} {x1 + back * bend:g} {y1:g} {tail:g} {y1:g}"

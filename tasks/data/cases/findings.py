@@ -12,6 +12,7 @@ from graphmill.configs.times import from_microseconds, show_age
 from graphmill.storage.readers.buffers import string_array, to_numpy, whole
 from graphmill.tasks.data.cases.case import Case
 from graphmill.tasks.data.cases.cycles import MOST_CYCLES, why_no_cycles
+from graphmill.tasks.data.cases.neighbours import HUB_DEGREE
 from graphmill.tasks.data.cases.ranking import RingTables
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.parties import Party, dates, days, filled_table, parties, shortened
@@ -59,6 +60,8 @@ def summary(case: Case) -> str:
         said.append(f"It is a shared counterparty of {which} {', '.join(map(str, rings))}.")
     if not case.neighbours:
         said.append("It has no edges.")
+    elif (edges := len(case.at_hop(1))) > HUB_DEGREE:
+        said.append(f"It is a hub, so its {edges:,} edges are summarised.")
     if case.cycles is not None:
         said.append(_about_cycles(case))
     elif not ranking.graph.bipartite:

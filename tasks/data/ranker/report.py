@@ -2,9 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import Finding, ReportSection, cell_text, counted, percent
+from graphmill.tasks.runtime.findings import (
+    Finding,
+    ReportSection,
+    Table,
+    cell_text,
+    counted,
+    percent,
+)
 from graphmill.tasks.runtime.results import findings_of, whole_section
 
 MODELS = {"trees": "boosted trees", "sage": "GraphSAGE", "blend": "a blend of trees and GraphSAGE"}
@@ -21,7 +29,7 @@ def sections(ranked: Output) -> Iterator[ReportSection]:
         anchor="suspects",
         summary=f"{counted(found['ranked'], 'vertex is', 'vertices are')} ranked for "
         f"“{found['positive']}”. Each id below links to its case.",
-        shown=by_topic["suspects"],
+        shown=[_brief(each) for each in by_topic["suspects"] if isinstance(each, Table)],
         folded=by_topic["top"],
         fold_title="The top of the list, with the known positives",
         position=-30,
@@ -41,6 +49,15 @@ def sections(ranked: Output) -> Iterator[ReportSection]:
         position=-20,
     )
     yield _model_section(ranked, by_topic[""])
+
+
+def _brief(suspects: Table) -> Table:
+    """A line each leaves room for the rings below. The cases have the other reasons."""
+    columns = ["rank", "id", "score", "ring", "first reason"]
+    places = [suspects.columns.index(name) for name in columns]
+    return replace(
+        suspects, columns=columns, rows=[[row[at] for at in places] for row in suspects.rows]
+    )
 
 
 def _model_section(ranked: Output, shown: list[Finding]) -> ReportSection:

@@ -65,16 +65,18 @@ def write_results(
     typical, chances = _medians(inputs, listed), expit(log_odds)
     _write_explainer(context, model, inputs, typical)
     with context.timed("rings"):
-        rings, strongest = write_rings(context, chances, listed, known, threads)
+        ring_of, strongest = write_rings(context, chances, listed, known, threads)
     names, words = context.graph.vertex_names(listed[places]), suspects.words(typical)
     rows: list[list[Cell]] = [
-        [int(place) + 1, name, float(chances[listed[place]]), *texts]
-        for place, name, texts in zip(places, names, words, strict=True)
+        [int(place) + 1, name, float(chances[vertex]), *texts, ring_of.get(vertex)]
+        for place, vertex, name, texts in zip(
+            places, listed[places].tolist(), names, words, strict=True
+        )
     ]
     left_out = f"{counted(int(known.sum()), 'known positive')} left out. " if known.any() else ""
     new = Table(
         f"New suspects: most likely to be {model.positive_name}",
-        ["rank", "id", "score", "first reason", "second reason", "third reason"],
+        ["rank", "id", "score", "first reason", "second reason", "third reason", "ring"],
         rows,
         f"{left_out}{what_they_explain(description)} The tables `ranking` and `reasons` go on.",
         topic="suspects",
@@ -85,7 +87,7 @@ def write_results(
         "trees_share": description.trees_share,
         "ranked": len(listed),
         "known": int(known.sum()),
-        "rings": rings,
+        "rings": len(set(ring_of.values())),
         "reasons_base": reasons.base,
         "reasons_explain": what_they_explain(description),
     }

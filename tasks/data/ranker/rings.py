@@ -19,8 +19,8 @@ from graphmill.tasks.runtime.findings import Cell, Table, counted
 
 def write_rings(
     context: Context, scores: Scores, listed: Vertices, known: Flags, threads: int
-) -> tuple[int, list[Table]]:
-    """Gives the number of rings, and the first few to show."""
+) -> tuple[dict[int, int], list[Table]]:
+    """Gives each member's ring, and the first few rings to show."""
     graph = context.graph
 
     def edges_of(vertices: Vertices) -> tuple[Vertices, Vertices]:
@@ -33,7 +33,8 @@ def write_rings(
     tables = _tables(graph, rings, {"score": scores, "rank": ranks, "known": known}, threads)
     for name, table in tables.items():
         context.draft.write(name, table)
-    return len(rings), [_overview(tables["ring_summary"], tables["rings"])] if rings else []
+    ring_of = {int(v): number for number, ring in enumerate(rings, 1) for v in ring.members}
+    return ring_of, [_overview(tables["ring_summary"], tables["rings"])] if rings else []
 
 
 def _tables(
@@ -132,7 +133,7 @@ def _overview(summary: pa.Table, members: pa.Table) -> Table:
         "members": shown["members"].to_pylist(),
         "known": [count or None for count in shown["known"].to_pylist()],
         "total score": [round(total, 1) for total in shown["total_score"].to_pylist()],
-        "shared counterparties": shown["counterparties"].to_pylist(),
+        "counterparties": shown["counterparties"].to_pylist(),
         "amount": shown["amount"].to_pylist(),
         "dates": dates(shown),
         "first member": [leader.name for leader in parties(members.take(starts))],

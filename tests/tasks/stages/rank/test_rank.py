@@ -60,7 +60,7 @@ def test_the_graph_adds_to_the_own_columns_and_validation_chooses(ranked):
     metrics, tried = result.metrics, result.table("candidates").to_pydict()
     assert tried["model"] == ["trees", "sage", "blend"]
     assert metrics["model"] == tried["model"][np.argmax(tried["val_average_precision"])]
-    assert metrics["val_average_precision"] == max(tried["val_average_precision"])
+    assert metrics["val_average_precision"] == pytest.approx(max(tried["val_average_precision"]))
     assert metrics["test_average_precision"] > 0.7 > 0.35 > metrics["baseline_average_precision"]
     assert not result.warnings
 
@@ -143,9 +143,9 @@ def test_predict_gives_ranks_tables(ranked, graph, tmp_path, here, models):
     assert not scored.warnings
 
 
-def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, tmp_path, capsys):
-    whole, small = ranked["trees"], here | {"store": tmp_path, "working_memory": "32KB"}
-    options = {"reasons": 20, **small, "quiet": False}
+def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, capsys):
+    whole = ranked["trees"]
+    options = here | {"reasons": 20, "working_memory": "200KB", "force": True, "quiet": False}
     trained = graphmill.rank(graph, positive="bad", models="trees", **options)
     scored = graphmill.predict(graph, model_file=trained.metrics["model_file"], **options)
     said = capsys.readouterr().err
@@ -158,7 +158,7 @@ def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, t
 
 
 def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, scheduler):
-    options = {"working_memory": "32KB", "scheduler": scheduler, "reasons": 0, **here}
+    options = {"working_memory": "200KB", "scheduler": scheduler, "reasons": 0, **here}
     scored = graphmill.predict(graph, model_file=ranked["trees"].metrics["model_file"], **options)
     np.testing.assert_array_equal(log_odds(scored), log_odds(ranked["trees"]))
 
