@@ -71,14 +71,16 @@ def move_locally(
         queue, tasks, arcs = _unsettled(level, partition, order)
         batch_tasks = min(len(tasks) // _BATCHES + 1, _MAX_BATCH_TASKS)
         # Rows of a cache line each.
-        counters, gain = np.zeros((2, 16), np.int64), np.zeros(1)
-        round_ = _Round(queue, tasks, batch_tasks, batch, proposals, extra_weights, *counters, gain)
+        (proposed, applied), gain = np.zeros((2, 16), np.int64), np.zeros(1)
+        round_ = _Round(
+            queue, tasks, batch_tasks, batch, proposals, extra_weights, proposed, applied, gain
+        )
         threads = min(useful_threads(len(scratch.sums), arcs), batch_tasks)
         arguments = (level, partition, round_, penalty, scratch)
         run_tasks(_run_round, threads, *arguments, scratch=ids(threads))
         if 2 * gain[0] <= _LEAST_GAIN * total:
             return
-        batch += int(counters[1, 0])
+        batch += int(applied[0])
 
 
 @kernel
@@ -179,7 +181,7 @@ def _propose(
             other = seen[U(each)]
             gain = sums[other] - cost * totals[other]
             if gain > best_gain and other != own:
-                best, best_gain, best_weight = np.int64(other), gain, sums[other]
+                best, best_gain, best_weight = int(other), gain, sums[other]
             sums[other] = 0
         if best != _STAY:
             proposals[U(place)], extra_weights[U(place)] = best, best_weight - inside

@@ -87,7 +87,7 @@ def test_a_schedulers_worker_finds_the_same(options, scheduler):
 def test_the_report_draws_the_links(run_stage, tmp_path):
     nx.write_edgelist(KARATE, tmp_path / "karate.txt", data=False)
     result = run_stage("report", tmp_path / "karate.txt", communities={})
-    assert "How the largest communities link" in Path(result.outputs["report"]).read_text()
+    assert "How the largest communities link" in Path(result.metrics["report"]).read_text()
     assert "community" in result.table("vertices").column_names
 
 
