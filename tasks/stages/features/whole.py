@@ -90,7 +90,7 @@ def _write_neighbours(
 
 def _write_table(context: Context, pool: Pool, homes: Mapping[str, str]) -> None:
     graph = context.graph
-    size = max(1, PART_BYTES // (4 * len(homes)))
+    size = max(1, min(PART_BYTES, context.cluster.room() // 4) // (4 * len(homes)))
     size -= size % GROUP_ROWS if size > GROUP_ROWS else 0
     starts = range(0, graph.vertices, size)
     parts = [

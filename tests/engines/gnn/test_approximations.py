@@ -62,6 +62,27 @@ def test_extra_rows_are_means_of_exact_rows_and_carry_the_cut_weight(model, appr
             assert len(sources) == cut.any(1 if approximation == "ghost" else 0).sum()
 
 
+@MODELS
+def test_refresh_has_no_extra_row_and_keeps_the_cut_arcs(model):
+    weights = operator(DENSE, model)
+    exact = first_layer(weights, DATA.features, model)
+    for part in split(DATA, 4, "refresh", model):
+        cut = weights[part.vertices].copy()
+        cut[:, part.vertices] = 0
+        assert np.allclose(part.inputs, exact[part.vertices], atol=1e-5)
+        assert np.allclose(part.operator.toarray(), weights[np.ix_(part.vertices, part.vertices)])
+        assert np.allclose(part.sources.toarray(), cut)
+
+
+@pytest.mark.parametrize("approximation", ["none", "summary", "ghost", "halo", "refresh"])
+def test_the_size_of_a_slice_changes_nothing(approximation, monkeypatch):
+    expected = split(DATA, 3, approximation)
+    monkeypatch.setattr("graphmill.engines.gnn.building.SLICE_BYTES", 2000)
+    for part, wanted in zip(split(DATA, 3, approximation), expected, strict=True):
+        assert np.array_equal(part.inputs, wanted.inputs)
+        assert (part.operator != wanted.operator).nnz == (part.sources != wanted.sources).nnz == 0
+
+
 def test_summary_groups_neighbours_whose_rows_are_alike():
     data = planted(600, width=40, noise=0.1)
     part = split(data, 4, "summary", overlap=0.06)[0]

@@ -12,7 +12,14 @@ DATA = planted()
 
 @pytest.mark.parametrize(
     ("approximation", "model"),
-    [("none", "gcn"), ("sample", "sage"), ("summary", "gcn"), ("ghost", "sage"), ("halo", "gcn")],
+    [
+        ("none", "gcn"),
+        ("sample", "sage"),
+        ("summary", "gcn"),
+        ("ghost", "sage"),
+        ("halo", "gcn"),
+        ("refresh", "sage"),
+    ],
 )
 def test_parts_streamed_through_the_store_equal_those_built_in_memory(
     run_stage, tmp_path, monkeypatch, approximation, model
