@@ -12,8 +12,7 @@ from graphmill.configs.times import age
 DEFAULT_PATTERNS = ("triangle", "4-cycle")
 # Left out of the key while unset, so that outputs stored without these settings are reused.
 _HASHED_IF_SET = ("by_direction", "triads", "temporal_motifs", "around")
-# What follows a pattern that is matched without regard to time, whatever `within` says.
-WITHOUT_TIMES = " without times"
+# A pattern may end in `within 7d`, or in `without times`, whatever the setting `within` says.
 _OWN_WINDOW = re.compile(r"(.*?)\s(?:within\b(.*)|(without\s+times\s*))", re.IGNORECASE | re.DOTALL)
 
 
@@ -162,6 +161,16 @@ class MineSettings(StageSection):
         """The window of each pattern that is matched in time order."""
         chosen = {text: split_window(text, self.within)[1] for text in self.patterns}
         return {text: window for text, window in chosen.items() if window is not None}
+
+    def feature_name(self, pattern: str) -> str:
+        """A name for the pattern's counts that means the same under any settings."""
+        shape, window = split_window(pattern, self.within)
+        return shape if window is None else f"{shape} within {window}"
+
+    def pattern_of_feature(self, name: str) -> str:
+        """The pattern that gives a feature under these settings."""
+        is_static = split_window(name)[1] is None
+        return f"{name} without times" if is_static and self.within else name
 
     def static_patterns(self) -> tuple[str, ...]:
         """The chosen patterns that are matched without regard to time."""
