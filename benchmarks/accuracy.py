@@ -4,6 +4,7 @@
 
 DATA holds a folder for each data set, with `edges.parquet` and `nodes.parquet`. Every figure is
 test accuracy at the best validation epoch under the default settings, averaged over the seeds.
+Make choices with --validation, which gives the validation accuracy instead.
 """
 
 import argparse
@@ -113,6 +114,7 @@ def cases(table: str, approximations: list[str]) -> Iterator[Case]:
     if table == "peer":
         yield from ({"parts": 1}, {"peer": "PyG"})
     elif table == "approximations":
+        yield {"parts": 1}
         for method in ("metis", "random"):
             for name in approximations:
                 yield {"parts": 8, "method": method, "approximation": name}

@@ -60,8 +60,8 @@ def plan_blocking(
     free = max(room - max(streaming_bytes(shape, parts) for parts in ranks), room // 4)
     block = min(free // 8, _BLOCK_BYTES)
     row = _FLOAT * shape.aggregated_width(1)
-    # A round holds its panel, the rank's own rows, those for each other rank, and those received.
-    round_rows = free // 3 // (row * (2 + len(ranks)))
+    # At worst a rank owns all of a round's vertices, and sends a copy of them to every rank.
+    round_rows = free * 2 // 5 // (row * (1 + len(ranks)))
     return BlockingPlan(
         vertices,
         keep_bytes=free * 2 // 5,
@@ -109,7 +109,7 @@ def training_peak(shape: Architecture, parts: Sequence[PartSize]) -> int:
         targets = max(part.train_vertices, part.val_vertices)
         return _FLOAT * (part.rows * widths + 3 * targets * shape.classes)
 
-    training = sum(map(shard, parts)) + max(max(step(p), _reading(shape, p)) for p in parts)
+    training = sum(map(shard, parts)) + max(step(part) + _reading(shape, part) for part in parts)
     return _FLOAT * 7 * shape.parameters + max(training, scoring_peak(shape, parts))
 
 
@@ -120,12 +120,13 @@ def scoring_peak(shape: Architecture, parts: Sequence[PartSize]) -> int:
         held = _FLOAT * part.rows * shape.inputs + _ENTRY * part.entries * (shape.layers - 1)
         hidden = shape.hidden * (shape.layers - 1) + shape.branches * shape.aggregated_width(1)
         scores = part.owned * (2 * shape.classes + shape.hidden)
-        return held + max(_FLOAT * (part.rows * hidden + scores), _reading(shape, part))
+        return held + _FLOAT * (part.rows * hidden + scores) + _reading(shape, part)
 
     return _FLOAT * 3 * shape.parameters + max(map(forward, parts))
 
 
 def _reading(shape: Architecture, part: PartSize) -> int:
+    """This adds to the later peak, because the allocators keep what reading has freed."""
     return _FLOAT * part.rows * shape.inputs + _ENTRY_READ * part.entries
 
 

@@ -95,9 +95,10 @@ class CutExchange:
             sent = torch.cat([values.read(rows) for rows in round_.served])
             sent = sent.index_select(0, self._tensor(round_.slots()))
             received = self._comm.all_to_all(sent, round_.send_counts, round_.recv_counts, name)
+            del sent
             panel = self._zeros(len(round_.vertices), values.width)
             panel.index_copy_(0, self._tensor(round_.places()).long(), received)
-            del sent, received
+            del received
             self._cut.multiply_panel(round_.vertices, panel, out)
             del panel
 
@@ -107,13 +108,15 @@ class CutExchange:
             self._cut.scatter_panel(round_.vertices, grads, sent)
             sent = sent.index_select(0, self._tensor(round_.places()))
             received = self._comm.all_to_all(sent, round_.recv_counts, round_.send_counts, name)
+            del sent
             sizes = [len(rows) for rows in round_.served]
             sums = self._zeros(sum(sizes), grads.width)
             sums.index_add_(0, self._tensor(round_.slots()).long(), received)
-            del sent, received
+            del received
             for rows, piece in zip(round_.served, sums.split(sizes), strict=True):
                 with out.editing(rows) as target:
                     target += piece
+            del sums, piece
 
     def _route(self, vertices: range, owned: Mapping[int, Indices]) -> _Round:
         """Every rank tells all which of the vertices it needs, and their owners answer."""

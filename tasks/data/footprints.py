@@ -11,7 +11,6 @@ _FOOTPRINTS: Mapping[str, tuple[int, int]] = {
     "mine": (28, 48),
     # The table's two columns, and the rows that are built from them.
     "traverse": (16, 16),
-    "approximate": (16, 16),
 }
 
 

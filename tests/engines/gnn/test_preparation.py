@@ -16,6 +16,15 @@ def test_the_split_is_stratified_seeded_and_teaches_every_class():
     assert (splits != stratified_splits(classes, 1)).any()
 
 
+def test_a_large_split_deals_each_class_in_the_order_of_one_permutation():
+    classes = np.random.default_rng(0).integers(-1, 3, 500_000).astype(np.int32)
+    order = np.random.default_rng([5, len(classes)]).permutation(np.flatnonzero(classes >= 0))
+    splits = stratified_splits(classes, 5)
+    for label in range(3):
+        dealt = splits[order[classes[order] == label]]
+        assert np.array_equal(dealt, np.resize([0, 1, 2, 0, 0], len(dealt)))
+
+
 def test_class_scores_of_a_worked_example():
     scores = class_scores(np.array([0, 0, 0, 1, 2]), np.array([0, 0, 1, 1, 1]), 4)
     np.testing.assert_allclose(scores["precision"], [1, 1 / 3, np.nan, np.nan])

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from graphmill.engines.gnn.ranking import average_precision, precision_at, roc_auc
+from graphmill.engines.gnn.ranking import RankCounts, average_precision, precision_at, roc_auc
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -16,13 +16,18 @@ def test_scores_with_ties(seed):
     for cut in sorted(set(scores), reverse=True):
         recall = positive[scores >= cut].sum() / positive.sum()
         area, recalled = area + (recall - recalled) * positive[scores >= cut].mean(), recall
-    assert average_precision(scores, positive) == pytest.approx(area)
+    counts = RankCounts(scores[positive])
+    for negatives in np.array_split(scores[~positive], 3):
+        counts.add_negatives(negatives)
+    assert average_precision(scores, positive) == pytest.approx(area) == counts.average_precision()
     pairs = [(a > b) + (a == b) / 2 for a in scores[positive] for b in scores[~positive]]
-    assert roc_auc(scores, positive) == pytest.approx(np.mean(pairs))
+    assert roc_auc(scores, positive) == pytest.approx(np.mean(pairs)) == counts.roc_auc()
     orders = [list(o) for o in permutations(range(6)) if (np.diff(scores[list(o)]) <= 0).all()]
     for k in range(1, 7):
         expected = np.mean([positive[order[:k]].mean() for order in orders])
-        assert precision_at(scores, positive, k) == pytest.approx(expected)
+        assert (
+            precision_at(scores, positive, k) == pytest.approx(expected) == counts.precision_at(k)
+        )
 
 
 def test_what_is_undefined_is_none():

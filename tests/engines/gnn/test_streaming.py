@@ -1,7 +1,5 @@
 """Parts in blocks give what whole parts do."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 
@@ -23,7 +21,7 @@ TINY = 3000
 def assert_same(streamed, whole):
     for name in ("loss", "val_loss", "val_accuracy", "val_average_precision"):
         ours, theirs = (
-            [getattr(epoch, name) for epoch in each.trainers[0].progress.history]
+            [getattr(epoch, name) or 0 for epoch in each.trainers[0].progress.history]
             for each in (streamed, whole)
         )
         assert ours == pytest.approx(theirs, rel=1e-4)
@@ -78,6 +76,5 @@ def test_slabs_hold_every_entry_once_within_their_row_limit():
 
 
 def test_a_spill_folder_that_cannot_be_used_is_named(tmp_path):
-    with closing(Spill(0, str(tmp_path / "gone"))) as spill:
-        with pytest.raises(Refusal, match=r"gone \(No such file.*--spill-dir"):
-            spill.put(np.ones(3))
+    with pytest.raises(Refusal, match=r"gone \(No such file.*--spill-dir"):
+        Spill(0, str(tmp_path / "gone")).put(np.ones(3))

@@ -1,6 +1,5 @@
 """Training and scoring in little memory give the tables and metrics that they do in plenty."""
 
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -12,7 +11,7 @@ from tests.tasks.stages.train.support import matrix, write_graph
 
 DATA = planted(200)
 ALONE = {"workers": 1, "threads": 1}
-LITTLE = {"working_memory": "24KB"}
+LITTLE = {"working_memory": "12KB"}
 QUICK = {"epochs": 4, "hidden": 8, "refresh_every": 3, "top_k": [5, 20]}
 # These describe the run, not its result.
 COSTS = ("seconds", "bytes", "ranks", "model_file")
@@ -131,7 +130,8 @@ def test_refresh_traffic_reaches_the_forecast(run_stage, tmp_path, scheduler):
     calls = {row["name"]: row for row in trained.table("traffic").to_pylist()}
     assert calls["boundary rows"]["calls_per_step"] == 3 / 4
     assert calls["boundary gradients"]["calls_per_step"] == 2 / 4
-    times = run_stage("allreduce", graph, train=QUICK, **sections).table("times").to_pylist()
+    forecast = run_stage("allreduce", graph, train=QUICK, allreduce={"ranks": 2}, **sections)
+    times = forecast.table("times").to_pylist()
     sizes = {row["bytes"] for row in times if row["collective"] == "all-to-all"}
     assert calls["boundary rows"]["bytes"] in sizes
     again = run_stage("train", graph, train=QUICK | {"refresh_every": 1}, **sections)
