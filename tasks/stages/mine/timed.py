@@ -24,6 +24,8 @@ from graphmill.tasks.stages.mine.request import Mined, MiningRequest, microsecon
 # An event as it is read and ranked, an entry of a list, and a weight in either.
 _EVENT_BYTES, _ENTRY_BYTES, _WEIGHT_BYTES = 24, 12, 8
 _VERTEX_BYTES = 64
+# The census keeps each event at both its ends, in its pair's list, and in a hash table of pairs.
+_CENSUS_BYTES = 72
 
 
 class TimedRun:
@@ -55,6 +57,7 @@ class TimedRun:
         )
         weight = _WEIGHT_BYTES if self._listings and loaded.weighted else 0
         each = _EVENT_BYTES + weight + entries_per_event(rows) * (_ENTRY_BYTES + weight)
+        each += _CENSUS_BYTES if self._census else 0
         require_room(
             context,
             f"mine: matching {size[1]:,} events in time order",
