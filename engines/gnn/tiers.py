@@ -82,7 +82,7 @@ class TieredRows:
 
     def _release(self, indices: Slots) -> None:
         """Unmap the pages just used, or resident memory would grow to the file's size."""
-        if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
+        if self._map and len(self._map) > _WINDOW_BYTES and hasattr(mmap, "MADV_DONTNEED"):
             # A page fault also maps the pages around it, up to a huge page.
             margin, row = 2 << 20, self._width * 4
             start = max(0, int(indices[0]) * row // margin - 1) * margin

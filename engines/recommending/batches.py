@@ -22,6 +22,8 @@ _NEGATIVES = 1024
 _VISITS, _MOST_STEPS = 128, 512
 # A user is visited once an epoch for every `_ITEMS_PER_VISIT` items, and samples up to `_SAMPLED`.
 _ITEMS_PER_VISIT, _SAMPLED = 16, 32
+# A visit passes over all of the user's items, so without a limit a hub would cost their square.
+_MOST_VISITS = 64
 _TARGET_SHARE = 0.3
 # Negatives are drawn in proportion to this power of an item's popularity.
 _NEGATIVE_POWER = 0.75
@@ -63,7 +65,9 @@ class Sampler:
         self._matrix, self._seed, self._rank, self._ranks = matrix, seed, rank, ranks
         sizes = np.diff(matrix.indptr)
         # One item cannot be both context and target.
-        self._visits_by_user = np.where(sizes > 1, -(-sizes // _ITEMS_PER_VISIT), 0)
+        self._visits_by_user = np.where(sizes > 1, -(-sizes // _ITEMS_PER_VISIT), 0).clip(
+            max=_MOST_VISITS
+        )
         self._visits = np.repeat(np.arange(len(sizes), dtype=np.int32), self._visits_by_user)
         scale = _STEP_BYTES / (4 * dim * (_VISITS * _SAMPLED + _NEGATIVES))
         wanted = max(

@@ -63,6 +63,10 @@ class EmbeddingTrainer:
     def epochs(self) -> int:
         return len(self.history.losses)
 
+    @property
+    def refit_epochs(self) -> int:
+        return int(max(self.history.validated, default=0) * _REFIT_SHARE)
+
     def fit(self) -> None:
         """Train without the held-out edges, from the last checkpoint, until NDCG levels off."""
         plan, holdout = self.plan, self._holdout
@@ -79,10 +83,9 @@ class EmbeddingTrainer:
 
     def refit(self) -> None:
         """Go on for a few epochs with the held-out edges too. A restart repeats these."""
-        if self._holdout:
-            sampler = self._sampler(self._matrix)
-            for _ in range(int(self.epochs * _REFIT_SHARE)):
-                self._epoch(sampler)
+        sampler = self._sampler(self._matrix)
+        for _ in range(self.refit_epochs):
+            self._epoch(sampler)
 
     def blocks(self) -> Iterator[Floats]:
         """This rank's rows in order. One that no step has read is still random, and gives zeros."""

@@ -44,7 +44,7 @@ def _train(
         )
     trainer = EmbeddingTrainer(plan, matrix, holdout, comm, job.checkpoints, on_progress)
     trainer.fit()
-    if holdout and job.keeps_validated:
+    if trainer.refit_epochs and job.keeps_validated:
         _write(trainer, job.shard("validated", comm.rank))
     trainer.refit()
     _write(trainer, job.shard("final", comm.rank))

@@ -37,6 +37,10 @@ class TrainedTable:
     resumed_from: int
 
     def rows(self, name: Literal["validated", "final"]) -> StoredRows:
+        history = self.reports[0].history
+        if history.validated[-1:] == [len(history.losses)]:
+            # No epoch followed the last validation, so the rows were written only once.
+            name = "final"
         files = tuple(self.job.shard(name, rank) for rank in range(len(self.reports)))
         return StoredRows(files, self.items, self.job.plan.dim)
 
