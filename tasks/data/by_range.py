@@ -6,7 +6,7 @@ range at a time, and writes its own there, so Dask can run a lost worker's task 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,7 +21,8 @@ from graphmill.engines.traversal import sweeps
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import to_arrow
 from graphmill.storage.scratch import Scratch
-from graphmill.tasks.data.edge_grid import Direction, EdgeGrid, Share, keep_sections
+from graphmill.tasks.cluster.resident import held, trim_heaps
+from graphmill.tasks.data.edge_grid import Direction, EdgeGrid, SectionCache, Share
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
@@ -36,7 +37,7 @@ _BATCH_EDGE_BYTES = 128
 MIN_RANGE_VERTICES, MIN_BATCH_EDGES = 1 << 10, 1 << 12
 _MAX_BATCH_EDGES = 1 << 23
 _BATCHES_PER_WORKER = 16
-_WRITTEN_ROWS = 1 << 20
+_GROUPS_PER_PART, _WRITTEN_ROWS = 4, 1 << 20
 
 
 def require_room(context: Context, what: str, need: int, advice: str) -> None:
@@ -91,7 +92,7 @@ class Division:
     """The driver's side. Entering it starts the workers and cuts the edges into a grid.
 
     `vertex_bytes` is what the caller's tasks hold for each vertex of a range. With `keep_edges`
-    the workers keep what fits of their shares, for an algorithm that sweeps them many times.
+    the workers keep what fits of their shares until it is left, for many sweeps over them.
     """
 
     def __init__(
@@ -109,7 +110,6 @@ class Division:
         batch = max(min(self.room // _BATCH_EDGE_BYTES, even, _MAX_BATCH_EDGES), MIN_BATCH_EDGES)
         self.grid = EdgeGrid(self.ranges, loaded.directed, context.scratch, batch)
         self._shares: list[Share] = []
-        self._grids_used = 0
 
     def __enter__(self) -> "Division":
         context, loaded = self.context, self.context.graph
@@ -121,19 +121,15 @@ class Division:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        keep_sections(None, 0)
-        if error is None:
-            self.drop_edges()
-
-    def drop_edges(self) -> None:
-        """Have the workers free their sections, and keep none from now on."""
         self._kept_bytes = 0
-        self.pool.on_each(keep_sections, None, 0)
+        _drop_sections()
+        if error is None:
+            self.pool.on_each(_drop_sections)
 
     def ignore_direction(self) -> None:
         """From now on the shares are those of the undirected graph."""
         if self.grid.directed:
-            self.pool.on_each(keep_sections, None, 0)
+            self.pool.on_each(_drop_sections)
             with Clock(self.context.seconds).timed("prepare"):
                 self._use(self.grid.undirected(self.pool))
             self.context.scratch.remove("grid")
@@ -145,8 +141,9 @@ class Division:
         """`work(share, *shared)` for every range, in order."""
         size = -(-len(self._shares) // self.pool.workers)
         groups = [self._shares[i : i + size] for i in range(0, len(self._shares), size)]
-        owner = self.context.scratch, self._grids_used
-        done = self.pool.pinned(_on_shares, groups, owner, self._kept_bytes, work, shared)
+        done = self.pool.pinned(
+            _on_shares, groups, self.context.scratch, self._kept_bytes, work, shared
+        )
         self._compiling += max(compiling for _, compiling in done)
         return [result for results, _ in done for result in results]
 
@@ -170,7 +167,6 @@ class Division:
 
     def _use(self, grid: EdgeGrid) -> None:
         self.grid, self._shares = grid, grid.shares(self.pool.threads)
-        self._grids_used += 1
 
 
 def neighbour_sums(
@@ -196,16 +192,28 @@ def neighbour_sums(
 
 def _on_shares(
     shares: Sequence[Share],
-    owner: object,
+    scratch: Scratch,
     kept_bytes: int,
     work: Callable[..., R],
     shared: tuple[Any, ...],
 ) -> tuple[list[R], float]:
-    keep_sections((owner, shares[0].number), kept_bytes)
-    clock = Clock()
+    clock, cache = Clock(), _sections(scratch, shares[0].number, kept_bytes)
     with clock.timed("kernel"):
-        results = [work(share, *shared) for share in shares]
+        results = [work(replace(share, cache=cache), *shared) for share in shares]
     return results, clock.seconds["compile"]
+
+
+@held
+def _sections(_: Scratch, __: int, size: int) -> SectionCache:
+    """A worker that is given another run's ranges, or another worker's, starts afresh."""
+    # Arrow and NumPy take turns, and neither can use what the other has freed.
+    trim_heaps()
+    return SectionCache(size)
+
+
+def _drop_sections() -> None:
+    _sections.cache_clear()
+    trim_heaps()
 
 
 def _highest(share: Share, array: RangeArray, count: int) -> list[tuple[int, Any]]:
@@ -216,22 +224,19 @@ def _highest(share: Share, array: RangeArray, count: int) -> list[tuple[int, Any
 def _write_part(
     share: Share, loaded: StoredGraph, draft: Draft, name: str, columns: Mapping[str, ResultColumn]
 ) -> None:
-    def rows(start: int) -> pa.Table:
-        stop = min(start + step, len(share.vertices))
+    def rows(start: int, stop: int) -> pa.Table:
         arrays = {
             name: _arrow(column, column.array.get(share.number, start, stop))
             for name, column in columns.items()
         }
         return loaded.with_ids(arrays, share.vertices[start:stop])
 
-    # So that the columns together take no more than a range's arrays did.
-    step = min(max(2 * len(share.vertices) // len(columns), MIN_RANGE_VERTICES), _WRITTEN_ROWS)
-    table = rows(0)
-    with draft.writer(name, table.schema, share.number) as writer:
-        writer.write_table(table)
-        del table
-        for start in range(step, len(share.vertices), step):
-            writer.write_table(rows(start))
+    # Encoding takes several times the rows' own size.
+    step = min(max(len(share.vertices) // _GROUPS_PER_PART, MIN_RANGE_VERTICES), _WRITTEN_ROWS)
+    schema = rows(0, 0).schema
+    with draft.writer(name, schema, share.number, use_dictionary=False) as writer:
+        for start in range(0, len(share.vertices), step):
+            writer.write_table(rows(start, min(start + step, len(share.vertices))))
 
 
 def _arrow(column: ResultColumn, values: NDArray[Any]) -> pa.Array:

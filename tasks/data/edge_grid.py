@@ -37,10 +37,9 @@ class StoredSection(NamedTuple):
 
 
 @dataclass
-class _Cache:
+class SectionCache:
     """The sections that were read first stay. A sweep is a cycle, so evicting gains nothing."""
 
-    owner: object = None
     free: int = 0
     sections: dict[StoredSection, Section] = field(default_factory=dict)
 
@@ -50,15 +49,6 @@ class _Cache:
             if (size := stored.stop - stored.start) <= self.free:
                 self.sections[stored], self.free = section, self.free - size
         return section
-
-
-_cache = _Cache()
-
-
-def keep_sections(owner: object, size: int) -> None:
-    """Let this process keep `size` bytes of sections. Those of another `owner` are dropped."""
-    if _cache.owner != owner:
-        _cache.owner, _cache.free, _cache.sections = owner, size, {}
 
 
 @dataclass(frozen=True)
@@ -71,6 +61,7 @@ class Share:
     threads: int
     # By the number of the range at the other end.
     tiles: dict[int, list[StoredSection]]
+    cache: SectionCache = field(default_factory=SectionCache)
 
     @property
     def vertices(self) -> range:
@@ -86,7 +77,7 @@ class Share:
             ways = [True] if forwards and stored.dst_range == self.number else []
             ways += [False] if backwards and stored.src_range == self.number else []
             if ways:
-                section = _cache.read(stored)
+                section = self.cache.read(stored)
                 yield from (
                     Arcs(section, way, self.ranges.block_bits, self.threads) for way in ways
                 )

@@ -13,7 +13,7 @@ from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn, re
 from graphmill.tasks.data.edge_grid import Share
 from graphmill.tasks.data.footprints import require_graph_fits
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.mine import divided_counts, findings
+from graphmill.tasks.stages.mine import colour_pieces, divided_counts, findings
 from graphmill.tasks.stages.mine.divided_blocks import Ranking, build_blocks, rank_vertices
 from graphmill.tasks.stages.mine.divided_counts import Searched, Tally
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
@@ -33,6 +33,7 @@ _ONLY_WHOLE = (
     "estimate",
     "explain",
     "triads",
+    "temporal_motifs",
     "around",
     "significance",
     "by_direction",
@@ -48,10 +49,14 @@ class _Formula(NamedTuple):
 
 def is_needed(context: Context, request: MiningRequest) -> bool:
     """Refuses a job that neither fits nor can be divided."""
-    loaded, need = context.graph, _whole_need(context, request)
+    loaded, need = context.graph, colour_pieces.whole_need(context, request)
+    if context.settings.mine.uses_edges:
+        need = max(need, _whole_need(context, request))
     if obstacle := _obstacle(context, request):
         what = f"mine: {obstacle} cannot be divided, and on {loaded.edges:,} edges it"
-        require_room(context, what, need, "count only triangles, cliques, 4-cycles and stars")
+        require_room(
+            context, what, need, "count only cliques, 4-cycles, stars and patterns of 3 vertices"
+        )
         return False
     what = f"mine: a graph of {loaded.edges:,} edges"
     # The driver plans on the whole graph, and each worker then holds it too.
@@ -65,13 +70,15 @@ def is_needed(context: Context, request: MiningRequest) -> bool:
 def count(context: Context, request: MiningRequest, mined: Mined) -> None:
     """Add the totals to `mined`, and write the table `per_vertex` if it is asked for."""
     settings, queries = context.settings.mine, _queries(context, request)
-    if context.graph.directed:
+    with_arrows = any(query.pattern.directed for query in queries)
+    if context.graph.directed and not (with_arrows or settings.uses_events):
         context.warn(findings.DIRECTION_IGNORED)
     if context.cluster.device == "gpu":
         context.note("divided mining runs on the CPU")
     formulas = {q.name: f for q in queries if (f := _formula(q, settings.per_vertex))}
     shapes = list(dict.fromkeys(shape for f in formulas.values() for shape in f.coefficients))
     with Division(context, _RANGE_VERTEX_BYTES, keep_edges=False) as division:
+        small = colour_pieces.count_all(division, request)
         division.ignore_direction()
         with division.timed("prepare", context.seconds):
             ranking = rank_vertices(division)
@@ -80,6 +87,7 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
             name: sum(tallies[shape].total * times for shape, times in coefficients.items()) // by
             for name, (coefficients, by) in formulas.items()
         }
+        totals = {query.name: (totals | small.totals)[query.name] for query in queries}
         job = MiningJob(tuple(queries), (), (), settings.per_vertex, tasks)
         mined.add_job(job, totals, tasks, sum(tally.reused for tally in tallies.values()))
         mined.metrics["counts"] |= {name: totals[name] for name in request.static}
@@ -87,9 +95,11 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
             census = (name for name in totals if name not in request.static)
             mined.metrics["motifs"] = {short_name(name): totals[name] for name in census}
         mined.shown += findings.counts(job, totals, None)
+        colour_pieces.add_results(context, request, small, mined)
         if settings.per_vertex:
-            _check_fits_64_bits(totals)
-            _write_per_vertex(division, ranking, formulas, tallies, mined)
+            _check_fits_64_bits(totals | small.totals)
+            names = [*totals, *request.timed]
+            _write_per_vertex(division, ranking, formulas, tallies, small.arrays, names, mined)
 
 
 def _whole_need(context: Context, request: MiningRequest) -> int:
@@ -109,10 +119,12 @@ def _obstacle(context: Context, request: MiningRequest) -> str | None:
     for name in _ONLY_WHOLE:
         if getattr(settings, name):
             return f"--{name.replace('_', '-')}"
-    if settings.uses_events:
-        return "a run with patterns in time order"
+    for name, timed in request.timed.items():
+        if not colour_pieces.can_count(timed.shape):
+            return f"the pattern {name!r}"
     for query in _queries(context, request):
-        if _formula(query, False) is None:
+        in_pieces = query.pattern.directed and colour_pieces.can_count(query.pattern)
+        if _formula(query, False) is None and not in_pieces:
             is_own = query.name in request.static
             return f"the pattern {query.name!r}" if is_own else f"--motifs {settings.motifs}"
     return None
@@ -179,17 +191,21 @@ def _write_per_vertex(
     ranking: Ranking,
     formulas: Mapping[str, _Formula],
     tallies: Mapping[Shape, Tally],
+    counted: Mapping[str, RangeArray],
+    names: Sequence[str],
     mined: Mined,
 ) -> None:
+    """A column for each of `names`: one that is already `counted`, or else by its formula."""
     context, columns = division.context, {}
     with division.timed("kernel", context.seconds):
         by_shape = {
             shape: divided_counts.at_vertices(division, ranking, shape, tally, f"shape-{number}")
             for number, (shape, tally) in enumerate(tallies.items())
         }
-        for number, (name, formula) in enumerate(formulas.items()):
-            counts = division.array(f"counts-{number}", np.int64)
-            division.each(_combine, formula, by_shape, counts)
+        for number, name in enumerate(names):
+            if (counts := counted.get(name)) is None:
+                counts = division.array(f"counts-{number}", np.int64)
+                division.each(_combine, formulas[name], by_shape, counts)
             # A motif keeps its prefix only beside a pattern of the same name.
             is_taken = short_name(name) in context.settings.mine.chosen_patterns()
             columns[name if is_taken else short_name(name)] = ResultColumn(counts, np.int64)

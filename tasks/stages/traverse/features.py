@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from graphmill.tasks.data.degrees import total_degrees
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.traverse import CENTRALITIES
 
@@ -20,10 +21,11 @@ def columns(values: pa.Table, context: Context) -> dict[str, Any]:
     if context.settings.traverse.personalise and found.pop("pagerank", None) is not None:
         context.warn("personalised PageRank is no feature: its seeds could give away test labels")
     if "pagerank" in found:
-        counted = (graph.degrees() > 0) | (is_format_1 or not graph.edges)
+        counted = (total_degrees(graph) > 0) | (is_format_1 or not graph.edges)
         found["pagerank"] = found["pagerank"] / found["pagerank"][counted].mean()
     if "components" in found:
-        _, which, sizes = np.unique(found.pop("components"), False, True, True)
+        numbers = found.pop("components")
+        sizes = np.bincount(numbers)
         sizes = sizes if is_format_1 else sizes.clip(max=_LARGE_COMPONENT)
-        found["component_size"] = sizes[which]
+        found["component_size"] = sizes[numbers]
     return found

@@ -159,7 +159,7 @@ def test_a_stopped_run_resumes_with_other_ranges(run_stage, tmp_path, monkeypatc
     assert_same_results(run_stage("traverse", file, force=True, **given), resumed, "values")
 
 
-def test_four_workers_then_three_and_two_as_they_are_killed(run_stage, tmp_path):
+def test_two_of_four_workers_are_killed_in_mid_traversal(run_stage, tmp_path):
     file, twin = skewed(tmp_path, True)
     source = max(twin, key=twin.degree)
     settings = {"algorithms": DIVISIBLE, "source": source, "damping": 0.5}
@@ -189,14 +189,15 @@ def test_four_workers_then_three_and_two_as_they_are_killed(run_stage, tmp_path)
     assert_networkx_agrees(divided, twin, source, weight=None, alpha=0.5)
 
 
-@pytest.mark.parametrize("workers", [2, pytest.param(3, marks=pytest.mark.exhaustive)])
-def test_a_bipartite_graph_without_weights_on_local_workers(run_stage, tmp_path, workers):
+@pytest.mark.parametrize("workers", [None, pytest.param(3, marks=pytest.mark.exhaustive)])
+def test_a_bipartite_graph_without_weights(run_stage, tmp_path, scheduler, workers):
     pairs = np.random.default_rng(1).integers(90, size=(200, 2))
     np.savetxt(file := tmp_path / "pairs.txt", pairs, "%d")
     settings = {"algorithms": DIVISIBLE, "source": str(pairs[0, 1]), "side": "dst", "iterations": 4}
     given = {"load": {"bipartite": True}, "traverse": settings}
+    cluster = TINY | ({"workers": workers} if workers else {"scheduler": scheduler})
     whole = run_stage("traverse", file, **given)
-    divided = run_stage("traverse", file, force=True, cluster=TINY | {"workers": workers}, **given)
+    divided = run_stage("traverse", file, force=True, cluster=cluster, **given)
     assert_same_results(whole, divided, "values")
 
 

@@ -1,0 +1,128 @@
+"""Mining by blocks gives the whole path's tables, metrics and findings, and NetworkX's counts."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from graphmill.configs.errors import InputError
+from graphmill.tasks.data import by_range
+from graphmill.tasks.stages.mine import divided_blocks, divided_counts
+from tests.engines.traversal.graphs import random_graph, to_networkx
+from tests.support.divided import TINY, Notes, assert_same_results, write_graph
+
+ALONE = TINY | {"workers": 1}
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    """Several ranges, batches, blocks, passes over a block, and windows of marks."""
+    monkeypatch.setattr(by_range, "MIN_RANGE_VERTICES", 60)
+    monkeypatch.setattr(by_range, "MIN_BATCH_EDGES", 200)
+    monkeypatch.setattr(divided_blocks, "MIN_BATCH_EDGES", 400)
+    monkeypatch.setattr(divided_counts, "_MIN_ROOM", 0)
+
+
+def skewed(tmp_path, directed=False):
+    """With a hub that is larger than a block, a 6-clique, and opposite arcs."""
+    twin = to_networkx(random_graph(2, vertices=200, edges=700, directed=directed))
+    twin.add_edges_from(nx.complete_graph(range(5, 200, 35)).edges)
+    twin.add_edges_from((7, other) for other in range(8, 450))
+    twin.add_edges_from((b, a) for a, b in list(twin.edges)[::5])
+    twin.remove_nodes_from(list(nx.isolates(twin)))
+    return write_graph(tmp_path, twin), twin.to_undirected()
+
+
+def held_by(result, name):
+    table = result.output.read("per_vertex").to_pydict()
+    return +Counter(dict(zip(table["id"], table[name], strict=True)))
+
+
+def cliques(twin, size):
+    return [clique for clique in nx.enumerate_all_cliques(twin) if len(clique) == size]
+
+
+@pytest.mark.parametrize(("directed", "threads"), [(False, 1), (True, 3)])
+def test_counts_equal_networkx(run_stage, tmp_path, directed, threads):
+    file, twin = skewed(tmp_path, directed)
+    squares = [cycle for cycle in nx.simple_cycles(twin, 4) if len(cycle) == 4]
+    found = {f"{size}-clique": cliques(twin, size) for size in range(2, 8)} | {"4-cycle": squares}
+    given = {"load": {"directed": directed}, "cluster": ALONE | {"threads": threads}}
+    for per_vertex in (False, True):
+        result = run_stage(
+            "mine", file, mine={"patterns": [*found], "per_vertex": per_vertex}, **given
+        )
+        assert result.metrics["counts"] == {name: len(found[name]) for name in found}
+    assert len(result.output.parts("per_vertex")) > 3
+    for name, matches in found.items():
+        assert held_by(result, name) == Counter(vertex for match in matches for vertex in match)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"patterns": ["triangle", "4-cycle", "wedge", "3-star"], "motifs": 3},
+        {"patterns": ["wedge", "triangle"], "induced": True},
+    ],
+)
+def test_results_equal_the_whole_paths(run_stage, tmp_path, settings):
+    file, _ = skewed(tmp_path, directed=True)
+    given, notes = {"load": {"directed": True}, "mine": settings | {"per_vertex": True}}, Notes()
+    whole = run_stage("mine", file, **given)
+    divided = run_stage("mine", file, force=True, listener=notes, cluster=ALONE, **given)
+    assert "the work is divided" in notes.text
+    assert_same_results(whole, divided, "counts", "per_vertex")
+
+
+def test_rows_wider_than_a_word(run_stage, tmp_path):
+    twin = nx.gnp_random_graph(150, 0.9, seed=1)
+    matrix = nx.to_numpy_array(twin, dtype=np.int64)
+    inside = (matrix[np.ix_(row > 0, row > 0)].astype(float) for row in matrix)
+    expected = {v: int(np.trace(m @ m @ m)) // 6 for v, m in enumerate(inside)}
+    settings = {"patterns": ["4-clique"], "per_vertex": True}
+    cluster = {"working_memory": "100KB", "workers": 1}
+    result = run_stage("mine", write_graph(tmp_path, twin), mine=settings, cluster=cluster)
+    assert held_by(result, "4-clique") == expected
+
+
+@pytest.mark.parametrize(
+    "workers", [None, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in (3, 4))]
+)
+def test_a_stopped_run_resumes_on_more_workers(run_stage, tmp_path, scheduler, workers):
+    class StopsAfterFive(Notes):
+        @contextmanager
+        def progress(self, label, *_, **__):
+            lives = iter(range(4, -1, -1))
+
+            def advance(_):
+                if label == "counting" and not next(lives):
+                    raise KeyboardInterrupt
+
+            yield advance
+
+    (file, _), settings = skewed(tmp_path), {"per_vertex": True}
+    with pytest.raises(KeyboardInterrupt):
+        run_stage("mine", file, listener=StopsAfterFive(), mine=settings, cluster=ALONE)
+    cluster = TINY | ({"workers": workers} if workers else {"scheduler": scheduler})
+    resumed = run_stage("mine", file, mine=settings, cluster=cluster)
+    assert resumed.metrics["chunks_reused"] == 5 < resumed.metrics["chunks"]
+    whole = run_stage("mine", file, force=True, mine=settings)
+    assert_same_results(whole, resumed, "counts", "per_vertex")
+
+
+@pytest.mark.parametrize(
+    ("settings", "obstacle"),
+    [
+        ({"patterns": ["triangle", "diamond"]}, "the pattern 'diamond'"),
+        ({"patterns": ["4-cycle"], "induced": True}, "the pattern '4-cycle'"),
+        ({"patterns": ["directed-4-cycle"]}, "the pattern 'directed-4-cycle'"),
+        ({"motifs": 4}, "--motifs 4"),
+        ({"list": True}, "--list"),
+    ],
+)
+def test_other_jobs_are_refused_with_their_need(run_stage, tmp_path, settings, obstacle):
+    file, _ = skewed(tmp_path, directed=True)
+    with pytest.raises(InputError, match=rf"{obstacle} cannot be divided, .* needs about \d"):
+        run_stage("mine", file, load={"directed": True}, mine=settings, cluster=ALONE)
