@@ -95,8 +95,15 @@ class Trainer:
     def table(self) -> EmbeddingTable | None:
         return self.workload.table
 
-    def fit(self, on_epoch: Callable[[Epoch], None] = lambda _: None) -> None:
-        """Train from the last checkpoint, and leave the best epoch's weights in the network."""
+    def fit(
+        self,
+        on_epoch: Callable[[Epoch], None] = lambda _: None,
+        on_step: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """Train from the last checkpoint, and leave the best epoch's weights in the network.
+
+        `on_epoch` is given each epoch that was validated, and `on_step` the number of any other.
+        """
         plan, comm = self.plan, self.comm
         saved = self._resume()
         pending: list[Epoch] = []
@@ -121,6 +128,8 @@ class Trainer:
                 if self.checkpointer and 0 < plan.checkpoint_every <= done - saved:
                     self._save(self.checkpointer, saved := done)
                 began, waited = began + time.perf_counter() - paused, waited + comm.seconds
+            elif pending:
+                on_step(done)
             self._update(done + 1)
             self.ops.synchronize()
             seconds = time.perf_counter() - began

@@ -49,7 +49,7 @@ def _train(
             yield read_part(job.parts, part, sources=job.settings.embedding_dim > 0)
 
     trainer = Trainer(_plan(job), blocked or parts(), job.labels, comm, ops, job.checkpoints)
-    trainer.fit(lambda epoch: on_epoch(epoch.epoch))
+    trainer.fit(lambda epoch: on_epoch(epoch.epoch), on_epoch)
     network, table = trainer.network, trainer.table
     if blocked:
         # The last exchange is exact whatever --wire is, so that predict gives the same scores.
