@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from typing import Any, Literal, Protocol, Unpack, cast, overload
 
+from graphmill.configs.errors import InputError
 from graphmill.configs.parsing import merged
 from graphmill.requests import demo_settings, flow_settings
 from graphmill.storage.store import Store
@@ -184,6 +185,8 @@ def inspect(
     """
     from graphmill.tasks.data.cases import inspection
 
+    if isinstance(run, StageResult) and "ranking" not in run.outputs:
+        raise InputError(f"inspect: this result of {run.stage} has no ranking")
     if isinstance(run, RunResult | StageResult):
         result = run if isinstance(run, StageResult) else run.stages["load"]
         if result.origin:

@@ -35,7 +35,8 @@ class Links:
         return len(self.src)
 
     def __getitem__(self, rows: NDArray[Any]) -> "Links":
-        return Links(*(None if each is None else each[rows] for each in vars(self).values()))
+        weight, time = (None if each is None else each[rows] for each in (self.weight, self.time))
+        return Links(self.src[rows], self.dst[rows], weight, time)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ _SUGGESTED = 5
 _CANDIDATES = 2000
 # A pattern for every slip grows with the square of the id's length.
 _LONGEST_SLIPPED = 64
+# A spreadsheet drops leading zeros, and a person miscounts them.
+_ZEROS = re.compile(r"(?<![0-9])0*(?=[0-9])")
 
 
 def find_vertex(
@@ -66,17 +68,18 @@ def near_ids(graph: StoredGraph, typed: str) -> list[str]:
         beside += [end.as_py() for end in ends if end.is_valid]
 
     def likeness(other: str) -> float:
+        if _ZEROS.sub("", other.lower()) == _ZEROS.sub("", wanted):
+            return 1
         return difflib.SequenceMatcher(None, wanted, other.lower()).ratio()
 
-    close = [other for other in beside if likeness(other) >= 0.6]
-    return sorted(dict.fromkeys(candidates + close), key=likeness, reverse=True)[:_SUGGESTED]
+    close = [*filter(likeness, candidates), *(other for other in beside if likeness(other) >= 0.6)]
+    return sorted(dict.fromkeys(close), key=likeness, reverse=True)[:_SUGGESTED]
 
 
 def _slips(text: str) -> str:
     """A pattern for the ids that this text could be a slip for, or a part of."""
     letters = [re.escape(letter) for letter in text[: 4 * _LONGEST_SLIPPED]]
-    # A spreadsheet drops leading zeros, and a person miscounts them.
-    forms = [re.sub(r"(?<![0-9])0*(?=[0-9])", "0*", "".join(letters))]
+    forms = [_ZEROS.sub("0*", "".join(letters))]
     forms += [f".*{''.join(letters)}.*"] if len(letters) > 2 else []
     for at in range(len(letters) if len(letters) <= _LONGEST_SLIPPED else 0):
         head, tail = letters[:at], letters[at + 1 :]

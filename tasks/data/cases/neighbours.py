@@ -76,7 +76,7 @@ def _further(
     frontier: Vertices,
     seen: Vertices,
     warn: Callable[[str], None],
-) -> tuple[Vertices, dict[str, pa.Array]]:
+) -> tuple[NDArray[np.int64], dict[str, pa.Array]]:
     """The vertices one step on, each with its edge to the highest-ranked one that leads to it."""
     graph = ranking.graph
     if len(frontier) > _MOST_FOLLOWED:

@@ -2,7 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphmill.engines.ranking import rings
+from graphmill.engines.ranking import groups, rings
 
 
 def found(graph, scores, listed=None):
@@ -29,8 +29,8 @@ def low_scores(count):
 def test_groups_are_networkxs_two_edge_connected_components(seed):
     graph = nx.gnm_random_graph(80, 50 + 3 * seed, seed)
     links = nx.to_scipy_sparse_array(graph)
-    groups = {frozenset(g.tolist()) for g in rings._bridgeless_components(links)}
-    assert groups == {frozenset(c) for c in nx.k_edge_components(graph, 2) if len(c) > 2}
+    parts = {frozenset(g.tolist()) for g in groups._bridgeless_components(links)}
+    assert parts == {frozenset(c) for c in nx.k_edge_components(graph, 2) if len(c) > 2}
 
 
 def test_cards_that_share_small_shops_are_a_ring_and_a_chain_store_joins_nobody():
@@ -59,12 +59,20 @@ def test_direct_transfers_make_rings_that_stray_edges_do_not_join():
     graph.add_edges_from(nx.complete_graph(clique).edges)
     graph.add_edges_from([(0, 10), (4, 12), (3, 30), *((payer, collector) for payer in payers)])
     scores[[*cycle, *clique, 30]], scores[list(payers)] = 0.9, 0.5
-    scores[[14, collector]] = 0
+    # The model has missed one of the cycle, one of the clique, and the collector.
+    scores[[6, 14, collector]] = 0
     assert found(graph, scores) == [
         (set(cycle), set()),
         (set(clique), set()),
         (set(payers), {collector}),
     ]
+
+
+def test_many_suspects_in_a_random_graph_are_no_large_ring():
+    scores = low_scores(3000)
+    scores[:300] += 0.5
+    reported = found(nx.gnm_random_graph(3000, 30000, 0), scores)
+    assert sum(len(members) for members, _ in reported) < 30
 
 
 def test_a_huge_dense_group_is_no_ring_and_equal_scores_give_none():
