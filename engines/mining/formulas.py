@@ -101,14 +101,14 @@ class PatternCompiler:
             # A directed cycle's own search stays inside the strong components.
             if induced or pattern.within_components() == pattern:
                 plans[size] |= self.matches(pattern, induced=induced, per_vertex=per_vertex)
-                census = self.cost(CensusClass(size, 0, per_vertex)) + _CENSUS_JIT_COST
+                jit_cost = _ASYMMETRIC_JIT_COST if self.graph.around else _CENSUS_JIT_COST
+                census = self.cost(CensusClass(size, 0, per_vertex)) + jit_cost
                 if self._formula_cost(plans[size]) > census:
                     self.censuses.add(size)
 
     def _is_in_census(self, pattern: Pattern) -> bool:
-        sizes = (3,) if pattern.weights else CENSUS_SIZES
-        is_whole = not (pattern.labels or self.graph.around)
-        return pattern.directed and pattern.size in sizes and is_whole
+        sizes = (3,) if pattern.weights or self.graph.around else CENSUS_SIZES
+        return pattern.directed and pattern.size in sizes and not pattern.labels
 
     def _as_matched(self, pattern: Pattern, induced: bool) -> Pattern:
         if self.graph.around and pattern.size > MAX_VERTICES:
@@ -154,6 +154,9 @@ class PatternCompiler:
                 return stats.edges * stats.lower_degree * (LOOP_COST + stats.mean_out_degree) / 4
             case PivotCliques():
                 return stats.edges * (LOOP_COST + stats.mean_out_degree**2 * _PIVOT_ROW_COST)
+            case CensusClass() if around := self.graph.around:
+                rows = map(self.graph.row, range(stats.vertices - around, stats.vertices))
+                return LOOP_COST * sum(float(self.graph.degrees[row].sum()) for row in rows)
             case CensusClass(size=3):
                 return 2 * self._estimate(Triangles(term.per_vertex))
             case CensusClass():

@@ -42,6 +42,7 @@ class DirectedCensus:
         self.size, self.classes = size, digraph_classes(size)
         csr, arcs, vertices = graph.csr, graph.require_arcs(), graph.vertices
         self._degrees = arcs.dyad_degrees
+        self._tally_triads = _tally_triads_below if graph.around else _tally_triads
         self._arrays: tuple[NDArray[Any], ...] = (
             *(csr.offsets, csr.split, csr.targets, csr.suffix_lengths),
             *(arcs.dyads, self._degrees, np.zeros(vertices, np.uint8)),
@@ -64,7 +65,7 @@ class DirectedCensus:
         class_of = self.classes.class_of
         tally = np.zeros(len(class_of), np.int64)
         if self.size == 3:
-            call_stoppable(_tally_triads, roots, *self._arrays, class_of, vertex_counts, tally)
+            call_stoppable(self._tally_triads, roots, *self._arrays, class_of, vertex_counts, tally)
         else:
             call_stoppable(_tally_tetrads, roots, *self._arrays, tally)
         totals = np.zeros(len(self.classes.patterns), np.int64)
@@ -158,6 +159,61 @@ def _tally_triads(
                         counts[row[arc] * width + classes[code]] += 1
                         counts[row[place] * width + classes[code]] += 1
         _mark_dyads(row, dyads, middle, last, marks)
+
+
+@bare_kernel
+def _tally_triads_below(
+    roots: NDArray[np.uint32],
+    offsets: NDArray[np.int64],
+    split: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    suffix_lengths: NDArray[np.uint32],
+    arc_dyads: NDArray[np.uint8],
+    dyad_degrees: NDArray[np.uint32],
+    vertex_marks: NDArray[np.uint8],
+    class_of: NDArray[np.int64],
+    vertex_counts: NDArray[np.int64],
+    tallies: NDArray[np.int64],
+    stop: NDArray[np.int64],
+) -> None:
+    """Tally the wedges and triangles whose highest vertex is a root, for a search around them."""
+    starts, row, suffix = pointer(offsets), pointer(targets), pointer(suffix_lengths)
+    dyads, marks, tally = pointer(arc_dyads), pointer(vertex_marks), pointer(tallies)
+    classes, counts = pointer(class_of), pointer(vertex_counts)
+    per_vertex, width = len(vertex_counts) > 0, vertex_counts.shape[1]
+    for vertex in roots:
+        root = int64(vertex)
+        first, middle = starts[root], split[root]
+        _mark_dyads(row, dyads, first, middle, marks)
+        for b in range(1, 4):
+            lower = int64(dyad_degrees[root, b])
+            for arc in range(middle, starts[root + 1]):
+                lower -= dyads[arc] == b
+            # A wedge at the root is tallied from its earlier end.
+            later = lower
+            for arc in range(first, middle):
+                own = int64(dyads[arc])
+                later -= own == b
+                tally[own | b << 2] += later
+                if per_vertex:
+                    counts[root * width + classes[own | b << 2]] += later
+                    counts[row[arc] * width + classes[own | b << 2]] += lower - (own == b)
+        for arc in range(first, middle):
+            if is_set(stop):
+                break
+            near = int64(row[arc])
+            for place in range(starts[near], starts[near + 1] - suffix[arc] - 1):
+                far = int64(row[place])
+                wedge = int64(dyads[arc]) | int64(dyads[place]) << 4
+                closes = marks[far] != 0 and far < near
+                for closed in range(1 + closes):
+                    code = wedge | closed * int64(marks[far]) << 2
+                    tally[code] += 1
+                    if per_vertex:
+                        counts[root * width + classes[code]] += 1
+                        counts[near * width + classes[code]] += 1
+                        counts[far * width + classes[code]] += 1
+        _mark_dyads(row, dyads, first, middle, marks)
 
 
 @step

@@ -33,31 +33,29 @@ def test_a_directed_census_agrees_with_igraph(size, seed, density):
     assert density < 0.5 or all(totals.values())
 
 
-def test_triads_per_vertex_agree_with_networkx():
+@pytest.mark.parametrize("around", [[], [4], [2, 7, 8, 11, 16]])
+def test_triads_and_their_counts_per_vertex_agree_with_networkx(around):
     graph = nx.gnp_random_graph(18, 0.45, seed=3, directed=True)
-    ranked, found = brute.ranked(graph), brute.triads(graph)
-    totals, columns = oracle.run(plan_job(ranked, {}, triads=True, per_vertex=True), ranked)
-    assert totals == Counter(TRIAD + code for _, code in found)
+    found = [each for each in brute.triads(graph) if not around or each[0] & set(around)]
+    ranked = brute.ranked(graph, around)
+    job = plan_job(ranked, {}, triads=True, per_vertex=True)
+    assert all(isinstance(term, CensusClass) for term in job.terms)
+    totals, columns = oracle.run(job, ranked)
+    assert Counter(totals) == Counter(TRIAD + code for _, code in found)
+    assert oracle.run(plan_job(ranked, {}, triads=True), ranked, threads=2)[0] == totals
     holding = Counter((code, vertex) for three, code in found for vertex in three)
     assert columns == {TRIAD + code: [holding[code, v] for v in graph] for code in triads()}
 
 
-@pytest.mark.exhaustive
-def test_triads_around_some_vertices_agree_with_networkx():
-    graph = nx.gnp_random_graph(18, 0.45, seed=3, directed=True)
-    ranked = brute.ranked(graph, [2, 7])
-    totals, _ = oracle.run(plan_job(ranked, {}, triads=True), ranked)
-    assert +Counter(totals) == Counter(TRIAD + c for v, c in brute.triads(graph) if v & {2, 7})
-
-
 @pytest.mark.parametrize("induced", [False, True])
-def test_many_small_patterns_share_one_census(induced):
+@pytest.mark.parametrize(("sizes", "around"), [([3, 4], []), ([3], [1, 6])])
+def test_many_small_patterns_share_one_census(induced, sizes, around):
     rng, graph = random.Random(0), nx.gnp_random_graph(10, 0.45, seed=4, directed=True)
-    texts = {brute.random_text(rng, size) for size in [3, 4] * 30}
+    texts = {brute.random_text(rng, size) for size in sizes * 30}
     patterns = {text: parse_pattern(text) for text in sorted(texts) if ">" in text}
-    job = plan_job(ranked := brute.ranked(graph), patterns, induced=induced)
+    job = plan_job(ranked := brute.ranked(graph, around), patterns, induced=induced)
     assert all(isinstance(term, CensusClass) for term in job.terms)
-    expected = {text: len(brute.Written(text).matches(graph, induced)) for text in patterns}
+    expected = {t: len(brute.Written(t).matches(graph, induced, around)) for t in patterns}
     assert oracle.run(job, ranked)[0] == expected
 
 

@@ -8,8 +8,6 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.around import matches_around
 from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.cuda.source import cuda_source
@@ -149,19 +147,15 @@ def test_many_more_listings(seed, target):
     check_listing(seed, target, around=2 * (seed % 4 < 2))
 
 
-def test_matches_around_some_vertices_hold_one_and_stop_at_the_limit():
-    graph, text = nx.gnp_random_graph(14, 0.4, seed=2, directed=True), "0->1,1->2,2->0"
-    patterns, written = {"p": parse_pattern(text)}, Written(text)
-    rows = matches_around(brute.as_graph(graph), patterns, [3, 5, 3])["p"].tolist()
-    assert len(rows) > 4
-    assert sorted(map(sorted, map(written.match, rows))) == sorted(
-        map(sorted, written.matches(graph, around=[3, 5]))
-    )
-    assert (
-        matches_around(brute.as_graph(graph), patterns, [3, 5], limit=4)["p"].tolist() == rows[:4]
-    )
-    with pytest.raises(Refusal, match="add --directed"):
-        matches_around(brute.as_graph(graph.to_undirected()), patterns, [3])
+def test_a_limit_holds_across_the_searches_around_some_vertices():
+    graph, text = nx.gnp_random_graph(14, 0.4, seed=2, directed=True), "0->1,1->2"
+    ranked, found = brute.ranked(graph, [3, 5, 3]), Written(text).matches(graph, around=[3, 5])
+    listing, roots = plan_listing(ranked, parse_pattern(text)), chunk_roots(14, ranked.around, 0, 1)
+    assert listing.others
+    for limit in (4, len(found) - 1):
+        blocks = []
+        assert list_matches(listing, ranked, roots, blocks.append, limit=limit) == limit
+        assert len(found & set(map(Written(text).match, np.concatenate(blocks).tolist()))) == limit
 
 
 def test_a_cycle_is_searched_only_inside_strong_components():
