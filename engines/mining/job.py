@@ -3,9 +3,10 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
+from itertools import compress
 from math import lcm
 
 import numpy as np
@@ -80,6 +81,19 @@ class MiningJob:
         """Equal for jobs whose chunks are interchangeable."""
         description = repr((self.queries, self.terms, self.chunks))
         return hashlib.sha256(description.encode()).hexdigest()[:16]
+
+    def only(self, queries: Sequence[Query]) -> "MiningJob":
+        """The job for some of its queries, without the terms that only the others need."""
+        used = [any(query.coefficients[i] for query in queries) for i in range(len(self.terms))]
+        return replace(
+            self,
+            queries=tuple(
+                replace(query, coefficients=tuple(compress(query.coefficients, used)))
+                for query in queries
+            ),
+            terms=tuple(compress(self.terms, used)),
+            costs=tuple(compress(self.costs, used)),
+        )
 
     def partial_count(self, query: Query, sums: Sequence[int]) -> Fraction:
         """What these values of the terms add to a query's count."""

@@ -5,7 +5,7 @@ swap still counts as a step, so in the long run every reachable graph is equally
 """
 
 from dataclasses import dataclass, replace
-from statistics import fmean, stdev
+from statistics import mean, stdev
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,10 @@ class Significance:
     def of(cls, count: int, rewired: list[int]) -> "Significance":
         if max(count, *rewired) >= 2**1000:
             raise Refusal("a count is too large for its mean and deviation to be floats")
-        mean, sd = fmean(rewired), stdev(rewired)
+        # Exact until the last step, since a count may have more digits than a float.
+        excess, sd = float(mean(count - other for other in rewired)), stdev(rewired)
         p = (1 + sum(other >= count for other in rewired)) / (1 + len(rewired))
-        return cls(count, mean, sd, (count - mean) / sd if sd else None, p)
+        return cls(count, float(mean(rewired)), sd, excess / sd if sd else None, p)
 
 
 def rewired(graph: Graph, seed: int, number: int, *, bipartite: bool = False) -> Graph:

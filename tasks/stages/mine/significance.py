@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphmill.engines.graph import Graph
 from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.job import MiningJob, short_name
 from graphmill.engines.mining.pattern import Pattern
@@ -83,18 +84,26 @@ def _count_piece(
     numbers: list[int], inputs: MiningInput, job: MiningJob, seed: int, threads: int
 ) -> dict[int, Totals]:
     """A rewiring cannot be split, so each thread takes whole ones."""
-    graph, labels = resident.as_loaded(inputs.loaded), inputs.label_codes()
-    waiting, counted = iter(numbers), {}
+    given, labels = resident.as_loaded(inputs.loaded), inputs.label_codes()
+    # Swapping arcs parts mutual pairs, which would give a pattern without arrows more edges.
+    parts = [
+        (given if directed else given.undirected(), job.only(queries))
+        for directed in (False, True)
+        if (queries := [query for query in job.queries if query.pattern.directed == directed])
+    ]
+    waiting = iter(numbers)
+    counted: dict[int, Totals] = {number: {} for number in numbers}
 
-    def count(number: int) -> Totals:
+    def count(graph: Graph, part: MiningJob, number: int) -> Totals:
         random = rewired(graph, seed, number, bipartite=inputs.loaded.bipartite)
-        ranked = RankedGraph.of(random, labels, directed=inputs.directed, around=inputs.around)
+        ranked = RankedGraph.of(random, labels, directed=graph.directed)
         device = resident.upload(ranked) if inputs.gpu else None
-        return PatternCounter(adapted(job, ranked), ranked, device=device).totals_on_this_thread()
+        return PatternCounter(adapted(part, ranked), ranked, device=device).totals_on_this_thread()
 
     def work(_: int) -> None:
         for number in waiting:
-            counted[number] = count(number)
+            for graph, part in parts:
+                counted[number] |= count(graph, part, number)
 
     on_stoppable_threads(work, threads)
     return counted
@@ -142,4 +151,5 @@ def _surprise(row: Significance) -> float:
     """The z-score, which is infinite for a count that no rewiring has when they all agree."""
     if row.z is not None:
         return row.z
-    return 0.0 if row.count == row.mean else (row.count - row.mean) * float("inf")
+    excess = float(row.count) - row.mean
+    return excess * float("inf") if excess else 0.0

@@ -59,3 +59,5 @@ def test_a_graph_with_no_swap_stays_as_it_is(edges):
 def test_z_is_in_sample_deviations_and_absent_without_any():
     assert Significance.of(6, [2, 4, 6]) == Significance(6, 4.0, 2.0, 1.0, 0.5)
     assert Significance.of(6, [2, 2, 2]) == Significance(6, 2.0, 0.0, None, 0.25)
+    large = 10**20
+    assert Significance.of(large + 6, [large + 2, large + 4, large + 6]).z == 1.0

@@ -97,8 +97,18 @@ def test_significance_depends_on_the_seed_and_not_on_workers_or_interruptions(
     fans, triangles, *census = resumed
     # In-degrees are kept, and they alone decide the fans.
     assert (fans["mean"], fans["sd"], fans["z"]) == (fans["count"], 0, None)
-    assert triangles["z"] == (triangles["count"] - triangles["mean"]) / triangles["sd"]
+    assert triangles["z"] == pytest.approx(
+        (triangles["count"] - triangles["mean"]) / triangles["sd"]
+    )
     assert [row["pattern"] for row in census] == list(triads())
+
+
+def test_a_pattern_without_arrows_is_as_significant_as_in_the_undirected_graph(run_stage, graph):
+    mine = {"patterns": ["triangle", "wedge"], "significance": 6}
+    undirected = rows(run_stage("mine", graph, mine=mine), "significance")
+    for more in ({}, {"triads": True}):
+        result = run_stage("mine", graph, load=DIRECTED, mine=mine | more)
+        assert rows(result, "significance")[:2] == undirected
 
 
 def test_the_motifs_of_e_coli_are_far_above_chance(run_stage, shared_data):
