@@ -7,6 +7,7 @@ the seed sets the order of the vertices.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from graphmill.engines.communities.level import (
 from graphmill.engines.communities.moving import move_locally
 from graphmill.engines.communities.refining import refine, split_disconnected
 from graphmill.engines.graph import Graph
+from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.engines.traversal.scheduling import useful_threads
 
 # Vertices are visited in shuffled runs, so that their rows are read from memory together.
@@ -53,7 +55,8 @@ def leiden(
         scratch = Scratch.of(graph.vertices, useful_threads(threads, graph.arcs))
         penalty = resolution / level.strengths.sum()
         for _ in range(iterations or default_iterations(graph)):
-            labels = _iterate(level, labels, penalty, rng, scratch)
+            iterate = partial(_iterate, level, labels, penalty, rng, scratch)
+            (labels,) = on_stoppable_threads(iterate)
             advance(1)
     return _by_falling_size(labels)
 
@@ -64,7 +67,7 @@ def connected(graph: Graph, labels: NDArray[np.integer]) -> NDArray[np.int32]:
 
 
 def _iterate(
-    level: Level, labels: Labels, penalty: float, rng: np.random.Generator, scratch: Scratch
+    level: Level, labels: Labels, penalty: float, rng: np.random.Generator, scratch: Scratch, _: int
 ) -> Labels:
     parents = []
     while True:

@@ -55,10 +55,24 @@ def first_level(graph: Graph) -> Level:
     """Of an undirected graph. Weights are scaled to at most 1, which leaves modularity as it is."""
     weights, strengths = np.empty(0, np.float32), graph.degrees.astype(np.float64)
     if graph.weights is not None:
-        scaled = graph.weights / (graph.weights.max(initial=0.0) or 1.0)
-        weights = scaled.clip(_LEAST_WEIGHT).astype(np.float32)
-        strengths = np.bincount(graph.sources(), weights, graph.vertices).astype(np.float64)
+        weights, largest = np.empty(graph.arcs, np.float32), graph.weights.max(initial=0.0) or 1.0
+        _scale(graph.offsets, graph.weights, largest, weights, strengths)
     return Level(graph.offsets[:-1], graph.offsets[1:], graph.targets, weights, strengths)
+
+
+@kernel
+def _scale(
+    offsets: NDArray[np.int64],
+    given: NDArray[np.float64],
+    largest: float,
+    weights: Weights,
+    strengths: NDArray[np.float64],
+) -> None:
+    for vertex in range(len(strengths)):
+        strengths[vertex] = 0
+        for arc in range(offsets[vertex], offsets[vertex + 1]):
+            weights[U(arc)] = max(given[U(arc)] / largest, _LEAST_WEIGHT)
+            strengths[vertex] += weights[U(arc)]
 
 
 @inlined

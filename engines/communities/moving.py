@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from graphmill.engines.communities.handoff import count_up, wait_for
 from graphmill.engines.communities.level import Labels, Level, Scratch, ids, tally, weight_of
 from graphmill.engines.jit import fetch_add, inlined, kernel, prefetch
+from graphmill.engines.stopping import raise_if_stopped
 from graphmill.engines.traversal.intrinsics import U, reducing_kernel
 from graphmill.engines.traversal.scheduling import TaskCounter, run_tasks, useful_threads
 
@@ -68,6 +69,7 @@ def move_locally(
     )
     proposals, extra_weights, batch = np.empty(vertices, np.int64), np.empty(vertices), 1
     for _ in range(_MAX_ROUNDS):
+        raise_if_stopped()
         queue, tasks, arcs = _unsettled(level, partition, order)
         batch_tasks = min(len(tasks) // _BATCHES + 1, _MAX_BATCH_TASKS)
         # Rows of a cache line each.

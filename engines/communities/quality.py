@@ -28,14 +28,14 @@ class Quality:
 def measure(
     graph: Graph, communities: NDArray[np.int32], resolution: float = 1.0, first: int = 0
 ) -> Quality:
-    """Of an undirected graph. Weights come scaled to at most 1, so that no sum overflows."""
+    """Of an undirected graph. Weights are scaled to at most 1, so that no sum overflows."""
     weights = np.empty(0) if graph.weights is None else graph.weights
-    weights = weights / (weights.max(initial=0.0) or 1.0)
+    largest = weights.max(initial=0.0) or 1.0
     strengths, inside = np.zeros((2, graph.vertices))
     inside_degrees, others = np.zeros((2, graph.vertices), np.int64)
     links = np.zeros((first, first), np.int64)
     sums = (strengths, inside, inside_degrees, others, links)
-    _add_up(graph.offsets, graph.targets, weights, communities, *sums)
+    _add_up(graph.offsets, graph.targets, weights, largest, communities, *sums)
     total = strengths.sum() or 1.0
     expected = ((np.bincount(communities, strengths) / total) ** 2).sum()
     return Quality(float(inside.sum() / total - resolution * expected), *sums)
@@ -46,6 +46,7 @@ def _add_up(
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
     weights: Floats,
+    largest: float,
     communities: NDArray[np.int32],
     strengths: Floats,
     inside: Floats,
@@ -58,7 +59,7 @@ def _add_up(
         own, within, without, degree = communities[vertex], 0.0, 0.0, 0
         for arc in range(offsets[vertex], offsets[vertex + 1]):
             other = communities[targets[U(arc)]]
-            weight = weights[U(arc)] if len(weights) else 1.0
+            weight = weights[U(arc)] / largest if len(weights) else 1.0
             if other == own:
                 within, degree = within + weight, degree + 1
                 continue

@@ -10,8 +10,8 @@ from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.communities import GPU_PATH, detection, findings
 from graphmill.tasks.stages.communities.detection import CommunityJob, Detected
 
-# The table's two columns and the rows made of them; weights add their own, and a scaled copy.
-_EDGE_BYTES, _WEIGHT_BYTES, _VERTEX_BYTES = 16, 40, 100
+# The graph and two levels above it, at their largest: in a random graph, levels hardly shrink.
+_EDGE_BYTES, _WEIGHT_BYTES, _VERTEX_BYTES = 60, 28, 120
 
 
 def run(context: Context) -> Result:

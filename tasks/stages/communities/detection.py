@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from graphmill.configs.communities import CommunitySettings
 from graphmill.configs.errors import InputError
 from graphmill.engines.communities.leiden import default_iterations, leiden
+from graphmill.engines.communities.merging import merge_opposite_arcs
 from graphmill.engines.communities.quality import Quality, measure
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.checks import BadWeight, checked_weights
@@ -72,10 +73,4 @@ def _undirected(job: CommunityJob) -> Graph:
         raise InputError(f"communities: {bad.describe(*ends)}") from None
     if graph.arcs and not weights.any():
         raise InputError("communities: every edge's weight is 0; leave out --weighted")
-    if not graph.directed or not graph.arcs:
-        return graph
-    src, dst = graph.sources().astype(np.int64), graph.targets
-    keys = np.minimum(src, dst) * graph.vertices + np.maximum(src, dst)
-    pairs, which = np.unique(keys, return_inverse=True)
-    sums = np.bincount(which, weights / weights.max())
-    return Graph.from_edges(graph.vertices, *np.divmod(pairs, graph.vertices), sums)
+    return merge_opposite_arcs(graph) if graph.directed and graph.arcs else graph

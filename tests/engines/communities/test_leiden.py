@@ -5,7 +5,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from graphmill.engines import stopping
 from graphmill.engines.communities.leiden import connected, leiden
+from graphmill.engines.communities.merging import merge_opposite_arcs
 from graphmill.engines.communities.quality import measure
 from graphmill.engines.graph import Graph
 
@@ -89,6 +91,22 @@ def test_the_scale_of_the_weights_changes_nothing(scale):
     assert measure(scaled, leiden(graph)).modularity == pytest.approx(
         measure(graph, leiden(graph)).modularity
     )
+
+
+def test_opposite_arcs_add_up_and_edges_of_no_weight_stay():
+    rng = np.random.default_rng(0)
+    matrix, present = rng.integers(5, size=(30, 30)), rng.random((30, 30)) < 0.3
+    np.fill_diagonal(present, False)
+    arcs = Graph.from_edges(30, *np.nonzero(present), matrix[present], directed=True)
+    merged, matrix = merge_opposite_arcs(arcs), matrix * present
+    assert np.array_equal([merged.sources(), merged.targets], np.nonzero(present | present.T))
+    assert np.array_equal(4 * merged.weights, (matrix + matrix.T)[present | present.T])
+
+
+def test_a_cancelled_search_stops(monkeypatch):
+    monkeypatch.setattr(stopping, "_POLL_SECONDS", 0)
+    with stopping.stop_when(lambda: True), pytest.raises(stopping.Stopped):
+        leiden(planted(0, 20_000, 200_000), iterations=100)
 
 
 def test_without_edges_every_vertex_is_alone():

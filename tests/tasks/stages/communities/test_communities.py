@@ -56,6 +56,26 @@ def test_features_take_the_offered_columns_when_the_stage_is_on(options):
     )
 
 
+def test_a_saved_ranker_finds_its_communities_whatever_the_run_says(options):
+    graph = nx.random_partition_graph([60, 40, 20, 10, 10, 10], 0.15, 0.02, seed=1)
+    edges = pa.table(list(zip(*graph.edges, strict=True)), ["src", "dst"])
+    nodes = pa.table({"id": list(graph), "label": ["bad" if v >= 100 else "ok" for v in graph]})
+    ranked = graphmill.rank(
+        edges,
+        nodes=nodes,
+        positive="bad",
+        models=["trees"],
+        communities={"resolution": 2},
+        seed=3,
+        **options,
+    )
+    assert any("communit" in name for name in ranked.table("reasons")["feature"].to_pylist())
+    for other in ({"enabled": False}, {"resolution": 7, "iterations": 1}):
+        model = {"model_file": ranked.metrics["model_file"], "communities": other}
+        predicted = graphmill.predict(edges, nodes=nodes, **model, **options)
+        assert predicted.table("predictions")["score"] == ranked.table("predictions")["score"]
+
+
 def test_weights_decide_and_opposite_arcs_add_up(options):
     # A square. Either way round, a–b and c–d are heavy only when both directions are added.
     src, dst = list("abcdbd"), list("badcca")
