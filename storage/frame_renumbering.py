@@ -32,11 +32,6 @@ class FrameRenumberer:
         ranks = self._to_host(ids.searchsorted(values))
         return series_to_arrow(ids).cast(kind), np.split(ranks, ends[:-1])
 
-    def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
-        if not len(some):
-            return np.empty(0, np.int32)
-        return self._to_host(self._series(ids).searchsorted(self._series(some.cast(ids.type))))
-
     def simplify(
         self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates
     ) -> SimpleEdges:

@@ -42,9 +42,6 @@ class Renumberer(Protocol):
         Columns are int64 or strings. If any is of strings, all are ranked as text, by code point.
         """
 
-    def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
-        """Where a few distinct ids stand among all that `number` gave."""
-
     def simplify(
         self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates
     ) -> SimpleEdges:
@@ -65,15 +62,6 @@ class HostRenumberer:
             return _number_by_hash(columns)
         # Counting from 0 where that is cheap spares a subtraction.
         return _number_by_table(values, 0 if 0 <= low < _CHUNK else low, high)
-
-    def rank(self, ids: pa.Array, some: pa.Array) -> Indices:
-        if ids.type == pa.int64():
-            return np.searchsorted(to_numpy(ids), to_numpy(some)).astype(np.int32)
-        # This way round, the hash table is of the few.
-        found = pc.index_in(ids, some.cast(pa.string()))
-        ranks = np.empty(len(some), np.int32)
-        ranks[to_numpy(found.drop_null())] = np.flatnonzero(to_numpy(found.is_valid()))
-        return ranks
 
     def simplify(
         self, keys: Keys, weights: NDArray[np.float64] | None, rule: Duplicates

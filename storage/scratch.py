@@ -6,9 +6,10 @@ Workers may share nothing else. The files lie in the stage's draft, and are neve
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import SCRATCH, Draft
@@ -60,7 +61,7 @@ class Scratch(Draft):
     def put(self, name: str, values: NDArray[Any]) -> None:
         import numpy as np
 
-        with (self.folder / name).replacing() as file:
+        with self._creating(name) as file:
             file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
     def get(
@@ -76,7 +77,7 @@ class Scratch(Draft):
     def put_table(self, name: str, table: pa.Table) -> None:
         import pyarrow as pa
 
-        with (self.folder / name).replacing() as file, pa.ipc.new_stream(file, table.schema) as out:
+        with self._creating(name) as file, pa.ipc.new_stream(file, table.schema) as out:
             out.write_table(table)
 
     def get_table(self, name: str) -> pa.Table:
@@ -94,7 +95,7 @@ class Scratch(Draft):
         order = np.argsort(buckets.astype(np.min_scalar_type(count)), kind="stable")
         rows, table = np.bincount(buckets, minlength=count), table.combine_chunks()
         offsets = [0]
-        with (self.folder / name).replacing() as file:
+        with self._creating(name) as file:
             for start, stop in pairwise([0, *np.cumsum(rows).tolist()]):
                 size = 0
                 if start < stop:
@@ -106,3 +107,8 @@ class Scratch(Draft):
     def remove(self, name: str) -> None:
         """Free a file or a folder of them before the stage ends."""
         (self.folder / name).remove()
+
+    def _creating(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        file = self.folder / name
+        # An object store shows a file only once it is whole, and renaming there is a copy.
+        return file.replacing() if file.is_local else file.open("wb")

@@ -33,9 +33,6 @@ _CONFIG = {
     "distributed.worker.memory.target": False,
     # Dask would kill a worker at 95% of the limit that the stage was checked against.
     "distributed.worker.memory.terminate": 1.0,
-    # With Dask's setting, every array over 128 KiB is mapped afresh and faulted in page by page.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
     # Dask's watching of itself would take a tenth of a core from the kernels, in each process.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
@@ -44,12 +41,7 @@ _CONFIG = {
     # A worker inside a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
 }
-# Under a memory limit, Arrow and NumPy share one heap, which keeps little of what is freed.
-_LIMITED_CONFIG = {
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 16 << 20,
-    "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",
-}
+_KEPT_FREE = 256 << 20
 # Python's resource tracker outlives the workers, and would warn as it frees their semaphores.
 _QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
@@ -107,6 +99,19 @@ def _connected(child: subprocess.Popen[bytes]) -> Iterator[Client]:
         client.close()
 
 
+def _heap_config(limit: int) -> dict[str, object]:
+    # With Dask's setting, every array over 128 KiB is mapped afresh and faulted in page by page.
+    variables: dict[str, object] = {
+        "MALLOC_TRIM_THRESHOLD_": _KEPT_FREE,
+        "MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    }
+    if limit:
+        # Arrow and NumPy then share one heap, so that each can use what the other has freed.
+        variables["ARROW_DEFAULT_MEMORY_POOL"] = "system"
+        variables["MALLOC_TRIM_THRESHOLD_"] = min(_KEPT_FREE, limit // 16)
+    return {f"distributed.nanny.pre-spawn-environ.{name}": v for name, v in variables.items()}
+
+
 def _serve(options: dict[str, Any], gpu: bool) -> None:
     """Start the cluster, say where it is, and hold it until the parent closes our input."""
 
@@ -136,7 +141,7 @@ def _serve(options: dict[str, Any], gpu: bool) -> None:
 
         from graphmill.tasks.cluster.gpu.workers import gpu_cluster
 
-        dask.config.set(_CONFIG | (_LIMITED_CONFIG if options["memory_limit"] else {}))
+        dask.config.set(_CONFIG | _heap_config(options["memory_limit"]))
         cluster = gpu_cluster(options) if gpu else LocalCluster(processes=True, **options)
         print(json.dumps({"address": cluster.scheduler_address}), file=reply)
     except Exception as error:

@@ -35,13 +35,11 @@ def test_an_index_is_the_sorted_rank(renumberer, kind):
     expected = sorted({value for column in columns for value in column})
     assert ids.to_pylist() == expected
     assert [r.tolist() for r in ranks] == [[expected.index(v) for v in c] for c in columns]
-    assert renumberer.rank(ids, pa.array(expected[::-2])).tolist() == [*range(len(ids))][::-2]
 
 
 def test_integers_beside_text_are_ranked_as_text(renumberer):
     ids, ranks = renumberer.number([pa.array([9, 10]), pa.array(["9", "a"])])
     assert (ids.to_pylist(), [r.tolist() for r in ranks]) == (["10", "9", "a"], [[1, 0], [1, 2]])
-    assert renumberer.rank(ids, pa.array([9, 10])).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -1,7 +1,7 @@
 """Which of the node table's columns are features, and how each is written."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from operator import add
 
@@ -59,48 +59,59 @@ class _Counts:
 def feature_columns(
     pieces: NodePieces, settings: LoadSettings, taken: Collection[int], warnings: list[str]
 ) -> list[FeatureColumn]:
-    cells, nulls, is_named = pieces.first, settings.nulls, settings.features is not None
-    if settings.features is None:
-        candidates = _unnamed(cells, taken)
-    else:
-        candidates = _named(cells, settings.features, taken)
+    cells, nulls, named = pieces.first, settings.nulls, settings.features
+    candidates = _unnamed(cells, taken) if named is None else _named(cells, named, taken)
     texts = [at for at in candidates if cells.is_text(at)]
     # Only a column that --features names may hold amounts with a currency sign.
     signs = {
         at: currency_of(pieces.head(partial(_given, at=at, nulls=nulls), SAMPLE_ROWS))
-        for at in texts
-        if is_named
+        for at in (texts if named else ())
     }
-    counts = pieces.ask(
-        {at: partial(_count, nulls=nulls, sign=signs.get(at)) for at in candidates}, add
-    )
+    counts = _survey(pieces, candidates, nulls, signs)
     vectors = [at for at in candidates if is_vector(pieces, at, bool(counts[at].brackets))]
     scalars = [at for at in candidates if at not in vectors and _is_numbers(cells, at, counts[at])]
-    chosen = candidates if is_named else _by_default(cells, vectors, scalars)
-    unused = [at for at in candidates if at not in chosen and counts[at].given]
-    if not is_named and (
-        left_out := [*(cells.titles[at] for at in unused), *pieces.files.unused_keys]
-    ):
-        warnings.append(
-            f"{cells.name}: left out {names.listed(left_out)}; --features names the columns to "
-            "use, and takes text as categories"
-        )
+    chosen = candidates
+    if named is None:
+        chosen = _by_default(cells, vectors, scalars)
+        unused = [cells.titles[at] for at in candidates if at not in chosen and counts[at].given]
+        if left_out := [*unused, *pieces.files.unused_keys]:
+            warnings.append(
+                f"{cells.name}: left out {names.listed(left_out)}; --features names the columns "
+                "to use, and takes text as categories"
+            )
     others = [at for at in chosen if at not in vectors and at not in scalars]
     categories = _categories(pieces, [at for at in others if _holds_strings(cells, at)], nulls)
     amounts = {at: signs.get(at) for at in chosen if at in texts and at in scalars}
     marks = _decimal_marks(pieces, amounts, counts, settings)
-    columns = []
-    for at in chosen:
+
+    def described(at: int) -> FeatureColumn:
         column = FeatureColumn(at, cells.titles[at])
         if at in categories:
-            column = FeatureColumn(at, column.title, len(categories[at]), categories=categories[at])
-        elif at in vectors:
+            return replace(column, width=len(categories[at]), categories=categories[at])
+        if at in vectors:
             width = pieces.find(partial(vector_width, at=at, nulls=nulls, what=column.what))
-            column = FeatureColumn(at, column.title, width or 0, is_vector=True)
-        elif at in amounts:
-            column = FeatureColumn(at, column.title, currency=amounts[at], mark=marks[at])
-        columns.append(column)
-    return columns
+            return replace(column, width=width or 0, is_vector=True)
+        return replace(column, currency=amounts[at], mark=marks[at]) if at in amounts else column
+
+    return [described(at) for at in chosen]
+
+
+def _survey(
+    pieces: NodePieces,
+    columns: Sequence[int],
+    nulls: Sequence[str],
+    signs: Mapping[int, str | None],
+) -> dict[int, _Counts]:
+    """Lists are most of a table's bytes, and all that matters of them is whether there are any."""
+    cells, known = pieces.first, {}
+    for at in columns:
+        valid = len(cells) - cells.table.column(at).null_count
+        if valid and pa.types.is_nested(cells.table.field(at).type):
+            known[at] = _Counts(valid, valid)
+    rest = {
+        at: partial(_count, nulls=nulls, sign=signs.get(at)) for at in columns if at not in known
+    }
+    return known | pieces.ask(rest, add)
 
 
 def _unnamed(cells: NodeCells, taken: Collection[int]) -> list[int]:
@@ -149,8 +160,6 @@ def _holds_strings(cells: NodeCells, at: int) -> bool:
 
 def _count(cells: NodeCells, at: int, nulls: Sequence[str], sign: str | None) -> _Counts:
     valid = len(cells) - cells.table.column(at).null_count
-    if pa.types.is_nested(cells.table.field(at).type):
-        return _Counts(valid, valid)
     strings = _given(cells, at, nulls)
     if not cells.is_text(at) or not len(strings):
         return _Counts(valid, len(strings))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from graphmill.tasks.cluster.pool import Pool
-from graphmill.tasks.cluster.resident import trim_heaps
 from graphmill.tasks.stages.load.scratch import LoadScratch
 
 T = TypeVar("T")
@@ -42,7 +41,4 @@ class Steps:
 
 
 def _step(item: tuple[int, Any], work: Callable[..., R], *extra: Any) -> R:
-    try:
-        return work(item[1], *extra)
-    finally:
-        trim_heaps()
+    return work(item[1], *extra)
