@@ -6,15 +6,32 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.types.misc import CPointer
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache imports the whole compiler, and SciPy's BLAS, before it loads a kernel.
+
+    Machine code needs only Numba's memory allocator. A miss compiles, which imports the rest.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def kernel(function: F, **options: Any) -> F:
     """Compile on first call, keep the result on disk, and release the GIL."""
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = _KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def inlined(function: F) -> F:

@@ -1,14 +1,13 @@
 """LLVM intrinsics that the traversal kernels need and Numba lacks."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from graphmill.engines.jit import instruction
+from graphmill.engines.jit import instruction, kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,8 +20,7 @@ STREAM_VALUES = 16
 
 def reducing_kernel(function: F) -> F:
     """A kernel whose sums may be reordered, which lets its loops use vector instructions."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy"}
-    return cast(F, numba.njit(fastmath={"reassoc", "nsz"}, **options)(function))
+    return kernel(function, fastmath={"reassoc", "nsz"})
 
 
 def _data(context: Any, builder: Any, signature: Any, args: Any, position: int) -> Any:

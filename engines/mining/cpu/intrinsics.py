@@ -13,23 +13,24 @@ from numba.core.types import boolean, int64
 from numba.core.types.containers import UniTuple
 from numba.core.types.misc import CPointer
 
-from graphmill.engines.jit import instruction
+from graphmill.engines.jit import instruction, kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 Pointer: TypeAlias = Any
 
 _WORD, _WIDE = ir.IntType(64), ir.IntType(128)
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def bare_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so counts no references."""
-    return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    return kernel(function, **_OPTIONS)
 
 
 def step(function: F) -> F:
     """Part of a kernel. LLVM inlines it, so constant arguments specialise it for free."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "error_model": "numpy"}
+    return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 
 def join_words(low: int, high: int, *, signed: bool = False) -> int:
