@@ -55,7 +55,7 @@ def pair_range(
 
 @step
 def lacks_label(labels: Pointer, vertex: int, wanted: int) -> bool:
-    return wanted >= 0 and labels[vertex] != wanted  # type: ignore[no-any-return]
+    return wanted >= 0 and labels[vertex] != wanted
 
 
 @step

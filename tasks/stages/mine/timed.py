@@ -99,7 +99,7 @@ class TimedRun:
             mined.shown += timed_findings.first_matches(context.draft.table("matches"))
 
     def _explain(self, mined: Mined) -> None:
-        terms, lines = self._job.terms, []
+        terms, lines = self._job.terms, list[str]()
         for query in self._job.queries:
             own = [term for term, uses in zip(terms, query.coefficients, strict=True) if uses]
             lines += describe_timed(query.name, self._request.timed[query.name], own)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrowPatch
+from matplotlib.patches import FancyArrowPatch, Patch
 
 from graphmill.tasks.runtime.findings import Diagram
 
@@ -92,7 +92,10 @@ def _draw_lines(axes: Axes, diagram: Diagram, points: Sequence[Point], width: fl
 
 
 def _draw_arrows(
-    axes: Axes, diagram: Diagram, points: Sequence[Point], outlines: Sequence[tuple[object, float]]
+    axes: Axes,
+    diagram: Diagram,
+    points: Sequence[Point],
+    outlines: Sequence[tuple[Patch | None, float]],
 ) -> None:
     """Each edge and arc is a curve of its own, and those between two vertices fan out."""
     links = [*diagram.edges, *diagram.arcs]
@@ -104,8 +107,6 @@ def _draw_arrows(
         gap = min(_CURVE_GAP, 0.9 / len(bundle))
         offset = gap * (bundle.index(number) - (len(bundle) - 1) / 2) * (1 if tail < head else -1)
         (x0, y0), (x1, y1) = points[tail], points[head]
-        ends = {"patchA": outlines[tail][0], "shrinkA": outlines[tail][1]}
-        ends |= {"patchB": outlines[head][0], "shrinkB": outlines[head][1]}
         arrow = FancyArrowPatch(
             (x0, y0),
             (x1, y1),
@@ -118,7 +119,10 @@ def _draw_arrows(
             clip_on=False,
             # After the labels, whose boxes have no size to end at until they are drawn.
             zorder=4,
-            **ends,
+            patchA=outlines[tail][0],
+            patchB=outlines[head][0],
+            shrinkA=outlines[tail][1],
+            shrinkB=outlines[head][1],
         )
         axes.add_artist(arrow)
         if diagram.steps:

@@ -127,6 +127,20 @@ def test_random_patterns_agree_with_brute_force(seed):
         check(text, ["count", "per vertex", "list"][seed % 3], graph)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("mode", "text"),
+    [
+        ("count", "0->1,0->2,0->3,1->4,2->4,3->4"),
+        ("per vertex", "0->1,1->2,2->3,3->0"),
+        ("per vertex", "3-fan-out"),
+        ("list", CYCLE_5),
+    ],
+)
+def test_larger_shapes_agree_with_brute_force(mode, text):
+    assert sum(check(text, mode, seed) for seed in range(40))
+
+
 def test_fans_are_exact_past_64_bits_and_refused_for_each_vertex():
     events = [(sender, 0, time, 1.0) for time in range(3) for sender in range(1, 301)]
     patterns = {"fan": parse_timed("30-fan-in", 2)}
