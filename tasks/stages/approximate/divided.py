@@ -37,7 +37,7 @@ from graphmill.engines.gnn.building import (
     stack_rows,
 )
 from graphmill.engines.gnn.csr import make_csr
-from graphmill.engines.gnn.parts import Floats, Indices
+from graphmill.engines.gnn.parts import Floats, Indices, Matrix
 from graphmill.storage.scratch import Spill
 from graphmill.tasks.data.degrees import total_degrees
 from graphmill.tasks.data.part_writer import PartSize, PartWriter
@@ -83,11 +83,7 @@ class _Shuffle:
 
     def read_slice(self, spans: Spans, owned: int) -> Slice:
         *arrays, homes = self.bundles("slices").read(spans)
-        inside, cut = (
-            make_csr(weights.view(np.float32), columns, np.r_[0, np.cumsum(counts)], width)
-            for counts, columns, weights, width in ((*arrays[:3], owned), (*arrays[3:], ANY_WIDTH))
-        )
-        return Slice(inside, cut, homes)
+        return Slice(_unpacked(arrays[:3], owned), _unpacked(arrays[3:], ANY_WIDTH), homes)
 
     def read_rows(self, name: str, spans: Spans) -> tuple[Indices, Floats]:
         vertices, inputs = self.bundles(name).read(spans)
@@ -215,6 +211,11 @@ def _packed_slices(
                 entries = slice(offsets[start], offsets[stop])
                 arrays += [counts[start:stop], columns[entries], weights[entries]]
             yield part, [*arrays, found.homes[entries]]
+
+
+def _unpacked(arrays: Sequence[Indices], width: int) -> Matrix:
+    counts, columns, weights = arrays
+    return make_csr(weights.view(np.float32), columns, np.r_[0, np.cumsum(counts)], width)
 
 
 def _send_ghosts(piece: tuple[int, Spans], shuffle: _Shuffle) -> Spans:
