@@ -273,7 +273,10 @@ def _spill_ends(run: str, shared: _Shared, starts: range) -> Spill:
     """How often each vertex is a source in a run, and how often a target, by range of vertices."""
     ends = unpack(shared.scratch.get(f"{run}.keys", np.int64))
     vertices, counts = zip(*(np.unique(end, return_counts=True) for end in ends), strict=True)
-    end, vertex = np.repeat(np.int8([0, 1]), [*map(len, vertices)]), np.concatenate(vertices)
+    end, vertex = (
+        np.repeat(np.arange(2, dtype=np.int8), [*map(len, vertices)]),
+        np.concatenate(vertices),
+    )
     columns = [end, vertex, np.concatenate(counts).astype(np.int32)]
     table = pa.table([*map(to_arrow, columns)], ["end", "vertex", "edges"])
     return shared.scratch.spill(f"ends/{run}", table, vertex // starts.step, len(starts))
