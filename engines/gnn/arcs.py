@@ -92,7 +92,7 @@ def with_model_loops(adjacency: Adjacency, vertices: Indices, model: Model) -> A
 def weigh(adjacency: Adjacency, places: Windows, model: Model, threads: int = 1) -> Arcs:
     """D^-½ (A + I) D^-½ for a GCN, whose rows must have their loops, and D^-1 A for GraphSAGE."""
     sizes, count = adjacency.degrees.clip(min=1).astype(np.float32), len(adjacency.targets)
-    left: Floats = np.float32(1) / (np.sqrt(sizes) if model == "gcn" else sizes)
+    left = np.asarray(1 / (np.sqrt(sizes) if model == "gcn" else sizes), np.float32)
     found = np.empty(count, np.float32), np.empty(count, np.int32), np.empty(count, np.int32)
 
     def look_up(tile: Tile, window: Indices) -> None:
