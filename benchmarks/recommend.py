@@ -1,7 +1,7 @@
 """`recommend` beside `implicit`'s ALS, and the claims about its embedding table.
 
     python -m benchmarks.recommend quality|tiers|ranks FOLDER [FOLDER ...]
-    python -m benchmarks.recommend memory [--memory-limit BYTES]
+    python -m benchmarks.recommend memory [--memory-limit BYTES] [--times 4]
 
 Each folder has `train.parquet` and `test.parquet`. The seconds are those of the whole command, from
 an empty store. Both sides' lists are scored here, by the same plain computation.
@@ -9,7 +9,7 @@ an empty store. Both sides' lists are scored here, by the same plain computation
 quality  each --model, and ALS with its default and with hand-set weights
 tiers    a fast tier of 10% against the best possible 10%, and against no slow tier
 ranks    two ranks against one, in float32 and in bfloat16
-memory   a table of 4 times the memory limit, on made-up interactions
+memory   a table of 4 times the memory limit, on made-up interactions; it takes 3 tables of disk
 """
 
 import argparse
@@ -110,11 +110,11 @@ def ranks(folder: Path, _: argparse.Namespace, wrong: Disagreements) -> None:
         wrong.append(f"{folder.name}: the ranks' recalls differ by more than 0.005")
 
 
-def memory(limit: int, wrong: Disagreements) -> None:
+def memory(limit: int, times: float, wrong: Disagreements) -> None:
     """Few users, so that scoring them against every item does not take most of the time."""
     require_linux()
-    dim, users = 4096, 400
-    items = -(-limit // dim)
+    dim, users = 4096, 100
+    items = int(times * limit / (4 * dim)) + 1
     rng = np.random.default_rng(0)
     dst = np.r_[np.arange(items), (rng.random(items // 8) ** 4 * items).astype(int)]
     edges = pd.DataFrame({"src": rng.integers(users, size=len(dst)), "dst": dst})
@@ -126,7 +126,7 @@ def memory(limit: int, wrong: Disagreements) -> None:
     found = json.loads(run.output)["metrics"]
     sizes = found["embedding_bytes"], limit, max(run.peaks), found["embedding_fast_bytes"]
     columns = ["table, GB", "limit", "peak", "fast tier", "hit rate", "seconds"]
-    table = Table("A table of 4 times the memory limit", dict.fromkeys(columns, 6))
+    table = Table(f"A table of {times:g} times the memory limit", dict.fromkeys(columns, 6))
     table.row(*(size / 1e9 for size in sizes), found["embedding_hit_rate"], run.seconds)
     if max(run.peaks) > limit:
         wrong.append("a process passed the memory limit")
@@ -142,10 +142,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2, help="on both sides (default: 2)")
     parser.add_argument("--models", default="auto,embedding,filter", help="those of `quality`")
     parser.add_argument("--memory-limit", type=int, default=10**9, metavar="BYTES")
+    parser.add_argument("--times", type=float, default=4, help="the table's size over that limit")
     options, wrong = parser.parse_args(), Disagreements()
     print(describe_machine(options.threads))
     if options.case == "memory":
-        memory(options.memory_limit, wrong)
+        memory(options.memory_limit, options.times, wrong)
     elif not options.folders:
         parser.error(f"{options.case} needs a FOLDER")
     else:

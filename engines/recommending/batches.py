@@ -105,11 +105,12 @@ class Sampler:
             bias = np.log(times) - _CORRECTED * np.log(self._chances[negatives])
             own = slice(self._rank, None, self._ranks)
             rows = self._matrix.indptr, self._matrix.indices
-            items, masked, *bags = _sample(
+            items, masked, members, offsets, weights = _sample(
                 *rows, users[own].copy(), keys[own].copy(), negatives, self._positions
             )
-            transposed = Bags(*_transposed(*bags, len(items)))
-            yield Batch(items, bias.astype(np.float32), masked, Bags(*bags), transposed)
+            transposed = Bags(*_transposed(members, offsets, weights, len(items)))
+            bags = Bags(members, offsets, weights)
+            yield Batch(items, bias.astype(np.float32), masked, bags, transposed)
 
 
 @inlined

@@ -29,7 +29,7 @@ class EmbeddingWeights:
 
     def bias(self, counts: NDArray[Any]) -> Floats:
         logs = np.log(np.maximum(counts, 0.5))
-        return (self.temperature * self.popularity * logs).astype(np.float32)
+        return np.asarray(self.temperature * self.popularity * logs, np.float32)
 
 
 class EmbeddingModel:

@@ -125,9 +125,10 @@ class _Fitter:
             return -100 * gain, -100 * grad
 
         start = np.r_[1, np.zeros(hops - 1), popularity]
-        bounds = [(None, None)] * hops + [(-1, 2)]
-        options = {"maxiter": 25, "ftol": 1e-4}
-        found = optimize.minimize(loss, start, jac=True, bounds=bounds, options=options)
+        bounds = [(-np.inf, np.inf)] * hops + [(-1.0, 2.0)]
+        found = optimize.minimize(
+            loss, start, jac=True, bounds=bounds, options={"maxiter": 25, "ftol": 1e-4}
+        )
         weights = basis @ found.x[:-1]
         weights /= np.abs(weights).max()
         fitted = replace(powers, hops=tuple(weights.tolist()), popularity=float(found.x[-1]))
@@ -146,7 +147,8 @@ def _whitening(signals: Floats) -> Doubles:
     # Without a ridge, weights could cancel beyond what float32 scores can hold.
     moments += np.diag(moments.diagonal() * 1e-7 + 1e-12)
     basis: Doubles = np.linalg.inv(np.linalg.cholesky(moments)).T
-    return basis / basis[0, 0]
+    basis /= basis[0, 0]
+    return basis
 
 
 @kernel

@@ -50,4 +50,5 @@ def measure(lists: Indices, held: Matrix, top: int) -> Quality:
 
 
 def _discounts(top: int) -> NDArray[np.float64]:
-    return 1 / np.log2(np.arange(top) + 2.0)
+    discounts: NDArray[np.float64] = 1 / np.log2(np.arange(top) + 2.0)
+    return discounts

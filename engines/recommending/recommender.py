@@ -37,9 +37,11 @@ class Recommender:
 
     def top(self, histories: Matrix, top: int) -> tuple[Indices, Floats]:
         """Each user's best items, padded with -1. Without a history, they are the most popular."""
-        items, *by_model = self.candidates(histories, top)
-        scores = blended(items, *by_model, self.filter_share) if by_model[1:] else by_model[0]
-        items, scores = (each[:, :top] for each in best_first(items, scores))
+        items, scores, *second = self.candidates(histories, top)
+        if second:
+            scores = blended(items, scores, second[0], self.filter_share)
+        items, scores = best_first(items, scores)
+        items, scores = items[:, :top], scores[:, :top]
         if len(unknown := np.flatnonzero(np.diff(histories.indptr) == 0)):
             popular = most_popular(histories[unknown[:1]], self.counts, items.shape[1])
             items[unknown], scores[unknown] = popular, self.counts[popular] / self.counts.max()
@@ -71,4 +73,4 @@ def _standardised(scores: Floats, present: NDArray[np.bool_]) -> NDArray[np.floa
     values = np.where(present, scores, 0).astype(np.float64)
     values = (values - values.sum(axis=1, keepdims=True) / count) * present
     spread = np.sqrt(np.square(values).sum(axis=1, keepdims=True) / count)
-    return values / np.maximum(spread, 1e-100)
+    return np.asarray(values / np.maximum(spread, 1e-100))

@@ -148,7 +148,8 @@ class EmbeddingTrainer:
         return loss, grads
 
     def _sum(self, rows: Tensor, bags: Bags) -> Tensor:
-        members, offsets, weights = map(self._on_device, (bags.members, bags.offsets, bags.weights))
+        members, offsets = self._on_device(bags.members), self._on_device(bags.offsets)
+        weights = self._on_device(bags.weights)
         return embedding_bag(
             members, rows, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
         )

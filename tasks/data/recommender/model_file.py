@@ -25,7 +25,7 @@ def save(
         "item_counts": item_counts(matrix),
     }
     users, items = (pa.table({"id": side_ids(context.graph, side)}) for side in ("src", "dst"))
-    table = rows and ([rows.count, rows.dim], (block for _, block in rows.blocks()))
+    table = ([rows.count, rows.dim], (block for _, block in rows.blocks())) if rows else None
     file = context.draft.folder / MODEL_FILE
     with file.open("wb") as sink:
         write_file(sink, description, tensors, {"users": users, "items": items}, table)

@@ -72,7 +72,7 @@ def serve(
     with context.timed("kernel"), context.progress("Scoring", users) as advance:
         for (first, _), lists in pool.map(_serve_piece, pieces, job):
             evaluation.add(slice(first, first + len(lists)), lists, counts)
-            full_lists += np.count_nonzero((lists >= 0).sum(axis=1) == top)
+            full_lists += int(np.count_nonzero((lists >= 0).sum(axis=1) == top))
             if first == 0:
                 examples = _examples(context.graph, lists, item_ids)
             advance(len(lists))

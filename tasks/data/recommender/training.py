@@ -56,7 +56,7 @@ def train_table(
     options: EmbeddingSettings = context.options
     ranks, items = min(count_ranks(context), matrix.shape[1]), matrix.shape[1]
     job = _job(context, matrix, ranks, top, keep_validated)
-    temperatures = [options.temperature] if options.temperature else _TEMPERATURES
+    temperatures = [options.temperature] if options.temperature else list(_TEMPERATURES)
     if holdout is None or matrix.nnz * options.embedding_dim > _WORTH_TRYING:
         temperatures = temperatures[:1]
     best, restarts, resumed_from = None, 0, 0

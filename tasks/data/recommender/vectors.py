@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from graphmill.engines.recommending.embedding import EmbeddingModel, EmbeddingWeights
 from graphmill.engines.recommending.interactions import Floats, Matrix, item_counts
@@ -16,9 +17,7 @@ def write_vectors(
 ) -> None:
     graph, size, first = context.graph, block_rows(rows.dim), 0
     ids = graph.ids()
-    schema = (
-        ids[:0].append_column("embedding", list_column(np.empty((0, rows.dim), np.float32))).schema
-    )
+    schema = ids.schema.append(pa.field("embedding", pa.list_(pa.float32(), rows.dim)))
     with (
         context.progress("Writing vectors", graph.vertices) as advance,
         context.draft.writer("embeddings", schema, **FLOAT_OPTIONS) as writer,

@@ -55,7 +55,8 @@ class Choice:
 
 def wants_filter(context: Context, matrix: Matrix) -> bool:
     """Raises if the filter is asked for and cannot fit."""
-    model, need = context.options.model, working_bytes(matrix, _threads(context))
+    options: RecommendSettings = context.options
+    model, need = options.model, working_bytes(matrix, _threads(context))
     if model == "filter":
         advice = "use fewer --threads, or --model embedding"
         context.cluster.require_memory("recommend: the graph filter", need, advice, driver=True)
@@ -81,11 +82,11 @@ def choose(
 ) -> Choice:
     options: RecommendSettings = context.options
     if holdout is None:
-        served = table and EmbeddingWeights(table.job.plan.temperature)
+        served = EmbeddingWeights(table.job.plan.temperature) if table else None
         return Choice(FilterWeights() if with_filter else None, served)
     top, threads = min(options.top, matrix.shape[1]), _threads(context)
     room = context.cluster.room("torch" if table else "numba", driver=True)
-    rows = table and table.rows("validated")
+    rows = table.rows("validated") if table else None
     dim, streamed = (rows.dim, not rows.fits(room)) if rows else (0, False)
     block = block_users(top + 100, dim, room, threads, streamed=streamed)
     validation, counts = Validation(holdout, top, block, threads), item_counts(holdout.train)

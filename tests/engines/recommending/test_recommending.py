@@ -152,3 +152,8 @@ def test_ranks_take_the_steps_of_one_and_bfloat16_halves_the_rows_sent():
     assert halved[0].history.losses == pytest.approx(one.history.losses, rel=0.02)
     for name in ("embedding rows", "embedding gradients"):
         assert 2 * halved[0].comm.traffic[name].sent_bytes == three[0].comm.traffic[name].sent_bytes
+
+
+def test_a_rank_may_have_no_user_in_a_step():
+    few = MATRIX[:10]
+    np.testing.assert_allclose(fit(2, matrix=few)[1], fit(matrix=few)[1], atol=2e-3)
