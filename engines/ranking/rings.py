@@ -118,7 +118,7 @@ def _closers(
     direct = partners[:, suspects]
     chain = connected_components(direct, directed=False)[1]
     sizes = np.bincount(chain)[chain]
-    is_end = (np.diff(direct.indptr) == 1) & (sizes >= MIN_MEMBERS) & (sizes < SMALL_GROUP)
+    is_end = (np.diff(direct.indptr) == 1) & (sizes >= MIN_MEMBERS) & (sizes <= 2 * SMALL_GROUP)
     ties = partners[np.flatnonzero(is_end)].tocoo()
     pairs, ends = np.unique(np.c_[ties.col, chain[is_end][ties.row]], axis=0, return_counts=True)
     closers = np.unique(pairs[ends > 1, 0])

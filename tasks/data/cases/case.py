@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,10 +34,13 @@ class Case:
     def at_hop(self, hop: int) -> pa.Table:
         return rows_with(self.neighbours, "hop", hop)
 
-    def direct(self, *directions: str) -> pa.Table:
-        """The vertex's own neighbours in these directions: `in`, `out` or `both`."""
-        own = self.at_hop(1)
-        return own.filter(pc.is_in(own["direction"], string_array(directions)))
+    @cached_property
+    def direct(self) -> dict[str, pa.Table]:
+        """The vertex's own neighbours by direction: `in`, `out` and `both`."""
+        own, names = self.at_hop(1), string_array(["in", "out", "both"])
+        masks = {name.as_py(): pc.equal(own["direction"], name) for name in names}
+        # A hub's rows are often all of one direction, and need no copy then.
+        return {name: own if pc.all(m).as_py() else own.filter(m) for name, m in masks.items()}
 
     @property
     def cycle_count(self) -> int:

@@ -56,10 +56,8 @@ def neighbourhood(case: Case) -> Drawing:
     """Payers are on the left and payees on the right, and beyond them the second hop, or else the
     ring's other members."""
     centre = _box(case, case.party, case.score)
-    both = case.direct("both")
-    sides = [case.direct("in"), case.direct("out")]
-    if both:
-        sides = [both, both[:0]]
+    both = case.direct["both"]
+    sides = [both or case.direct["in"], case.direct["out"]]
     links: list[_Link] = []
     columns = []
     for rows, is_payer in zip(sides, (True, False), strict=True):

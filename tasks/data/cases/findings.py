@@ -75,7 +75,7 @@ def tables(case: Case) -> Iterator[Table]:
         yield _reasons(case, case.reasons)
     graph = case.ranking.graph
     for direction, heading in neighbour_words(graph).items():
-        if rows := case.direct(direction):
+        if rows := case.direct[direction]:
             yield _neighbours(case, heading, rows)
     for hop in range(2, (case.neighbours["hop"][-1].as_py() if case.neighbours else 0) + 1):
         yield _further(case, hop)
@@ -96,7 +96,8 @@ def leading(case: Case, rows: pa.Table, count: int) -> pa.Table:
     """The first rows, with those of the case's ring moved to the front."""
     ids = string_array([party.id for party in ring_roles(case)])
     in_ring = pc.is_in(rows["id"].cast(pa.string()), ids)
-    return pa.concat_tables([rows.filter(in_ring), rows.filter(pc.invert(in_ring))])[:count]
+    others = rows[:count].filter(pc.invert(in_ring[:count]))
+    return pa.concat_tables([rows.filter(in_ring), others])[:count]
 
 
 def _named(graph: StoredGraph, rows: pa.Table) -> dict[str, Sequence[Cell]]:

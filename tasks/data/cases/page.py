@@ -27,7 +27,7 @@ class CasePage:
         if case.rank is not None:
             tiles = {"rank": cell_text(case.rank), "score": f"{case.score:.3g}"}
         for direction, name in findings.neighbour_words(case.ranking.graph).items():
-            if rows := case.direct(direction):
+            if rows := case.direct[direction]:
                 tiles[name.lower()] = cell_text(len(rows))
         if case.ring:
             tiles["in its ring"] = cell_text(len(case.ring.members))

@@ -38,11 +38,8 @@ class Inputs:
     def rows(self, vertices: NDArray[Any], columns: Sequence[int] | None = None) -> Floats:
         if self.matrix is None:
             return self.stored.only(columns).take(vertices)
-        return (
-            self.matrix[vertices]
-            if columns is None
-            else self.matrix[np.ix_(vertices, np.array(columns))]
-        )
+        rows = self.matrix.take(vertices, axis=0)
+        return rows if columns is None else rows.take(columns, axis=1)
 
     def blocks(self, columns: Sequence[int] | None = None) -> Iterator[Floats]:
         """Every vertex's row, in order."""

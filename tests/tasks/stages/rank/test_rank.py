@@ -145,7 +145,7 @@ def test_predict_gives_ranks_tables(ranked, graph, tmp_path, here, models):
 
 def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, capsys):
     whole = ranked["trees"]
-    options = here | {"reasons": 20, "working_memory": "200KB", "force": True, "quiet": False}
+    options = here | {"reasons": 20, "working_memory": "100KB", "force": True, "quiet": False}
     trained = graphmill.rank(graph, positive="bad", models="trees", **options)
     scored = graphmill.predict(graph, model_file=trained.metrics["model_file"], **options)
     said = capsys.readouterr().err
@@ -157,9 +157,16 @@ def test_a_table_that_does_not_fit_gives_the_same_results(ranked, graph, here, c
     assert trained.metrics | {"model_file": 0} == whole.metrics | {"model_file": 0}
 
 
-def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, scheduler):
-    options = {"working_memory": "200KB", "scheduler": scheduler, "reasons": 0, **here}
+def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, scheduler, capsys):
+    options = {
+        "working_memory": "100KB",
+        "scheduler": scheduler,
+        "reasons": 0,
+        **here,
+        "quiet": False,
+    }
     scored = graphmill.predict(graph, model_file=ranked["trees"].metrics["model_file"], **options)
+    assert "predict: the table of" in capsys.readouterr().err
     np.testing.assert_array_equal(log_odds(scored), log_odds(ranked["trees"]))
 
 
