@@ -75,7 +75,7 @@ def cut_sections(
         edges = np.empty(stop - start, np.uint32)
         given = np.empty(0) if weights is None else weights[start:stop]
         moved = np.empty_like(given)
-        columns = (read_only(column) for column in (src[start:stop], dst[start:stop], given))
+        columns = read_only(src[start:stop]), read_only(dst[start:stop]), read_only(given)
         _sort_into_segments(*columns, bits, first, stops.reshape(-1, spanned), edges, moved)
         done = 0
         for dst_range, table in enumerate(stops):

@@ -4,6 +4,7 @@ A task holds one block of roots, and the other blocks stream past it, one at a t
 with degree, as in `ranked`, so even a hub has few higher neighbours.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from graphmill.engines.jit import kernel
 from graphmill.engines.ranges import Histogram
 
 LOW_HALF = 2**32 - 1
+# Kernels keep their integers signed: Numba makes a float of a mix with unsigned words.
+signed: Callable[[Any], Any] = np.int64
 
 
 class Rows(NamedTuple):

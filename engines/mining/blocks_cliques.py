@@ -10,11 +10,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import kernel, prefetch
-from graphmill.engines.mining.blocks import LOW_HALF, Rows, VertexCounts, even_cuts
+from graphmill.engines.mining.blocks import LOW_HALF, Rows, VertexCounts, even_cuts, signed
 from graphmill.engines.mining.cpu.cliques import PivotTables, search_matrix
 from graphmill.engines.mining.cpu.intrinsics import (
     Pointer,
@@ -148,7 +147,7 @@ def _vertex_counts(roots: _Roots, first: int, size: int) -> Iterator[VertexCount
 @kernel
 def _list_arcs(targets: NDArray[np.uint32], keys: NDArray[np.uint64]) -> None:
     for arc in range(len(targets)):
-        keys[arc] = int64(targets[arc]) << 32 | arc
+        keys[arc] = signed(targets[arc]) << 32 | arc
 
 
 @kernel
@@ -199,16 +198,16 @@ def _close(
     counts, offsets, row_of = pointer(roots.counts), pointer(roots.offsets), pointer(roots.rows)
     total, i = 0, start
     while i < stop and not is_set(stopped):
-        middle = int64(keys[i]) >> 32
+        middle = signed(keys[i]) >> 32
         ends = advance(pointer(rows.offsets), middle - rows.first)
         first, last = _within(above, ends[0], ends[1], low, high)
         for place in range(first, last):
             marked[above[place]] = 1
-        while i < stop and int64(keys[i]) >> 32 == middle:
-            coming = int64(keys[min(i + _AHEAD, stop - 1)]) & LOW_HALF
+        while i < stop and signed(keys[i]) >> 32 == middle:
+            coming = signed(keys[min(i + _AHEAD, stop - 1)]) & LOW_HALF
             prefetch(roots.targets, coming + 1)
             prefetch(roots.targets, coming + 17)
-            arc, row, found = int64(keys[i]) & LOW_HALF, int64(row_of[i]), 0
+            arc, row, found = signed(keys[i]) & LOW_HALF, signed(row_of[i]), 0
             if len(roots.matrix_starts):
                 if roots.matrix_starts[row] < roots.matrix_starts[row + 1]:
                     base, words = offsets[row], (offsets[row + 1] - offsets[row] + 63) >> 6
@@ -218,7 +217,7 @@ def _close(
                     while place < end:
                         word, packed = (place - base) >> 6, 0
                         for member in range(place, min(end, base + 64 * word + 64)):
-                            packed |= int64(marked[own[member]]) << ((member - base) & 63)
+                            packed |= signed(marked[own[member]]) << ((member - base) & 63)
                         bits[word] |= packed
                         place = base + 64 * word + 64
             elif len(roots.counts):

@@ -10,11 +10,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
 from graphmill.engines.jit import fetch_add, kernel, prefetch
-from graphmill.engines.mining.blocks import LOW_HALF, VertexCounts, even_cuts
+from graphmill.engines.mining.blocks import LOW_HALF, VertexCounts, even_cuts, signed
 from graphmill.engines.mining.cpu.intrinsics import (
     add_wide,
     advance,
@@ -91,7 +90,7 @@ def _lower_neighbours(
     """Fill `offsets`, and return `lower` and `middles`."""
     distinct, previous = 0, -1
     for key in columns:
-        middle, root = int64(key) >> 32, int64(key) & LOW_HALF
+        middle, root = signed(key) >> 32, signed(key) & LOW_HALF
         if middle < root:
             offsets[root - first + 1] += 1
             distinct += middle != previous
@@ -101,7 +100,7 @@ def _lower_neighbours(
     lower, middles = np.empty(offsets[-1], np.uint32), np.empty(distinct, np.uint32)
     free, place, previous = offsets.copy(), -1, -1
     for key in columns:
-        middle, root = int64(key) >> 32, int64(key) & LOW_HALF
+        middle, root = signed(key) >> 32, signed(key) & LOW_HALF
         if middle < root:
             place += middle != previous
             middles[place] = previous = middle
@@ -114,10 +113,10 @@ def _lower_neighbours(
 def _find_columns(middles: NDArray[np.uint32], columns: Columns, spans: NDArray[np.uint32]) -> None:
     keys, at = pointer(columns), 0
     for place in range(len(middles)):
-        while at < len(columns) and int64(keys[at]) >> 32 < middles[place]:
+        while at < len(columns) and signed(keys[at]) >> 32 < middles[place]:
             at += 1
         spans[2 * place] = at
-        while at < len(columns) and int64(keys[at]) >> 32 == middles[place]:
+        while at < len(columns) and signed(keys[at]) >> 32 == middles[place]:
             at += 1
         spans[2 * place + 1] = at
 
@@ -147,22 +146,22 @@ def _count(
             continue
         cycles = 0
         for arc in range(first, end):
-            prefetch(roots.spans, 2 * int64(lower[min(arc + 2 * _AHEAD, last)]))
-            prefetch(columns, spans[2 * int64(lower[min(arc + _AHEAD, last)])])
-            span = advance(spans, 2 * int64(lower[arc]))
-            for at in range(int64(span[0]), int64(span[1])):
-                far = int64(keys[at]) & LOW_HALF
+            prefetch(roots.spans, 2 * signed(lower[min(arc + 2 * _AHEAD, last)]))
+            prefetch(columns, spans[2 * signed(lower[min(arc + _AHEAD, last)])])
+            span = advance(spans, 2 * signed(lower[arc]))
+            for at in range(signed(span[0]), signed(span[1])):
+                far = signed(keys[at]) & LOW_HALF
                 if far >= root:
                     break
-                seen = max(int64(wedges[far]), base)
+                seen = max(signed(wedges[far]), base)
                 wedges[far] = seen + 1
                 cycles += seen - base
         if len(far_counts) and cycles:
             roots.root_counts[place] += cycles
             for arc in range(first, end):
-                span, through = advance(spans, 2 * int64(lower[arc])), 0
-                for at in range(int64(span[0]), int64(span[1])):
-                    far = int64(keys[at]) & LOW_HALF
+                span, through = advance(spans, 2 * signed(lower[arc])), 0
+                for at in range(signed(span[0]), signed(span[1])):
+                    far = signed(keys[at]) & LOW_HALF
                     if far >= root:
                         break
                     others = wedges[far] - base - 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.edge_blocks import PLACE_MASK, STOP, Arcs, read_only
-from graphmill.engines.jit import inlined, kernel
+from graphmill.engines.jit import inlined, kernel, prefetch
 from graphmill.engines.ranges import MAX_BLOCK_BITS
 from graphmill.engines.threads import on_threads
 from graphmill.engines.traversal.intrinsics import U
@@ -21,6 +21,9 @@ from graphmill.engines.traversal.scheduling import useful_threads
 GAP_CLASSES = 16
 _WIDEST_GAP = 1 << (GAP_CLASSES - 2)
 _GAP_CLASS = np.array([gap.bit_length() for gap in range(_WIDEST_GAP + 1)], np.uint8)
+
+# Few edges share a cache line of values, so each is fetched this many edges ahead.
+_AHEAD = 128
 
 # The segments, the edges, whether they are followed forwards, the bits of a block, this thread's
 # number, and the number of threads.
@@ -98,6 +101,11 @@ def _places(edge: int, forward: bool) -> tuple[int, int]:
     return (edge >> shift) & PLACE_MASK, (edge >> (MAX_BLOCK_BITS - shift)) & PLACE_MASK
 
 
+@inlined
+def _places_ahead(edges: NDArray[np.uint32], i: int, forward: bool) -> tuple[int, int]:
+    return _places(edges[U(min(i + _AHEAD, len(edges) - 1))], forward)
+
+
 @kernel
 def _add(
     part: _Part,
@@ -110,6 +118,9 @@ def _add(
     for number in range(len(segments)):
         senders, receivers, start, stop = _segment(part, number)
         for i in range(start, stop):
+            sender, receiver = _places_ahead(edges, i, forward)
+            prefetch(values, senders + sender)
+            prefetch(sums, receivers + receiver)
             sender, receiver = _places(edges[U(i)], forward)
             if weights is None:
                 sums[U(receivers + receiver)] += values[U(senders + sender)]
@@ -130,6 +141,9 @@ def _relax(
     for number in range(len(segments)):
         senders, receivers, start, stop = _segment(part, number)
         for i in range(start, stop if changed[senders >> bits] else start):
+            sender, receiver = _places_ahead(edges, i, forward)
+            prefetch(values, senders + sender)
+            prefetch(lowest, receivers + receiver)
             sender, receiver = _places(edges[U(i)], forward)
             offer = values[U(senders + sender)] + (length if weights is None else weights[i])
             lowest[U(receivers + receiver)] = min(lowest[U(receivers + receiver)], offer)
@@ -147,7 +161,11 @@ def _count_gaps(
     for number in range(len(segments)):
         senders, receivers, start, stop = _segment(part, number)
         for i in range(start, stop):
+            sender, receiver = _places_ahead(edges, i, forward)
+            prefetch(values, senders + sender)
+            prefetch(own, receivers + receiver)
+            prefetch(counts, (receivers + receiver) * GAP_CLASSES)
             sender, receiver = _places(edges[U(i)], forward)
-            vertex = U(receivers + receiver)
-            gap = np.int64(own[vertex]) - np.int64(values[U(senders + sender)])
+            vertex: Any = U(receivers + receiver)
+            gap: Any = np.int64(own[vertex]) - np.int64(values[U(senders + sender)])
             counts[vertex, gap_class[U(min(max(gap, 0), _WIDEST_GAP))]] += 1

@@ -50,7 +50,7 @@ def _reach(job: TraversalJob, result: AnyResult, unit: str) -> Iterator[Finding]
     places = np.array([0, (reached - 1) // 2, reached // 2])
     farthest, *middle = _at_places(result.descending(), places)
     title = f"{unit.capitalize()} from {job.loaded.vertex_name(job.source)}"
-    row = [reached, job.loaded.vertices - reached, np.mean(middle), farthest]
+    row: list[Cell] = [reached, job.loaded.vertices - reached, float(np.mean(middle)), farthest]
     yield Table(title, ["reached", "unreachable", "median", "farthest"], [row])
     yield _histogram(f"Vertices by {unit}", unit, result, farthest)
 
