@@ -9,17 +9,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 
+class Sample(NamedTuple):
+    """The most bytes that a process had resident between its last sample and this `time.time()`."""
+
+    time: float
+    pid: int
+    peak: int
+
+
 @dataclass(frozen=True)
 class Watched:
-    """`peaks` are resident bytes: the command's, and then its descendants'."""
+    """`peaks` are resident bytes: the command's, and then its descendants'.
+
+    `commands` has each process's command line, by its id.
+    """
 
     seconds: float
     peaks: list[int]
     output: str
+    samples: list[Sample]
+    commands: dict[int, str]
 
 
 def require_linux() -> None:
@@ -29,7 +43,7 @@ def require_linux() -> None:
 
 def watched(command: Sequence[str]) -> Watched:
     require_linux()
-    peaks: dict[int, int] = {}
+    peaks, commands, samples = dict[int, int](), dict[int, str](), list[Sample]()
     ended = threading.Event()
 
     def watch(root: psutil.Process) -> None:
@@ -39,10 +53,17 @@ def watched(command: Sequence[str]) -> Watched:
             with suppress(psutil.Error):
                 if tick % 25 == 0:
                     family = [root, *root.children(recursive=True)]
+                    commands.update(
+                        {m.pid: " ".join(words) for m in family if (words := m.cmdline())}
+                    )
             for member in family:
                 with suppress(OSError, IndexError):
                     status = Path(f"/proc/{member.pid}/status").read_text()
-                    peaks[member.pid] = 1024 * int(status.split("VmHWM:")[1].split()[0])
+                    peak = 1024 * int(status.split("VmHWM:")[1].split()[0])
+                    peaks[member.pid] = max(peak, peaks.get(member.pid, 0))
+                    samples.append(Sample(time.time(), member.pid, peak))
+                    # This resets the kernel's high-water mark, so no peak falls between samples.
+                    Path(f"/proc/{member.pid}/clear_refs").write_text("5")
             if ended.wait(0.02):
                 return
 
@@ -58,4 +79,4 @@ def watched(command: Sequence[str]) -> Watched:
     watcher.join()
     if process.returncode:
         raise RuntimeError(f"exit status {process.returncode}:\n{errors[-2000:]}")
-    return Watched(seconds, list(peaks.values()), output)
+    return Watched(seconds, list(peaks.values()), output, samples, commands)
