@@ -11,8 +11,10 @@ import networkx as nx
 import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
+from s3fs import S3FileSystem
 
-from tests.support.jobs import computed, write_job
+from tests.support.divided import Notes
+from tests.support.jobs import assert_same_vertices, computed, write_job
 from tests.support.processes import can_mount, free_port, stopping
 
 
@@ -29,8 +31,11 @@ def s3():
     server.stop()
 
 
-@pytest.mark.skipif(not can_mount(), reason="needs a mount namespace, to hide folders from workers")
-def test_the_whole_pipeline_runs_far_from_its_files(tmp_path, cli, served, s3):
+@pytest.fixture
+def address(tmp_path, s3):
+    """Of a scheduler whose two workers cannot see the test's folder."""
+    if not can_mount():
+        pytest.skip("needs a mount namespace, to hide folders from workers")
     address = f"tcp://127.0.0.1:{free_port()}"
     dask = [sys.executable, "-m", "dask"]
     loopback = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -56,17 +61,20 @@ def test_the_whole_pipeline_runs_far_from_its_files(tmp_path, cli, served, s3):
     ]
     worker += ["--local-directory", str(tmp_path), *loopback]
     scheduler = [*dask, "scheduler", "--host", address, *loopback]
-    config = write_job(
-        tmp_path, store="s3://graphs/store", cluster={"workers": 2, "scheduler": address}
-    )
-    cli.env = served.env | s3.env
-
     with ExitStack() as started:
         for command in (scheduler, worker, worker):
             process = subprocess.Popen(command, env=os.environ | s3.env, stderr=subprocess.DEVNULL)
             started.enter_context(stopping(process))
-        summary = cli.json("run", config, "--output", "results")
-        assert "cannot see the store" in cli.refusal("mine", "edges.csv", "--scheduler", address)
+        yield address
+
+
+def test_the_whole_pipeline_runs_far_from_its_files(tmp_path, cli, served, s3, address):
+    config = write_job(
+        tmp_path, store="s3://graphs/store", cluster={"workers": 2, "scheduler": address}
+    )
+    cli.env = served.env | s3.env
+    summary = cli.json("run", config, "--output", "results")
+    assert "cannot see the store" in cli.refusal("mine", "edges.csv", "--scheduler", address)
 
     assert computed(summary) >= {"load", "mine", "traverse", "train", "allreduce", "report"}
     assert summary["stages"]["train"]["metrics"]["ranks"] == 2
@@ -83,3 +91,41 @@ def test_the_whole_pipeline_runs_far_from_its_files(tmp_path, cli, served, s3):
     assert cli.json("gc", "--keep", 0, "--days", 0, *store)["runs"] == [summary["run"]]
     left = [entry["Key"] for entry in s3.list_objects_v2(Bucket="graphs")["Contents"]]
     assert not [key for key in left if key.endswith(".parquet")]
+
+
+def test_divided_stages_exchange_through_the_store_alone(
+    tmp_path, s3, address, run_stage, monkeypatch, request
+):
+    for name, value in s3.env.items():
+        monkeypatch.setenv(name, value)
+    S3FileSystem.clear_instance_cache()
+    request.addfinalizer(S3FileSystem.clear_instance_cache)
+    write_job(tmp_path)
+    graph, sections = (
+        tmp_path / "edges.csv",
+        {
+            "load": {"nodes": tmp_path / "nodes.parquet"},
+            "mine": {"patterns": ["triangle", "4-cycle"], "per_vertex": True},
+            "traverse": {"algorithms": ["pagerank", "components"], "iterations": 3},
+            "partition": {"parts": 2, "method": "stream"},
+            "approximate": {"approximation": "refresh"},
+            "train": {"epochs": 2, "hidden": 8},
+            "allreduce": {"enabled": False},
+            "place": {"enabled": False},
+        },
+    )
+    whole = run_stage("report", graph, cluster={"workers": 1}, **sections)
+
+    # Each stage has a little less room than it needs, since every further piece costs requests.
+    rooms = {"load": 100, "mine": 70, "traverse": 36, "approximate": 24, "train": 40, "report": 10}
+    for stage, room in rooms.items():
+        cluster = {"workers": 2, "scheduler": address, "working_memory": f"{room}KB"}
+        far = {"store": "s3://graphs/store", "cluster": cluster, "listener": (notes := Notes())}
+        divided = run_stage(stage, graph, **far, **sections)
+        assert "so the work is divided" in notes.text, stage
+
+    assert_same_vertices(divided.outputs["vertices"], whole.outputs["vertices"])
+    assert {"triangle", "4-cycle", "components"} <= set(divided.metrics["columns"])
+    assert divided.metrics["degrees"] == whole.metrics["degrees"]
+    keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="graphs")["Contents"]]
+    assert not [key for key in keys if "scratch" in key]

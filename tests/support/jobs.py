@@ -53,7 +53,11 @@ def assert_same_results(summary, expected):
     assert summary["state"] == "completed"
     counts = [run["stages"]["mine"]["metrics"]["counts"] for run in (summary, expected)]
     assert counts[0] == counts[1]
-    ours, theirs = (read_parquet(Location.of(run["vertices"])) for run in (summary, expected))
+    assert_same_vertices(summary["vertices"], expected["vertices"])
+
+
+def assert_same_vertices(file, expected):
+    ours, theirs = (read_parquet(Location.of(each)) for each in (file, expected))
     assert ours.schema == theirs.schema
     assert {"pagerank", "part", "predicted"} <= set(ours.column_names)
     for name in ours.column_names:

@@ -35,6 +35,8 @@ def test_a_stage_that_holds_the_graph_is_refused_under_a_small_limit(
     run_stage, graph, stage, workers
 ):
     method = {"method": "metis" if stage == "partition" else "stream"}
+    if stage == "approximate":
+        run_stage("partition", graph, partition=method)
     cluster = {"memory_limit": "150MB", "workers": workers}
     with pytest.raises(InputError, match=rf"{stage}: .* 170 MB .* 150 MB; raise --memory-limit"):
         run_stage(stage, graph, cluster=cluster, partition=method)

@@ -6,16 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graphmill.tasks.runtime.progress import Listener
-
-
-class Notes(Listener):
-    def __init__(self):
-        super().__init__()
-        self.heard = []
-
-    def note(self, message):
-        self.heard.append(message)
+from tests.support.divided import Notes
 
 
 @pytest.mark.parametrize(
@@ -36,7 +27,7 @@ def test_it_equals_the_whole_one(run_stage, tmp_path, request, kind, workers):
     whole = run_stage("report", file, **sections)
     divided = run_stage("report", file, force=True, listener=notes, cluster=cluster, **sections)
 
-    assert sum("so the work is divided" in note for note in notes.heard) == 2
+    assert notes.text.count("so the work is divided") == 2
     assert pq.read_metadata(divided.outputs["vertices"]).num_row_groups > 2
     assert "part" in whole.metrics["columns"]
     assert divided.table("vertices").equals(whole.table("vertices"))
