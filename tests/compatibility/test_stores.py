@@ -18,7 +18,6 @@ import graphmill
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.findings import Table, text_rows
-from graphmill.tasks.runtime.registry import built_in
 from graphmill.tasks.runtime.results import StageResult, findings_of
 from graphmill.tasks.runtime.settings import read_settings
 from graphmill.tasks.stages.report import figures
@@ -34,7 +33,10 @@ def store(tmp_path):
 def test_every_output_opens(store):
     manifests = sorted(Path(store.root.url).glob("*/*/manifest.json"))
     outputs = [store.find(*file.parts[-3:-1]) for file in manifests]
-    assert {output.stage for output in outputs} == set(built_in()) - {"features", "rank"}
+    assert {output.stage for output in outputs} == {
+        *("load", "mine", "traverse", "partition", "approximate"),
+        *("train", "predict", "allreduce", "place", "report"),
+    }
     for output in outputs:
         for name, path in StageResult(output, cached=True).summary()["outputs"].items():
             assert output.read(name).equals(pq.read_table(path))
