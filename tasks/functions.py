@@ -773,7 +773,7 @@ def recommend(
         embedding_dim: Width of the vectors.
         embedding_cache: Share of the embedding table kept in fast memory, hottest rows first. By
             default as much as fits.
-        epochs: Most passes over the edges. Validation usually stops training sooner.
+        epochs: Most validated passes over the edges. Training usually stops sooner.
         temperature: The softmax's temperature; a lower one keeps finer detail. By default
             validation chooses.
         wire: Number format between ranks. Sums are always taken in float32.
@@ -823,7 +823,7 @@ def embeddings(
         embedding_dim: Width of the vectors.
         embedding_cache: Share of the embedding table kept in fast memory, hottest rows first. By
             default as much as fits.
-        epochs: Most passes over the edges. Validation usually stops training sooner.
+        epochs: Most validated passes over the edges. Training usually stops sooner.
         temperature: The softmax's temperature; a lower one keeps finer detail. By default
             validation chooses.
         wire: Number format between ranks. Sums are always taken in float32.
