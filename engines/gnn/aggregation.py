@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.gnn.csr import inverse_index, make_csr
+from graphmill.engines.gnn.csr import make_csr
 from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Model, RowSource
 from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
@@ -33,27 +33,17 @@ def normalise(
     return block
 
 
-def streamed_product(
-    weights: Matrix, source: RowSource, self_vertices: Indices | None = None
-) -> Floats:
-    """`weights @ source`, with one block of the source in memory at a time.
-
-    For GraphSAGE, the source's row for `self_vertices[i]` is concatenated to row i.
-    """
-    width = source.width
-    out = np.zeros((weights.shape[0], width if self_vertices is None else 2 * width), np.float32)
+def streamed_product(weights: Matrix, source: RowSource) -> Floats:
+    """`weights @ source`, with one block of the source in memory at a time."""
+    out = np.zeros((weights.shape[0], source.width), np.float32)
     if not out.size:
         return out
     csc = weights.tocsc()
     offsets, row_indices = csc.indptr.astype(np.int64), np.asarray(csc.indices, np.int32)
-    row_of = None if self_vertices is None else inverse_index(self_vertices, weights.shape[1])
     for vertices, block in source.blocks():
         vertices = np.require(vertices, np.int64, ["C", "W"])
         block = np.require(block, np.float32, ["C", "W"])
         _scatter_add(offsets, row_indices, csc.data, vertices, block, out)
-        if row_of is not None:
-            rows = row_of[vertices]
-            out[rows[rows >= 0], width:] = block[rows >= 0]
     return out
 
 

@@ -26,7 +26,8 @@ class Labels:
 
     def of_split(self, split: int) -> Indices:
         """The classes of a split's vertices."""
-        return self.classes[self.splits == split]
+        chosen: Indices = self.classes[self.splits == split]
+        return chosen
 
 
 def stratified_splits(classes: Indices, seed: int) -> NDArray[np.int8]:

@@ -125,9 +125,10 @@ class CpuOps(Ops):
 
     def spmm_transposed(self, a: Sparse, x: Tensor, out: Tensor) -> None:
         # Each thread reads all entries, and adds those of its own rows of the result.
-        threads = self._threads_for(len(a.data[1]) * x.shape[1])
+        offsets, columns, weights = a.data
+        threads = self._threads_for(len(columns) * x.shape[1])
         cuts = np.arange(threads + 1) * len(out) // threads
-        arrays = *a.data, x.contiguous().numpy(), out.numpy()
+        arrays = offsets, columns, weights, x.contiguous().numpy(), out.numpy()
         on_threads(lambda i: kernels.transposed_product(*arrays, cuts[i], cuts[i + 1]), threads)
 
     def dropout_rows(self, values: Tensor, positions: Indices, p: float, *seeds: int) -> None:

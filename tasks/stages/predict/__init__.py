@@ -26,7 +26,7 @@ def _reads(plan: Plan) -> Reads:
 
 def _also_hashed(request: Request) -> dict[str, Any]:
     if request.plan.recommender:
-        return request.settings.recommend.model_dump(include={"top"})
+        return {"top": request.settings.recommend.top}
     reasons = {"reasons": request.settings.rank.reasons} if request.plan.ranker else {}
     return {"top_k": request.settings.train.top_k, **reasons}
 

@@ -98,7 +98,8 @@ def _score(
     pieces = [range(first, count, shares) for first in range(shares)]
     streaming = _plan_memory(context, shape, description, pieces, pool.workers, gpu)
     job = ScoringJob(model, parts, row_vertices, gpu, pool.threads, shape, files, streaming)
-    jobs, counts = [replace(job, numbers=piece) for piece in pieces], {}
+    jobs = [replace(job, numbers=piece) for piece in pieces]
+    counts: dict[int, Counts] = {}
     with context.timed("kernel"):
         for each in _in_gang(context, jobs) if has_cut(parts) else _in_pool(context, pool, jobs):
             counts |= each
