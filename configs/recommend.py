@@ -18,7 +18,7 @@ class EmbeddingSettings(StageSection):
         le=1,
     )
     epochs: int = option(
-        100, "Most passes over the edges. Validation usually stops training sooner.", ge=1
+        100, "Most validated passes over the edges. Training usually stops sooner.", ge=1
     )
     temperature: float | None = option(
         None,

@@ -12,6 +12,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 TOP = 20
+# "tuned" is set by hand, once for all data.
 SETTINGS = {"default": {}, "tuned": {"factors": 128, "alpha": 30.0, "regularization": 100.0}}
 
 

@@ -31,8 +31,9 @@ from graphmill.engines.recommending.table import ShardedTable
 _VALIDATE_EVERY = 4
 # Training stops when this many validations in a row fail to raise NDCG by this factor.
 _PATIENCE, _IMPROVEMENT = 2, 1.005
-# Epochs on all edges: as a share of the validated ones, and when nothing could be held out.
-_REFIT_SHARE, _UNVALIDATED_EPOCHS = 0.25, 20
+# Epochs on all edges, over the validated ones: the share of edges held out times this, in bounds.
+_REFIT_FACTOR, _REFIT_BOUNDS = 5, (0.25, 1)
+_UNVALIDATED_EPOCHS = 20
 _QUERY_BYTES, _SCORE_BYTES = 16 << 20, 4 << 20
 _REPORT_EVERY = 16
 # Far below any logit, but finite, so that a visit whose negatives are all masked gives no NaN.
@@ -65,7 +66,11 @@ class EmbeddingTrainer:
 
     @property
     def refit_epochs(self) -> int:
-        return int(max(self.history.validated, default=0) * _REFIT_SHARE)
+        if self._holdout is None:
+            return 0
+        held_share = 1 - self._holdout.train.nnz / self._matrix.nnz
+        share = np.clip(_REFIT_FACTOR * held_share, *_REFIT_BOUNDS)
+        return int(max(self.history.validated, default=0) * share)
 
     def fit(self) -> None:
         """Train without the held-out edges, from the last checkpoint, until NDCG levels off."""
@@ -82,7 +87,7 @@ class EmbeddingTrainer:
                 self._save()
 
     def refit(self) -> None:
-        """Go on for a few epochs with the held-out edges too. A restart repeats these."""
+        """Go on with the held-out edges too. A restart repeats these epochs."""
         sampler = self._sampler(self._matrix)
         for _ in range(self.refit_epochs):
             self._epoch(sampler)
