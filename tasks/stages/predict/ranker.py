@@ -12,7 +12,12 @@ from graphmill.storage.models import SavedRanker
 from graphmill.tasks.data.labels import read_labels
 from graphmill.tasks.data.ranker.inputs import Inputs, read_inputs
 from graphmill.tasks.data.ranker.labels import known_positives
-from graphmill.tasks.data.ranker.memory import list_bytes, require_room_for_sage
+from graphmill.tasks.data.ranker.memory import (
+    list_bytes,
+    no_room_for_sage,
+    sage_bytes,
+    why_sage_cannot_run,
+)
 from graphmill.tasks.data.ranker.model import Ranker
 from graphmill.tasks.data.ranker.results import write_results
 from graphmill.tasks.data.ranker.scoring import score
@@ -37,7 +42,9 @@ def run(context: Context, saved: SavedRanker) -> Result:
         context.warn(warning)
     need = list_bytes(graph)
     if sage := model.description.sage:
-        need += require_room_for_sage(context.cluster, "predict", graph, len(sage.columns))
+        if reason := why_sage_cannot_run(context, len(sage.columns)):
+            raise no_room_for_sage("predict", reason)
+        need += sage_bytes(graph, len(sage.columns))
     with context.timed("prepare"):
         inputs = read_inputs(context, need, model.shift)
     with context.timed("kernel"):

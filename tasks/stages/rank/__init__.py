@@ -20,28 +20,24 @@ def _check_plan(plan: Plan) -> None:
             "rank: name the label to look for with --positive, or in a config with rank.positive"
         )
     if plan.graph:
-        from graphmill.storage.files import Location
-        from graphmill.tasks.cluster.cluster import Cluster
-        from graphmill.tasks.data.ranker.memory import require_room_for_sage
         from graphmill.tasks.stages.rank.targets import read_targets
 
         read_targets(plan.graph, plan.settings)
-        if "sage" in plan.settings.rank.models:
-            cluster = Cluster(plan.settings.cluster, Location.of(plan.settings.store))
-            require_room_for_sage(cluster, "rank", plan.graph, len(plan.graph.features))
 
 
 def _also_hashed(request: Request) -> dict[str, Any]:
     from graphmill.tasks.data.features.table import FeatureTable
+    from graphmill.tasks.data.ranker.memory import why_sage_is_left_out
 
     settings = request.settings
-    return {
+    hashed = {
         "seed": settings.seed,
         # They decide how many ranks train.
         "workers": [settings.cluster.workers, request.cluster.workers, request.cluster.is_local],
         "duplicates": settings.load.duplicates or "first",
         "recipe": FeatureTable.of(request.inputs["features"]).recipe(request.plan),
     }
+    return hashed | ({"left_out": "sage"} if why_sage_is_left_out(request) else {})
 
 
 STAGE = Stage(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.engines.gnn.ranking import average_precision
 from graphmill.engines.ranking import trees
 from graphmill.engines.ranking.quantiles import Quantiles, evenly_spaced
 from graphmill.engines.ranking.selection import LogOdds, beats_chance, best_share, blended
@@ -12,8 +11,15 @@ from graphmill.storage.models import RankerDescription
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.features.table import FeatureTable
+from graphmill.tasks.data.predictions import ranking_metrics
 from graphmill.tasks.data.ranker.inputs import Inputs, read_inputs
-from graphmill.tasks.data.ranker.memory import list_bytes, require_room_for_sage
+from graphmill.tasks.data.ranker.memory import (
+    list_bytes,
+    no_room_for_sage,
+    sage_bytes,
+    sage_columns,
+    why_sage_is_left_out,
+)
 from graphmill.tasks.data.ranker.model import Ranker
 from graphmill.tasks.data.ranker.report import MODELS
 from graphmill.tasks.data.ranker.results import write_results
@@ -41,16 +47,17 @@ class Candidate:
 @explain_gpu_oom("rank")
 def run(context: Context) -> Result:
     targets = read_targets(context.graph, context.settings, context.warn)
+    models = _models(context)
     with context.timed("prepare"):
-        inputs = read_inputs(context, _models_bytes(context, targets))
+        inputs = read_inputs(context, _models_bytes(context, models, targets))
         quantiles = Quantiles.fit(inputs.rows(evenly_spaced(inputs.typical_rows)))
     _warn_of_giveaway(context, inputs, targets)
     boosted = sage = None
     with context.timed("kernel"):
         baseline = _baseline(context, inputs, targets)
-        if "trees" in context.options.models:
+        if "trees" in models:
             boosted = fit_trees(context, "trees", inputs, targets)
-        if "sage" in context.options.models:
+        if "sage" in models:
             sage = fit_sage(context, inputs, quantiles, targets)
     tried = _candidates(boosted, sage, targets)
     # A tie goes to the first, which is the simplest.
@@ -75,16 +82,26 @@ def run(context: Context) -> Result:
     return Result(metrics, sorted([*shown, *found], key=lambda each: not each.topic), device)
 
 
-def _models_bytes(context: Context, targets: Targets) -> int:
-    """The most that the models need at once. One that cannot fit is refused before any trains."""
-    graph, columns = context.graph, FeatureTable.of(context.inputs["features"]).described
-    needs = [0]
-    if "trees" in context.options.models:
-        needs.append(require_room_for_trees(context, len(columns), targets))
-    if "sage" in context.options.models:
-        width = sum(not column.hops for column in columns)
-        needs.append(require_room_for_sage(context.cluster, "rank", graph, width))
-    return list_bytes(graph) + max(needs)
+def _models(context: Context) -> list[str]:
+    """Those that were asked for, without GraphSAGE if it cannot fit."""
+    asked: list[str] = context.options.models
+    if not (reason := why_sage_is_left_out(context)):
+        return asked
+    if "trees" not in asked:
+        raise no_room_for_sage("rank", reason)
+    context.warn(f"{reason}, so only the trees are tried")
+    return ["trees"]
+
+
+def _models_bytes(context: Context, models: list[str], targets: Targets) -> int:
+    """The most that the models need at once. Trees that cannot fit are refused here."""
+    needs = []
+    if "trees" in models:
+        columns = len(FeatureTable.of(context.inputs["features"]).names)
+        needs.append(require_room_for_trees(context, columns, targets))
+    if "sage" in models:
+        needs.append(sage_bytes(context.graph, len(sage_columns(context))))
+    return list_bytes(context.graph) + max(needs)
 
 
 def _warn_of_giveaway(context: Context, inputs: Inputs, targets: Targets) -> None:
@@ -121,10 +138,12 @@ def _candidates(
     if boosted and sage:
         share = best_share(boosted.log_odds[val], sage.log_odds[val], truth)
         scored["blend"] = share, blended(boosted.log_odds, sage.log_odds, share)
-    return {
-        name: Candidate(share, log_odds, average_precision(log_odds[val], truth) or 0.0)
-        for name, (share, log_odds) in scored.items()
-    }
+    tried = {}
+    for name, (share, log_odds) in scored.items():
+        # Summed as the metrics are, so that the kept model's two figures are equal.
+        precision = ranking_metrics(log_odds[val], truth, ())["average_precision"]
+        tried[name] = Candidate(share, log_odds, precision or 0.0)
+    return tried
 
 
 def _warn_of_chance(

@@ -18,7 +18,12 @@ from graphmill.storage.files import Location
 from graphmill.storage.models import SageShape
 from graphmill.tasks.data.gangs import run_ranks
 from graphmill.tasks.data.ranker.inputs import Inputs
-from graphmill.tasks.data.ranker.memory import SAGE_FANOUT, SAGE_HIDDEN, SAGE_MOST_LAYERS
+from graphmill.tasks.data.ranker.memory import (
+    SAGE_FANOUT,
+    SAGE_HIDDEN,
+    SAGE_MOST_LAYERS,
+    sage_columns,
+)
 from graphmill.tasks.data.ranker.scoring import POSITIVE, SageGraph, architecture_of
 from graphmill.tasks.data.ranker.workers import driver_threads, stays_here
 from graphmill.tasks.data.torch_pool import torch_pool
@@ -73,8 +78,7 @@ def fit_sage(
     context: Context, inputs: Inputs, quantiles: Quantiles, targets: Targets
 ) -> FittedSage:
     seed, threads = context.settings.seed, driver_threads(context)
-    # The network aggregates for itself, and validates worse when given the neighbours' columns too.
-    columns = [at for at, column in enumerate(inputs.columns) if not column.hops]
+    columns = sage_columns(context)
     graph = SageGraph.of(inputs, quantiles, columns, SAGE_FANOUT, threads)
     vertices, layers, rows = _affordable(graph.operator, targets, seed)
     shape = SageShape(columns=columns, layers=layers, hidden=SAGE_HIDDEN, fanout=SAGE_FANOUT)

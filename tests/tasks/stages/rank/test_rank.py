@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_the_graph_adds_to_the_own_columns_and_validation_chooses(ranked):
     metrics, tried = result.metrics, result.table("candidates").to_pydict()
     assert tried["model"] == ["trees", "sage", "blend"]
     assert metrics["model"] == tried["model"][np.argmax(tried["val_average_precision"])]
-    assert metrics["val_average_precision"] == pytest.approx(max(tried["val_average_precision"]))
+    assert metrics["val_average_precision"] == max(tried["val_average_precision"])
     assert metrics["test_average_precision"] > 0.7 > 0.35 > metrics["baseline_average_precision"]
     assert not result.warnings
 
@@ -170,13 +171,30 @@ def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, 
     np.testing.assert_array_equal(log_odds(scored), log_odds(ranked["trees"]))
 
 
-def test_graphsage_is_refused_at_once_if_it_cannot_fit(ranked, graph, here, tmp_path):
-    options, refusal = {"working_memory": "32KB", **here}, r"needs at least .* kB.*--models trees"
-    with pytest.raises(InputError, match=refusal):
-        graphmill.rank(graph, positive="bad", **options | {"store": tmp_path})
-    assert not (tmp_path / "features").exists()
-    with pytest.raises(InputError, match=refusal):
-        graphmill.predict(graph, model_file=ranked["sage"].metrics["model_file"], **options)
+def test_graphsage_is_left_out_if_it_cannot_fit(ranked, graph, here):
+    options = {"positive": "bad", "reasons": 20, **here}
+    limited = graphmill.rank(graph, memory_limit="350MB", **options)
+    assert re.fullmatch(r"GraphSAGE may need .* 350 MB, so only the trees .*", *limited.warnings)
+    assert limited.table("candidates")["model"].to_pylist() == ["trees"]
+    np.testing.assert_array_equal(log_odds(limited), log_odds(ranked["trees"]))
+    assert limited.output.key != ranked["trees,sage"].output.key
+    for enough in ({}, {"working_memory": "32KB"}, {"memory_limit": "2GB"}):
+        assert graphmill.rank(graph, **options, **enough).cached
+
+
+def test_graphsage_alone_is_refused_if_it_cannot_fit(ranked, graph, here, monkeypatch):
+    with pytest.raises(InputError, match=r"may need .* allows 350 MB; .*--models trees"):
+        graphmill.rank(graph, positive="bad", models="sage", memory_limit="350MB", **here)
+    monkeypatch.setattr("graphmill.tasks.data.ranker.memory.total_memory", lambda: 350_000_000)
+    with pytest.raises(InputError, match=r"needs at least .* machine has 350 MB; .*--models trees"):
+        graphmill.predict(graph, model_file=ranked["sage"].metrics["model_file"], **here)
+
+
+def test_graphsage_reads_a_table_that_does_not_fit(ranked, graph, here, capsys):
+    options = here | {"working_memory": "32KB", "reasons": 1, "quiet": False}
+    scored = graphmill.predict(graph, model_file=ranked["sage"].metrics["model_file"], **options)
+    assert "predict: the table of" in capsys.readouterr().err
+    np.testing.assert_array_equal(log_odds(scored), log_odds(ranked["sage"]))
 
 
 def test_predict_warns_of_drift_and_refuses_another_kind_of_graph(ranked, graph, tmp_path, here):
