@@ -180,8 +180,11 @@ def worker_peak(stage: str, graph: Path, store: str, workers: int, room: int) ->
     limits = ["--workers", str(workers), "--threads", "1", "--device", "cpu"]
     if is_bounded:
         limits += ["--working-memory", str(room)]
-    run = watched([*GRAPHMILL, stage, *arguments, *flags, *limits, "--force"])
-    return max(peak for _, pid, peak in run.samples if kind_of(run, pid) == "workers")
+    # A worker that compiles a kernel holds more, so the lower of two runs counts.
+    runs = [watched([*GRAPHMILL, stage, *arguments, *flags, *limits, "--force"]) for _ in range(2)]
+    return min(
+        max(peak for _, pid, peak in run.samples if kind_of(run, pid) == "workers") for run in runs
+    )
 
 
 def workers(options: argparse.Namespace, counts: Sequence[int] = (2, 8)) -> None:
@@ -193,9 +196,9 @@ def workers(options: argparse.Namespace, counts: Sequence[int] = (2, 8)) -> None
     table = Table(title, dict.fromkeys(columns, 11))
     with tempfile.TemporaryDirectory(dir=options.work) as store:
         for stage in options.stage or SHARED_STAGES:
-            # An idle worker has done the same work on a tiny graph, once its kernels are compiled.
+            # An idle worker has done the same work on a tiny graph.
             small_room = room * idle_vertices // vertices
-            idle = min(worker_peak(stage, tiny, store, counts[0], small_room) for _ in range(2))
+            idle = worker_peak(stage, tiny, store, counts[0], small_room)
             above = [worker_peak(stage, graph, store, count, room) - idle for count in counts]
             falls = f"{above[0] / above[-1]:.2f}x"
             table.row(stage, idle // 10**6, *(each // 10**6 for each in above), falls)

@@ -21,7 +21,9 @@ def write_vertices(context: Context) -> list[str]:
     graph, (sources, titles) = context.graph, _sources(context)
     row_bytes = _COPIES * sum(output.table(name).row_bytes(own) for output, name, own in sources)
     if context.must_divide("the report's join", graph.vertices * row_bytes, "arrow", driver=True):
-        step = min(_GROUP_ROWS, context.cluster.room("arrow", driver=True) // row_bytes + 1)
+        # Larger slices would be no quicker, and Arrow is slow to give back what it has freed.
+        share = context.cluster.room("arrow", driver=True) // 4
+        step = min(_GROUP_ROWS, share // row_bytes + 1)
         slices = [output.table(name).slices(step, own) for output, name, own in sources]
     else:
         slices = [iter([output.read(name, own)]) for output, name, own in sources]
