@@ -14,15 +14,14 @@ _FOOTPRINTS: Mapping[str, tuple[int, int]] = {
 }
 
 
-def fewest_undirected_edges(loaded: StoredGraph) -> int:
-    """Two arcs of a directed graph may be one edge."""
-    edges: int = loaded.edges
-    return edges // 2 if loaded.directed else edges
+def least_need(loaded: StoredGraph, stage: str) -> int:
+    per_edge, per_vertex = _FOOTPRINTS[stage]
+    # Two arcs of a directed graph may be one edge.
+    edges: int = loaded.edges // 2 if loaded.directed else loaded.edges
+    return per_edge * edges + per_vertex * loaded.vertices
 
 
 def require_graph_fits(context: Context, stage: str) -> None:
     """Refuse a graph that one process cannot hold. The number of workers is not yet known."""
-    loaded, (per_edge, per_vertex) = context.graph, _FOOTPRINTS[stage]
-    need = per_edge * fewest_undirected_edges(loaded) + per_vertex * loaded.vertices
-    what = f"{stage}: a graph of {loaded.edges:,} edges"
-    context.cluster.require_memory(what, need, "load fewer edges")
+    what = f"{stage}: a graph of {context.graph.edges:,} edges"
+    context.cluster.require_memory(what, least_need(context.graph, stage), "load fewer edges")

@@ -11,7 +11,7 @@ from graphmill.engines.mining.pattern import Pattern, motifs, shape_name
 from graphmill.engines.mining.terms import PivotCliques, Squares, Stars
 from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn, require_room
 from graphmill.tasks.data.edge_grid import Share
-from graphmill.tasks.data.footprints import require_graph_fits
+from graphmill.tasks.data.footprints import least_need, require_graph_fits
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import colour_pieces, divided_counts, findings
 from graphmill.tasks.stages.mine.divided_blocks import Ranking, build_blocks, rank_vertices
@@ -54,9 +54,9 @@ def is_needed(context: Context, request: MiningRequest) -> bool:
         need = max(need, _whole_need(context, request))
     if obstacle := _obstacle(context, request):
         what = f"mine: {obstacle} cannot be divided, and on {loaded.edges:,} edges it"
-        require_room(
-            context, what, need, "count only cliques, 4-cycles, stars and patterns of 3 vertices"
-        )
+        advice = "count only cliques, 4-cycles, stars and patterns of 3 vertices"
+        least = least_need(loaded, "mine") if context.settings.mine.uses_edges else None
+        require_room(context, what, need, advice, least=least)
         return False
     what = f"mine: a graph of {loaded.edges:,} edges"
     # The driver plans on the whole graph, and each worker then holds it too.

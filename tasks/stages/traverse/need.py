@@ -1,7 +1,7 @@
 """What the whole-graph path needs at its peak, and so whether the work is divided."""
 
 from graphmill.tasks.data.by_range import require_room
-from graphmill.tasks.data.footprints import require_graph_fits
+from graphmill.tasks.data.footprints import least_need, require_graph_fits
 from graphmill.tasks.runtime.context import Context
 
 # The offsets, an algorithm's own arrays, and what the findings and the table take.
@@ -16,7 +16,8 @@ def must_divide(context: Context) -> bool:
     what = f"traverse: a graph of {loaded.edges:,} edges"
     if "betweenness" in context.settings.traverse.algorithms:
         what = f"traverse: betweenness cannot be divided, and on {loaded.edges:,} edges it"
-        require_room(context, what, need, "leave betweenness out")
+        least = least_need(loaded, "traverse")
+        require_room(context, what, need, "leave betweenness out", least=least)
         return False
     # Local workers are not started for the whole path.
     if loaded.vertices and context.must_divide(what, need, driver=context.cluster.is_local):

@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.ranges import merge_descending
+from graphmill.tasks.cluster import memory
 from graphmill.tasks.data import by_range
 from graphmill.tasks.stages.traverse.divided import rounds
 from tests.engines.traversal.graphs import grid, random_graph, to_networkx
@@ -240,3 +241,24 @@ def test_sorted_runs_merge_through_small_windows():
     runs = [np.sort(random.integers(30, size=size))[::-1] for size in (0, 1, 50, 200)]
     merged = merge_descending(lambda k, a, b: runs[k][a:b], [len(run) for run in runs], 7)
     assert np.concatenate(list(merged)).tolist() == sorted(np.concatenate(runs), reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("stage", "settings"),
+    [
+        ("traverse", {"algorithms": ["betweenness"]}),
+        ("mine", {"patterns": ["triangle"], "estimate": True}),
+    ],
+)
+def test_only_a_limit_refuses_on_an_estimate(run_stage, tmp_path, monkeypatch, stage, settings):
+    """The lower bounds are 32 and 76 kB here, and the estimates over 100 kB."""
+    given = {stage: settings, "graph": write_graph(tmp_path, nx.path_graph(1000))}
+    run_stage("load", given["graph"])
+    tight = memory.LIBRARY_BYTES["numba"] + 90_000
+    with pytest.raises(InputError, match=r"cannot be divided, .* --memory-limit allows"):
+        run_stage(stage, cluster={"memory_limit": tight, "workers": 1}, **given)
+    monkeypatch.setattr(memory, "total_memory", lambda: tight - 70_000)
+    with pytest.raises(InputError, match=r"cannot be divided, .* this machine has"):
+        run_stage(stage, cluster={"workers": 1}, **given)
+    monkeypatch.setattr(memory, "total_memory", lambda: tight)
+    assert not run_stage(stage, cluster={"workers": 1}, **given).cached
