@@ -31,7 +31,8 @@ def run(context: Context) -> Result:
     )
     job = ApproximationJob(features, context.inputs["partition"], options, context.draft)
     with context.timed("kernel"):
-        if context.must_divide("building the parts", whole_need(context, job)):
+        here = context.cluster.is_local and whole.is_small(context.graph, job)
+        if context.must_divide("building the parts", whole_need(context, job), driver=here):
             require_parts_fit(context, job)
             sizes = divided.build(context, job)
         else:

@@ -16,11 +16,15 @@ from graphmill.tasks.stages.approximate.job import ApproximationJob, read_assign
 _SMALL = 600_000_000
 
 
+def is_small(graph: StoredGraph, job: ApproximationJob) -> bool:
+    """Whether the driver builds the parts, unless there is a scheduler."""
+    work: int = (job.width + 32) * (2 * graph.edges + 4 * graph.vertices)
+    return work < _SMALL or job.parts == 1
+
+
 def build(context: Context, job: ApproximationJob) -> list[PartSize]:
     """Owned rows first, since extra rows may be made of other parts' owned rows."""
-    graph = context.graph
-    work = (job.width + 32) * (2 * graph.edges + 4 * graph.vertices)
-    pool = context.cluster.pool(small=work < _SMALL or job.parts == 1)
+    pool = context.cluster.pool(small=is_small(context.graph, job))
     passes = [_build_owned, _build_boundary][: 1 + job.options.needs_outside_rows]
     sizes = np.zeros((job.parts, len(PartSize._fields)), np.int64)
     with context.progress("Building parts", len(passes) * job.parts) as advance:

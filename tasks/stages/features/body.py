@@ -23,7 +23,12 @@ def run(context: Context) -> Result:
     need = DRIVER_VERTEX_BYTES * graph.vertices
     context.cluster.require_memory("features", need, "load fewer vertices", driver=True)
     worker, driver = whole.needs(context)
-    divides = context.must_divide(what, worker) or context.must_divide(what, driver, driver=True)
+    if context.cluster.is_local and whole.is_small(graph):
+        divides = context.must_divide(what, max(worker, driver), driver=True)
+    else:
+        divides = context.must_divide(what, worker) or context.must_divide(
+            what, driver, driver=True
+        )
     with context.timed("prepare"):
         room = context.cluster.room(driver=True)
         own = write_own(graph, context.scratch, context.options.columns, room)

@@ -27,6 +27,11 @@ DASK_EDGES = 30_000_000
 PART_BYTES = 1 << 26
 
 
+def is_small(graph: StoredGraph) -> bool:
+    """Whether the driver does the workers' share too, unless there is a scheduler."""
+    return bool(graph.edges < DASK_EDGES)
+
+
 def needs(context: Context) -> tuple[int, int]:
     """The peak of a worker, and of the driver."""
     graph, options = context.graph, context.options
@@ -43,7 +48,7 @@ def needs(context: Context) -> tuple[int, int]:
 
 def write_features(context: Context, own: Sequence[Base]) -> dict[str, Feature]:
     graph, options = context.graph, context.options
-    pool = context.cluster.pool(small=graph.edges < DASK_EDGES)
+    pool = context.cluster.pool(small=is_small(graph))
     with context.timed("prepare"):
         bases = [*own, *_write_computed(context, pool, own)]
     features = choose(bases, options.hops, graph.directed, options.columns)

@@ -8,23 +8,15 @@ import pytest
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.graph import Graph
+from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.data import part_writer
-from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.stages.approximate import needs
 from tests.engines.gnn.support import planted
+from tests.support.divided import Notes
 from tests.tasks.stages.train.support import write_graph
 
 DATA = planted(300, width=20)
 TINY = {"working_memory": "2KB", "workers": 1}
-
-
-class Notes(Listener):
-    def __init__(self):
-        super().__init__()
-        self.notes = []
-
-    def note(self, message):
-        self.notes.append(message)
 
 
 def checksums(result):
@@ -41,7 +33,7 @@ def assert_same(run_stage, tmp_path):
             results.append(
                 run_stage("approximate", graph, force=True, listener=heard, **settings, **more)
             )
-            assert any(re.match("building .* divided", note) for note in heard.notes) == divided
+            assert bool(re.search("building .* divided", heard.text)) == divided
         assert checksums(results[1]) == checksums(results[0])
         assert results[1].metrics == results[0].metrics
         return results[1]
@@ -63,7 +55,11 @@ def test_every_approximation(assert_same, tmp_path, monkeypatch, name, model):
 
 @pytest.mark.parametrize(
     ("workers", "name"),
-    [(2, "ghost"), pytest.param(3, "halo", marks=pytest.mark.exhaustive), (4, "refresh")],
+    [
+        (2, "ghost"),
+        pytest.param(3, "halo", marks=pytest.mark.exhaustive),
+        pytest.param(4, "refresh", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_on_workers(assert_same, tmp_path, scheduler, workers, name):
     cluster = TINY | {"workers": workers} | ({"scheduler": scheduler} if workers == 2 else {})
@@ -104,3 +100,16 @@ def test_a_part_that_cannot_be_sliced_is_refused_with_a_number_that_fits(
             approximate={"approximation": "summary"},
             cluster={"memory_limit": "1GB", "working_memory": "600MB", "workers": 1},
         )
+
+
+@pytest.mark.parametrize("stage", ["features", "approximate"])
+def test_work_that_stays_in_the_driver_meets_the_drivers_room(
+    run_stage, tmp_path, monkeypatch, stage
+):
+    graph = write_graph(tmp_path / "g", DATA)
+    run_stage(stage, graph)
+    for tight_driver in (False, True):
+        rooms, heard = {tight_driver: 2000, not tight_driver: 10**9}, Notes()
+        monkeypatch.setattr(Cluster, "room", lambda *_, driver=False, rooms=rooms: rooms[driver])
+        run_stage(stage, graph, force=True, listener=heard, cluster={"workers": 1})
+        assert ("the work is divided" in heard.text) == tight_driver
