@@ -8,13 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def even_cuts(ends: NDArray[np.int64], count: int) -> list[int]:
+    """The bounds of at most `count` runs of about equal cost, given the rows' cumulative costs."""
+    cuts = np.searchsorted(ends, np.arange(1, count) * (int(ends[-1]) / max(count, 1)), "right")
+    return sorted({0, *cuts.tolist(), len(ends)})
+
+
 def runs(ends: NDArray[np.int64], size: int) -> list[range]:
     """Consecutive runs of rows that cost about `size` each, given the cumulative costs."""
     if not len(ends):
         return []
-    count = -(-int(ends[-1]) // size)
-    cuts = np.searchsorted(ends, np.arange(1, count) * (int(ends[-1]) / max(count, 1)), "right")
-    bounds = np.unique(np.r_[0, cuts, len(ends)]).tolist()
+    bounds = even_cuts(ends, -(-int(ends[-1]) // size))
     return [range(start, stop) for start, stop in pairwise(bounds)]
 
 

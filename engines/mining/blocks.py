@@ -63,13 +63,6 @@ def block_bounds(degrees: Histogram, vertex_weight: int, capacity: int) -> list[
     return sorted({*bounds.tolist(), int(ranks[-1])})
 
 
-def even_cuts(weights: NDArray[Any], parts: int) -> list[int]:
-    """Places that cut a list into at most so many parts, of about equal weight."""
-    totals = np.cumsum(weights, dtype=np.float64)
-    inner = np.searchsorted(totals, totals[-1] * np.arange(1, parts) / parts)
-    return sorted({0, *inner.tolist(), len(weights)})
-
-
 @kernel
 def swap_halves(keys: NDArray[np.uint64]) -> None:
     for i in range(len(keys)):

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.blocks import even_cuts
 from graphmill.engines.jit import kernel, prefetch
-from graphmill.engines.mining.blocks import LOW_HALF, Rows, VertexCounts, even_cuts, signed
+from graphmill.engines.mining.blocks import LOW_HALF, Rows, VertexCounts, signed
 from graphmill.engines.mining.cpu.cliques import PivotTables, search_matrix
 from graphmill.engines.mining.cpu.intrinsics import (
     Pointer,
@@ -61,8 +62,9 @@ def count_cliques(
     weights = _ARC_BYTES * widths + 8 * words
     window = min(max(int(room * _MARKS_SHARE) // threads, 64), bounds[-1] - block.first)
     marks, total = np.zeros((threads, window), np.uint8), 0
-    for start, stop in pairwise(even_cuts(weights, -(-weights.sum() // int(room * _ROOTS_SHARE)))):
-        cuts = [start + cut for cut in even_cuts(widths[start:stop] ** 2, threads)]
+    passes = -(-weights.sum() // int(room * _ROOTS_SHARE))
+    for start, stop in pairwise(even_cuts(np.cumsum(weights), passes)):
+        cuts = [start + cut for cut in even_cuts(np.cumsum(widths[start:stop] ** 2), threads)]
         parts = [block.part(*ends) for ends in pairwise(cuts)]
         groups = [
             _hold(part, words[first:last] if size > 3 else None, emit is not None)

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.blocks import even_cuts
 from graphmill.engines.jit import fetch_add, kernel, prefetch
-from graphmill.engines.mining.blocks import LOW_HALF, VertexCounts, even_cuts, signed
+from graphmill.engines.mining.blocks import LOW_HALF, VertexCounts, signed
 from graphmill.engines.mining.cpu.intrinsics import (
     add_wide,
     advance,
@@ -53,7 +54,7 @@ def count_squares(
     roots = _hold(read(number), range(*bounds[number : number + 2]), emit is not None)
     if not len(roots.lower):
         return 0
-    parts = list(pairwise(even_cuts(np.diff(roots.offsets), threads)))
+    parts = list(pairwise(even_cuts(roots.offsets[1:], threads)))
 
     def with_block(far: int) -> int:
         columns, first, size = read(far), bounds[far], bounds[far + 1] - bounds[far]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.blocks import even_cuts
 from graphmill.engines.features.timing import Timelines
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.degrees import count_ends
@@ -52,8 +53,7 @@ def timing_columns(context: Context, pool: Pool) -> Computed:
     counts, window = count_ends(graph, "events").astype(np.int64), time_window(graph)
     ends = np.cumsum(counts)
     count = max(pool.workers, -(-int(ends[-1]) // PIECE_ENDS))
-    cuts = np.searchsorted(ends, np.arange(1, count) * ends[-1] // count)
-    bounds = np.unique(np.r_[0, cuts, graph.vertices]).tolist()
+    bounds = even_cuts(ends, count)
     pieces = [_Piece(start, counts[start:stop]) for start, stop in pairwise(bounds)]
     columns: dict[str, NDArray[np.float32]] = {}
     with context.progress("Timing the events", len(pieces)) as advance:

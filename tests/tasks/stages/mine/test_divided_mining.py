@@ -40,15 +40,13 @@ def held_by(result, name):
     return +Counter(dict(zip(table["id"], table[name], strict=True)))
 
 
-def cliques(twin, size):
-    return [clique for clique in nx.enumerate_all_cliques(twin) if len(clique) == size]
-
-
 @pytest.mark.parametrize(("directed", "threads"), [(False, 1), (True, 3)])
 def test_counts_equal_networkx(run_stage, tmp_path, directed, threads):
     file, twin = skewed(tmp_path, directed)
     squares = [cycle for cycle in nx.simple_cycles(twin, 4) if len(cycle) == 4]
-    found = {f"{size}-clique": cliques(twin, size) for size in range(2, 8)} | {"4-cycle": squares}
+    cliques = list(nx.enumerate_all_cliques(twin))
+    found = {f"{size}-clique": [c for c in cliques if len(c) == size] for size in range(2, 8)}
+    found["4-cycle"] = squares
     given = {"load": {"directed": directed}, "cluster": ALONE | {"threads": threads}}
     for per_vertex in (False, True):
         result = run_stage(
