@@ -52,19 +52,22 @@ class Totals:
     @classmethod
     def of(cls, links: Links, keys: NDArray[Any]) -> "Totals":
         order = np.argsort(keys, kind="stable")
-        distinct, starts, rows = np.unique(keys[order], return_index=True, return_counts=True)
-
-        def reduced(operation: np.ufunc, values: NDArray[Any] | None) -> NDArray[Any] | None:
-            return None if values is None else operation.reduceat(values[order], starts)
-
-        times = reduced(np.minimum, links.time), reduced(np.maximum, links.time)
-        return cls(distinct.astype(np.int64), rows, reduced(np.add, links.weight), *times)
+        keys = keys[order].astype(np.int64, copy=False)
+        starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+        weight = first = last = None
+        if links.weight is not None:
+            weight = np.add.reduceat(links.weight[order], starts)
+        if links.time is not None:
+            times = links.time[order]
+            first, last = np.minimum.reduceat(times, starts), np.maximum.reduceat(times, starts)
+        return cls(keys[starts], np.diff(starts, append=len(keys)), weight, first, last)
 
     def columns(self, keys: NDArray[Any]) -> dict[str, pa.Array]:
         """`amount`, `payments`, `first` and `last` of these keys, or null where there is none."""
-        found = to_arrow(np.isin(keys, self.keys))
-        unknown = pa.nulls(len(keys), pa.int64())
-        places = pc.if_else(found, to_arrow(np.searchsorted(self.keys, keys)), unknown)
+        at = np.searchsorted(self.keys, keys)
+        # No key is negative, so one past the end is not found.
+        found = to_arrow(np.append(self.keys, -1)[at] == keys)
+        places = pc.if_else(found, to_arrow(at), pa.nulls(len(keys), pa.int64()))
         time = pa.timestamp("us", "UTC")
         # Without times, the rows are edges, and repeated payments have been merged.
         given = {

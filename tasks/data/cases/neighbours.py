@@ -29,13 +29,17 @@ def neighbours_of(
     events = links_of(graph, "events", vertices, threads) if graph.has_events else edges
     reached, columns = [], []
     for vertex in vertices:
-        own, paid = (each[(each.src == vertex) | (each.dst == vertex)] for each in (edges, events))
+        own, paid = edges, events
+        # A hub's million rows are worth not copying.
+        if len(vertices) > 1:
+            own, paid = (each[(each.src == vertex) | (each.dst == vertex)] for each in (own, paid))
         keys = _keys(graph, own, vertex)
         first = _hop(1, keys % 3, own, np.full(len(own), vertex), np.ones(len(own), np.int64))
         steps = [(keys // 3, first | Totals.of(paid, _keys(graph, paid, vertex)).columns(keys))]
         for hop in range(2, hops + 1):
             seen = np.concatenate([[vertex], *(far for far, _ in steps)])
-            steps.append(_further(ranking, hop, np.unique(steps[-1][0]), seen, warn))
+            frontier = np.flatnonzero(marked(graph.vertices, steps[-1][0]))
+            steps.append(_further(ranking, hop, frontier, seen, warn))
         reached.append(np.concatenate([far for far, _ in steps]))
         columns += [pa.table(step) for _, step in steps]
     # One reading of the ids and scores serves every vertex.
