@@ -204,9 +204,9 @@ def rounded_duration(seconds: float) -> str:
 
 def printable(text: str) -> str:
     """Control characters spelt out, so that they can neither hide nor act."""
-    return re.sub(
-        r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text
-    )
+    # From U+202A are those that reorder text, and so could show one id as another.
+    controls = r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], text)
 
 
 def series(

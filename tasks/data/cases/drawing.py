@@ -1,7 +1,7 @@
 """Where the boxes and arrows of a case's drawings go. The page's template makes SVG of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +14,7 @@ from graphmill.tasks.runtime.findings import FORMATTERS
 
 _WIDTH, _HEIGHT = 112, 32
 _COLUMN, _ROW, _RING_COLUMN = 160, 39, 280
-_PER_COLUMN = 10
+_PER_COLUMN, _RING_MEMBERS = 10, 30
 _LABEL_CELLS = 15
 
 
@@ -44,6 +44,8 @@ class Drawing:
     arrows: list[Arrow]
     width: float
     height: float
+    # What it leaves out, if no box says so.
+    note: str = ""
     box_width: int = _WIDTH
     box_height: int = _HEIGHT
 
@@ -77,8 +79,9 @@ def ring(case: Case) -> Drawing | None:
     """A ring whose members may pay each other. A bipartite one shows in the neighbourhood."""
     if not case.ring or case.ranking.graph.bipartite:
         return None
-    members = case.ring.members[: 2 * _PER_COLUMN]
+    members = case.ring.members[:_RING_MEMBERS]
     scores = dict(zip(parties(members), members["score"].to_pylist(), strict=True))
+    scores[case.party] = case.score
     scores |= dict.fromkeys(parties(case.ring.counterparties[: _PER_COLUMN // 2]))
     boxes = {party.id: _box(case, party, score) for party, score in scores.items()}
     links = [(boxes[a], boxes[b], w) for a, b, w in _ring_edges(case) if {a, b} <= boxes.keys()]
@@ -90,7 +93,10 @@ def ring(case: Case) -> Drawing | None:
             waiting += [target for source, target, _ in links if source is box]
     half = (len(order) + 1) // 2
     columns = [order[:half], order[half:][::-1]]
-    return _laid_out(columns, links, _RING_COLUMN, case.ranking.graph.directed)
+    drawn = _laid_out(columns, links, _RING_COLUMN, case.ranking.graph.directed)
+    if len(boxes) == (count := len(case.ring.members) + len(case.ring.counterparties)):
+        return drawn
+    return replace(drawn, note=f"Only {len(boxes)} of these {count} accounts are drawn.")
 
 
 def _box(case: Case, party: Party, score: float | None, amount: float | None = None) -> Box:
@@ -110,6 +116,9 @@ def _second_hop(case: Case, inner: Sequence[Box]) -> tuple[list[Box], list[_Link
     by_id, rows = {box.party.id: box for box in inner if box.party}, case.at_hop(2)
     rows = rows.filter(pc.is_in(rows["via"].cast(pa.string()), string_array(list(by_id))))
     shown = leading(case, rows, _PER_COLUMN)
+    # In the order of the boxes that they join, their lines do not cross.
+    places = pc.index_in(shown["via"].cast(pa.string()), string_array(list(by_id)))
+    shown = shown.take(pc.sort_indices(places))
     outer, links = _boxes(case, shown, len(rows)), list[_Link]()
     facts = shown.select(["via", "direction", "amount"]).to_pylist()
     for box, row in zip(outer, facts, strict=False):

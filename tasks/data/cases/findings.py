@@ -22,12 +22,16 @@ from graphmill.tasks.runtime.findings import FORMATTERS, Cell, Table, counted
 _REASONS, _NEIGHBOURS, _MEMBERS, _ROUTES = 6, 15, 25, 10
 _TOP_SHARE = 0.01
 _ID_CELLS = 25
+# A column of ids under one of these names would be overwritten by the table's own.
+_OWN_COLUMNS = {"rank", "score", "known", "ring", "members", "via", "links"}
+_OWN_COLUMNS |= {"amount", "payments", "dates"}
 _amount = FORMATTERS["amount"]
 
 
 def kind_of(graph: StoredGraph, side: str | None) -> str:
     """What a side's vertices are called: its column's name in the input, such as `card`."""
-    return graph.columns.get(side, side) if side else "id"
+    name = graph.columns.get(side, side) if side else "id"
+    return f"{name} id" if name in _OWN_COLUMNS else name
 
 
 def neighbour_words(graph: StoredGraph) -> dict[str, str]:

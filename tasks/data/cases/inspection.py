@@ -34,8 +34,11 @@ from graphmill.tasks.runtime.settings import Settings
 
 MOST_HOPS = 3
 _PAGE = "case.html"
+_EXPORTED = ("neighbours", "case_reasons", "ring", "cycles")
 # Raise it whenever the same question would get another answer.
 _VERSION = 1
+# Trying dictionaries on a hub's other columns would take as long as writing them.
+_REPEATING = ["side", "direction", "hop", "via", "links", "payments"]
 
 
 def inspect(
@@ -75,10 +78,7 @@ def inspect(
         if html is not None:
             _write(Location.of(html), stage_files(result, [_PAGE], False)[_PAGE])
         if settings.output:
-            # The folder may be the ranking's own, so its manifest and `reasons` are left alone.
-            for name, write in stage_files(result, [*output.tables, _PAGE], settings.csv).items():
-                taken = name.startswith("reasons.")
-                _write(Location.of(settings.output) / (f"case_{name}" if taken else name), write)
+            _export(result, Location.of(settings.output), settings.csv, listener)
     return result
 
 
@@ -91,6 +91,8 @@ def _checked(question: dict[str, Any]) -> dict[str, Any]:
         within = None if question["within"] is None else age(question["within"]) // MICROSECOND
     except ValueError as error:
         raise InputError(f"inspect: --within: {error}") from None
+    if within == 0:
+        raise InputError(f"inspect: --within {question['within']}: give a time above 0")
     # Bytes on a command line that are not UTF-8 are no id, but must reach the error message.
     return question | {"id": question["id"].encode(errors="replace").decode(), "within": within}
 
@@ -123,7 +125,7 @@ def _answer(ranking: StoredRanking, question: dict[str, Any], draft: Draft) -> d
     tables = {"neighbours": case.neighbours, "reasons": case.reasons, "cycles": case.cycles}
     for name, table in (tables | {"ring": case.ring and case.ring.members}).items():
         if table is not None:
-            draft.write(name, table)
+            draft.write(name, table, use_dictionary=_REPEATING, write_statistics=False)
     page = CasePage.of(case, warnings)
     overview = Table(page.title, list(page.tiles), [list(page.tiles.values())], page.summary)
     shown = [findings.encode(table) for table in (overview, *page.tables)]
@@ -145,6 +147,19 @@ def _answer(ranking: StoredRanking, question: dict[str, Any], draft: Draft) -> d
     }
     seconds = {"total": time.perf_counter() - start}
     return {"device": "cpu", "seconds": seconds, "metrics": metrics, "warnings": warnings}
+
+
+def _export(result: StageResult, folder: Location, csv: bool, listener: Listener) -> None:
+    """The folder may be the ranking's own, so its manifest and `reasons` are left alone."""
+    files = {
+        f"case_{name}" if name.startswith("reasons.") else name: write
+        for name, write in stage_files(result, [*result.output.tables, _PAGE], csv).items()
+    }
+    for name, write in files.items():
+        _write(folder / name, write)
+    names = {f"{table}.{kind}" for table in _EXPORTED for kind in ("parquet", "csv")}
+    if stale := sorted(names.intersection(folder.children()).difference(files)):
+        listener.warn(f"output {folder}: left from another case, not this one: {', '.join(stale)}")
 
 
 def _write(target: Location, write: Callable[[IO[bytes]], None]) -> None:

@@ -38,7 +38,7 @@ def sections(ranked: Output) -> Iterator[ReportSection]:
     if rings:
         summary = (
             f"The high scorers form {counted(rings, 'ring')}: small groups that deal with each "
-            "other, or with the same few counterparties. A member's case shows its whole ring."
+            "other, or with the same few counterparties. A member's case shows its ring."
         )
     yield ReportSection(
         "rings",

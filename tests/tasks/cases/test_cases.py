@@ -1,6 +1,7 @@
 """Rings, `inspect` and the report's cases, against plain loops over the input's rows."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,10 @@ import pytest
 
 import graphmill
 from graphmill import InputError
+from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.data.parties import shortened
 from graphmill.tasks.runtime.progress import Listener
+from graphmill.tasks.runtime.results import findings_of
 from graphmill.tasks.runtime.runner import run_stage
 from graphmill.tasks.runtime.settings import read_settings
 from tests.support.browser import browser_page
@@ -192,6 +196,34 @@ def test_the_command_follows_the_last_ranking_even_a_reused_one(job, ranked, cli
     assert any(name.startswith("inspect/") for name in gc_folders(cli, store))
 
 
+def test_another_cases_ring_in_the_output_folder_is_named(shops, tmp_path, capsys):
+    graphmill.inspect(5, shops[1], side="src", output=tmp_path)
+    assert "left from" not in capsys.readouterr().err
+    graphmill.inspect(1000, shops[1], output=tmp_path)
+    assert "case_reasons.parquet, ring.parquet" in " ".join(capsys.readouterr().err.split())
+
+
+def test_an_id_cannot_reorder_what_is_shown():
+    assert shortened("\u202ec01\u2066", 25) == r"\u202ec01\u2066"
+
+
+def test_ids_keep_their_column_whatever_the_input_called_it(shops, monkeypatch):
+    monkeypatch.setattr(StoredGraph, "columns", {"src": "rank", "dst": "members"})
+    found = findings_of(inspect(7, shops[1], side="src").output)
+    members, shared = (table for table in found if table.topic == "ring")
+    assert (members.columns[:2], shared.columns) == (["rank id", "rank"], ["members id", "members"])
+    assert {row[0] for row in members.rows} == set("0123456789")
+
+
+def test_a_rings_drawing_keeps_the_account_and_says_what_it_leaves_out(ranked, monkeypatch):
+    monkeypatch.setattr("graphmill.tasks.data.cases.drawing._RING_MEMBERS", 2)
+    last = [row for row in ranked.table("rings").to_pylist() if row["ring"] == 1][-1]
+    page = Path(inspect(last["id"], ranked, hops=3, within="999d").metrics["page"])
+    drawn = page.read_text("utf-8").partition("Who pays whom")[2]
+    assert 'class="self"' in drawn
+    assert re.search(r"Only \d+ of these \d+ accounts are drawn", drawn)
+
+
 def gc_folders(cli, store):
     return cli.json("gc", *store, "--keep", "0", "--days", "0", "--dry-run")["folders"]
 
@@ -208,6 +240,8 @@ def test_what_cannot_be_inspected_says_why(shops, tmp_path):
     store = shutil.copytree(shops[1].origin.store, tmp_path / "store")
     with pytest.raises(InputError, match="1 to 3"):
         graphmill.inspect(1, hops=0, store=store)
+    with pytest.raises(InputError, match="--within 0d: give a time above 0"):
+        graphmill.inspect(1, within="0d", store=store)
     with pytest.raises(InputError, match="cannot be written"):
         graphmill.inspect(1, html=tmp_path, store=store, quiet=True)
     next(store.glob("load/*/*/edges.parquet")).write_bytes(b"damaged")
