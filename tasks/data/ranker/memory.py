@@ -12,6 +12,8 @@ from graphmill.tasks.runtime.context import Request
 SAGE_HIDDEN, SAGE_FANOUT, SAGE_MOST_LAYERS = 32, 16, 4
 # Scores of each candidate, their order, flags, degrees, and the columns of the results.
 _BYTES_PER_VERTEX = 120
+# What a pipeline's driver holds as GraphSAGE trains, with Prefect and every stage's libraries.
+_DRIVER_BYTES = 700_000_000
 
 
 def list_bytes(graph: StoredGraph) -> int:
@@ -32,14 +34,16 @@ def sage_bytes(graph: StoredGraph, columns: int) -> int:
     return max(24 * graph.edges + 24 * sampled, 32 * sampled + row * graph.vertices)
 
 
-def why_sage_cannot_run(request: Request, columns: int) -> str | None:
+def why_sage_cannot_run(request: Request, columns: int, optional: bool = False) -> str | None:
     """A limit must hold, so it meets the high estimate. The machine is given every chance.
 
     The answer is part of rank's key, so it rests on nothing that is measured.
     """
     graph, imported = request.graph, LIBRARY_BYTES["torch"]
     if limit := request.cluster.settings.memory_bytes:
-        most = sage_bytes(graph, columns) + list_bytes(graph) + imported
+        most = sage_bytes(graph, columns) + list_bytes(graph)
+        # Leaving it out may err on the safe side, but a refusal counts only PyTorch's libraries.
+        most += _DRIVER_BYTES if optional else imported
         most += CUDA_LIBRARY_BYTES if torch_has_cuda() else 0
         if most > limit:
             allowed = show_size(limit)
@@ -53,9 +57,9 @@ def why_sage_cannot_run(request: Request, columns: int) -> str | None:
 
 def why_sage_is_left_out(request: Request) -> str | None:
     """Why rank trains fewer models than it was asked for."""
-    if "sage" not in request.options.models:
+    if "sage" not in (models := request.options.models):
         return None
-    return why_sage_cannot_run(request, len(sage_columns(request)))
+    return why_sage_cannot_run(request, len(sage_columns(request)), optional="trees" in models)
 
 
 def no_room_for_sage(stage: str, reason: str) -> InputError:

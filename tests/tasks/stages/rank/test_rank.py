@@ -173,8 +173,8 @@ def test_workers_score_ranges_of_a_table_that_does_not_fit(ranked, graph, here, 
 
 def test_graphsage_is_left_out_if_it_cannot_fit(ranked, graph, here):
     options = {"positive": "bad", "reasons": 20, **here}
-    limited = graphmill.rank(graph, memory_limit="350MB", **options)
-    assert re.fullmatch(r"GraphSAGE may need .* 350 MB, so only the trees .*", *limited.warnings)
+    limited = graphmill.rank(graph, memory_limit="600MB", **options)
+    assert re.fullmatch(r"GraphSAGE may need .* 600 MB, so only the trees .*", *limited.warnings)
     assert limited.table("candidates")["model"].to_pylist() == ["trees"]
     np.testing.assert_array_equal(log_odds(limited), log_odds(ranked["trees"]))
     assert limited.output.key != ranked["trees,sage"].output.key
