@@ -112,6 +112,7 @@ class RunOptions(GraphOptions, total=False):
     by_direction: bool
     triads: bool
     within: Text | None
+    equal_times: bool
     temporal_motifs: bool
     around: Sequence[Text] | Text
     side: Literal["src", "dst"] | None
@@ -282,6 +283,7 @@ def mine(
     by_direction: bool = False,
     triads: bool = False,
     within: Text | None = None,
+    equal_times: bool = False,
     temporal_motifs: bool = False,
     around: Sequence[Text] | Text = (),
     side: Literal["src", "dst"] | None = None,
@@ -315,6 +317,8 @@ def mine(
         within: Match events in time order: a pattern's arcs in the order written, the last at most
             this long after the first, such as 90min or 7d. One pattern can have a window of its
             own, as in '3-fan-in within 1h'.
+        equal_times: Let an event of a match have the same time as the one before it. For times that
+            are whole days.
         temporal_motifs: Count the 36 motifs of three events on up to three vertices. Needs
             --within.
         around: Keep only the matches that hold one of these vertices.
