@@ -27,7 +27,8 @@ bench: venv
 	$(BIN)/python -m benchmarks $(strip $(if $(QUICK),--quick) $(call option,only,$(ONLY)) \
 		$(call option,data,$(DATA)) $(call option,work,$(WORK)) $(call option,gap,$(GAP)) \
 		$(call option,graphminer,$(GRAPHMINER)) $(call option,graphset,$(GRAPHSET)) \
-		$(call option,arbcount,$(ARBCOUNT)) $(call option,graphmini,$(GRAPHMINI)))
+		$(call option,arbcount,$(ARBCOUNT)) $(call option,graphmini,$(GRAPHMINI)) \
+		$(call option,fast,$(FAST)) $(call option,gve,$(GVE)))
 
 # Resolves what make and Dockerfile.cpu install, from wheels alone, and installs none of it.
 check-install: .venv-uv/installed

@@ -14,6 +14,8 @@ NATIVE_PEERS = {
     "graphset": ("GraphSet", "build/bin/pm_test"),
     "arbcount": ("Arb-Count", "bazel-bin/benchmarks/CliqueCounting/Clique_main"),
     "graphmini": ("GraphMini", "build/bin/run"),
+    "fast": ("FAST", "FAST_temporal_motif"),
+    "gve": ("GVE-Leiden", "leiden"),
 }
 # For the quick cases that need a file. It is generated.
 QUICK_FILE = "quick.txt"
@@ -78,6 +80,22 @@ PARTS = (
         weighs=True,
     ),
     Part(
+        "mining-triads",
+        "directed triads",
+        "soc-Slashdot0902.txt.gz --limit 120",
+        f"{QUICK_FILE} --runs 1",
+        needs="igraph",
+    ),
+    Part("mining-directed", "directed motifs", "wiki-Vote.txt.gz --limit 60", None, needs="igraph"),
+    Part("mining-temporal", "temporal motifs", "email-Eu-temporal.parquet", None, ("fast",)),
+    Part(
+        "communities",
+        "communities leiden",
+        "ego-Twitter.parquet --runs 5",
+        "kronecker:10 --runs 1",
+        ("igraph", "networkit", "gve"),
+    ),
+    Part(
         "traversal-pagerank",
         "traversal pagerank",
         "kronecker:22 kronecker:24",
@@ -119,6 +137,12 @@ PARTS = (
         "training",
         "--case share --approximation summary",
         "--case share --approximation summary --vertices 2000 --edges 20000",
+    ),
+    Part(
+        "training-parts",
+        "parts ghost",
+        "uniform:20 --working-memory 64MB --runs 1",
+        "uniform:12 --working-memory 1MB --runs 1",
     ),
     Part(
         "load",

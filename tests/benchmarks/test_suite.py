@@ -61,4 +61,5 @@ def test_a_failure_stops_nothing_and_fails_the_run(tmp_path, monkeypatch, capfd)
 def test_only_takes_parts_and_groups(capsys):
     assert main(["--list", "--only", "training", "mining-replay"]) == 0
     titles = [line for line in capsys.readouterr().out.splitlines() if line.startswith("##")]
-    assert titles == ["## mining-replay", "## training-step", "## training-share"]
+    training = ["## training-step", "## training-share", "## training-parts"]
+    assert titles == ["## mining-replay", *training]
