@@ -173,7 +173,7 @@ class RunOptions(GraphOptions, total=False):
     with_train: bool
     temperature: float | None
     top: int
-    test: Path | None
+    test: object
 
 
 def load(
@@ -719,7 +719,7 @@ def predict(
     spill_dir: Text | None = None,
     reasons: int = 1000,
     top: int = 20,
-    test: Path | None = None,
+    test: object = None,
     force: bool = False,
     quiet: bool = False,
     **options: Unpack[GraphOptions],
@@ -764,7 +764,7 @@ def recommend(
     rank_timeout: float = 600.0,
     top: int = 20,
     model: Literal["auto", "embedding", "filter"] = "auto",
-    test: Path | None = None,
+    test: object = None,
     force: bool = False,
     quiet: bool = False,
     **options: Unpack[GraphOptions],
