@@ -199,7 +199,7 @@ def main() -> None:
     add("--threads", type=int, default=2, help="on every side (default: 2)")
     add("--runs", type=int, default=3, help="the best of this many counts (default: 3)")
     add("--first", type=int, help="for motifs: count only this many events")
-    add("--fast", type=Path, help="FAST's program, built with OpenMP")
+    add("--fast", type=Path, help="FAST's checkout, built with OpenMP")
     add("--raphtory", type=Path, help="a Python that has Raphtory")
     add("--transfers", type=int, default=20_000_000, help="for cycles (default: 20M)")
     add("--skew", type=float, default=SKEW, help=f"from 0 to under 1 (default: {SKEW})")

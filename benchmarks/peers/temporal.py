@@ -13,8 +13,9 @@ from pathlib import Path
 Counted = tuple[float, list[int]]
 
 
-def fast(program: Path, events: Path, window: int, threads: int) -> Counted:
+def fast(checkout: Path, events: Path, window: int, threads: int) -> Counted:
     """FAST, of Gao and others. It counts between its line `loaded file` and its matrix."""
+    program = checkout / "FAST_temporal_motif"
     parallel = ["-f", "1", "-t", str(threads)] if threads > 1 else []
     command = [str(program), "-input", str(events), "-output", "/dev/stdout", "-w", str(window)]
     with subprocess.Popen([*command, *parallel], stdout=subprocess.PIPE, text=True) as process:
