@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from graphmill.configs import ranks
 from graphmill.configs.base import StageSection, option
 
 
@@ -27,28 +28,16 @@ class EmbeddingSettings(StageSection):
         ge=0.01,
         le=10,
     )
-    wire: Literal["fp32", "bf16"] = option(
-        "fp32", "Number format between ranks. Sums are always taken in float32."
-    )
+    wire: Literal["fp32", "bf16"] = ranks.WIRE
     spill_dir: str | None = option(
         None,
         "Folder on each CPU worker for the slow tier's file. Default: the temporary folder.",
         metavar="DIR",
         hashed=False,
     )
-    checkpoint_every: int = option(
-        5, "Epochs between checkpoints; 0 for none.", metavar="N", hashed=False, ge=0
-    )
-    restarts: int = option(
-        3, "How often training restarts after losing a worker.", metavar="N", hashed=False, ge=0
-    )
-    rank_timeout: float = option(
-        600.0,
-        "Seconds that a rank waits for its peers before it gives up.",
-        metavar="SECONDS",
-        hashed=False,
-        gt=0,
-    )
+    checkpoint_every: int = ranks.checkpoint_every(5)
+    restarts: int = ranks.RESTARTS
+    rank_timeout: float = ranks.RANK_TIMEOUT
 
 
 class RecommendSettings(EmbeddingSettings):
@@ -63,4 +52,5 @@ class RecommendSettings(EmbeddingSettings):
         "Held-out edges, read as GRAPH is. They are only used to measure recall and NDCG.",
         metavar="FILE",
         path=True,
+        accepts="object",
     )

@@ -78,6 +78,7 @@ def with_graph(config: Any, graph: object, values: Values, flags: Mapping[str, s
     if origin := origin_of(graph):
         inherited = {"store": origin.store, "load": origin.settings.model_dump()}
         graph, values = None, merged(inherited, values)
+    values = _with_test_stored(config, values, flags)
     load = dict(values.get("load") or {})
     nodes = load.get("nodes")
     if _is_path(graph) and _is_path(nodes):
@@ -90,6 +91,18 @@ def with_graph(config: Any, graph: object, values: Values, flags: Mapping[str, s
         given = rest.load.graph if graph is None else graph
         load = stage_objects(given, nodes, Store.open(rest.store)) | load
     return read_settings(config, {**values, "load": load}, flags=flags)
+
+
+def _with_test_stored(config: Any, values: Values, flags: Mapping[str, str]) -> Values:
+    """`recommend`'s test edges may be an object, as the graph may."""
+    own = values.get("recommend")
+    if not isinstance(own, Mapping) or _is_path(own.get("test")):
+        return values
+    from graphmill.storage.objects import stage_objects
+
+    rest = read_settings(config, {**values, "load": {}, "recommend": {}}, flags=flags)
+    stored = stage_objects(own["test"], None, Store.open(rest.store))["graph"]
+    return {**values, "recommend": {**own, "test": stored}}
 
 
 def _is_path(value: object) -> bool:

@@ -20,8 +20,8 @@ AS_BIPARTITE = {"bipartite": True, "directed": None}
 # With fewer edges a step is too short to repay sending its rows between local workers.
 _LARGE = 5_000_000
 # What says how the graph's file is written, and so holds for the test file too.
-_HOW_TO_READ = {"src", "dst", "time", "time_format", "missing_ends", "null_values"}
-_HOW_TO_READ |= {"header", "delimiter", "comments", "decimal", "encoding", "weight"}
+_HOW_TO_READ = {"src", "dst", "missing_ends", "null_values"}
+_HOW_TO_READ |= {"header", "delimiter", "comments", "encoding"}
 
 
 def count_ranks(request: Request) -> int:
@@ -40,12 +40,21 @@ def load_for_saved_model(settings: Settings) -> Mapping[str, Any]:
 
 
 def held_out_settings(settings: Settings) -> Settings | None:
-    """The run's settings with the file of `--test` for its graph, or None if there is none."""
+    """The run's settings with the file of `--test` for its graph, or None if there is none.
+
+    Only its ends are read, so it need not have the graph's times or weights.
+    """
     if (url := settings.recommend.test) is None:
         return None
     how = settings.load.model_dump(include=_HOW_TO_READ)
-    load = type(settings.load)(graph=url, bipartite=True, **how)
+    load = type(settings.load)(graph=url, bipartite=True, weight="none", **how)
     return settings.model_copy(update={"load": load, "output": None})
+
+
+def test_identity(settings: Settings) -> dict[str, Any]:
+    """For a key: an option that changes nothing in the graph may still change the test edges."""
+    held_out = held_out_settings(settings)
+    return {"test": held_out.load.identity()} if held_out else {}
 
 
 def test_sources(settings: Settings) -> dict[str, Sequence[str]]:

@@ -1,12 +1,13 @@
 """Measuring the finished lists against the edges of `--test`, which play no other part."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from graphmill.configs.errors import InputError
 from graphmill.engines.recommending.interactions import (
     Indices,
     Matrix,
@@ -21,12 +22,24 @@ from graphmill.tasks.data.recommender.edges import places_in, read_interactions,
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.runner import run_stage
+from graphmill.tasks.runtime.settings import Settings
 
 
 def load_test(context: Context) -> StoredGraph | None:
     """Call this first, so that a bad file is refused before any long work."""
     if (settings := held_out_settings(context.settings)) is None:
         return None
+    ends = {end: context.graph.columns.get(end) for end in ("src", "dst")}
+    try:
+        return _load(context, settings.changed("load", **ends))
+    except InputError as error:
+        # As among a graph's own files, ends under other names are found afresh.
+        with suppress(InputError):
+            return _load(context, settings)
+        raise InputError(f"--test: {error}") from None
+
+
+def _load(context: Context, settings: Settings) -> StoredGraph:
     loaded = run_stage(
         "load", settings, Listener(), open_cluster=lambda *_: nullcontext(context.cluster)
     )

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 def _also_hashed(request: Request) -> dict[str, Any]:
     trains = request.options.model != "filter"
-    return {"seed": request.settings.seed, "ranks": trains and recommender.count_ranks(request)}
+    return {
+        "seed": request.settings.seed,
+        "ranks": trains and recommender.count_ranks(request),
+        **recommender.test_identity(request.settings),
+    }
 
 
 STAGE = Stage(

@@ -86,6 +86,27 @@ def test_the_test_file_changes_no_list_and_its_metrics_are_the_plain_ones(recomm
         assert len({*rows["item"]} - has[user]) == 10
 
 
+def test_the_test_files_ends_are_found_as_the_graphs_were(recommend, folder):
+    def recall(graph, test, **options):
+        return recommend(graph, test=test, model="filter", **options).metrics["recall"]
+
+    expected = recall(TRAIN, TEST)
+    assert expected > 0.5
+    train, test = (each.set_axis(["fan", "band"], axis=1) for each in (TRAIN, TEST))
+    assert recall(train, test[["band", "fan"]]) == expected
+    assert recall(train, TEST[["dst", "src"]]) == expected
+    timed = {"time": "day", "time_format": "days", "weight": "stars"}
+    assert recall(train.assign(day=20_000, stars=5), test, **timed) == expected
+    with pytest.raises(graphmill.InputError, match=r"--test: .* 'fan' is none of the columns"):
+        recall(train, TEST, src="fan", dst="band")
+
+    pd.concat([test, pd.DataFrame({"fan": ["?"], "band": [0]})]).to_csv(
+        gaps := folder / "gaps.csv", index=False
+    )
+    assert recall(train, gaps) < expected
+    assert recall(train, gaps, null_values=["?"], missing_ends="drop") == expected
+
+
 def test_little_memory_and_a_small_tier_change_no_list(recommend):
     whole = recommend()
     expected, vectors = frame(whole), whole.table("embeddings")
