@@ -4,11 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
+
+from graphmill.configs.base import Section, mark
 
 if TYPE_CHECKING:
     from graphmill.tasks.data.graph import StoredGraph
     from graphmill.tasks.runtime.context import Context
+
+
+def as_recorded(own: Section, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes that put every hashed setting back as a model had it in training.
+
+    A model records `Section.identity`, which leaves out a setting that was None. Any other that is
+    missing did not exist then, or did not matter, and gets its default.
+    """
+    unrecorded = {
+        name: None
+        if type(None) in get_args(field.annotation)
+        else field.get_default(call_default_factory=True)
+        for name, field in type(own).model_fields.items()
+        if mark(field, "hashed") is not False
+    }
+    return {**unrecorded, **saved, "enabled": True}
 
 
 @dataclass(frozen=True)
@@ -25,13 +43,12 @@ class FeatureOffer:
     # The changes to its settings that make the stage write the table.
     settings_for_features: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
     # The changes that reproduce a saved model's features, given the settings that it recorded.
-    settings_for_model: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda _, saved: {
-        **saved,
-        "enabled": True,
-    }
+    settings_for_model: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = as_recorded
     # Settings that change the features but not the table. They join the reading stage's key.
     also_hashed: Callable[[Any], Mapping[str, Any]] = lambda _: {}
     # Further changes to its settings when the `features` stage runs, which takes more columns.
     settings_for_table: Callable[[Any, StoredGraph], Mapping[str, Any]] = lambda *_: {}
     # Words for a feature, given its name, that can stand as a reason in the report.
     describe: Callable[[str], str] = lambda name: name.replace("_", " ")
+    # The setting in which a user can name the columns. If they do, `settings_for_table` adds none.
+    named_in: str | None = None

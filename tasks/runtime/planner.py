@@ -13,6 +13,7 @@ from typing import Any
 from graphmill.configs.errors import InputError
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime import registry
+from graphmill.tasks.runtime.offer import as_recorded
 from graphmill.tasks.runtime.plan import FeaturePlan, LabelPlan, Plan
 from graphmill.tasks.runtime.settings import Settings
 
@@ -29,6 +30,7 @@ def for_load(settings: Settings, command: str | None = None) -> Settings:
 
 def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
     """Complete a plan that has only its settings, its command and its graph."""
+    given = plan.settings
     plan = _with_stages(plan, targets)
     if _will_run(plan, "predict"):
         plan = _following_saved_model(plan, store)
@@ -40,7 +42,7 @@ def settle(plan: Plan, targets: Collection[str], store: Store) -> Plan:
         plan = _with_features(plan)
     plan = _with_stages(plan, targets)
     if _will_run(plan, "features"):
-        plan = _with_table_offers(plan)
+        plan = _with_table_offers(plan, given)
     # The changed settings can make a stage read more, such as the tables of features.
     plan = _with_stages(plan, targets)
     for name in plan.stages:
@@ -141,7 +143,7 @@ def _with_features(plan: Plan) -> Plan:
     return replace(plan, settings=settings, features=features)
 
 
-def _with_table_offers(plan: Plan) -> Plan:
+def _with_table_offers(plan: Plan, given: Settings) -> Plan:
     """Ask each stage that is on, and runs before `features`, for the table that it offers."""
     settings, graph, offers = plan.settings, plan.graph, {}
     names = settings.pipeline_stages()
@@ -153,7 +155,8 @@ def _with_table_offers(plan: Plan) -> Plan:
             offers[name] = offer
             changes = offer.settings_for_features(settings.section(name), graph)
             settings = settings.changed(name, **changes)
-            if not follows_recipe:
+            is_named = offer.named_in and getattr(given.section(name), offer.named_in)
+            if not (follows_recipe or is_named):
                 changes = offer.settings_for_table(settings.section(name), graph)
                 settings = settings.changed(name, **changes)
     return replace(plan, settings=settings, table_offers=offers)
@@ -165,7 +168,7 @@ def _with_feature_recipe(
     """The settings that reproduce a saved model's columns, from `FeatureTable.recipe`."""
     for name, saved in recipe.items():
         if name == "features":
-            changes: Mapping[str, Any] = {**saved, "enabled": True}
+            changes: Mapping[str, Any] = as_recorded(settings.section(name), saved)
         elif (stage := registry.stages().get(name)) and stage.features:
             changes = stage.features.settings_for_model(settings.section(name), saved)
         else:

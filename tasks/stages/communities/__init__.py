@@ -8,8 +8,6 @@ from graphmill.tasks.runtime.offer import FeatureOffer
 from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Stage
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.plan import Plan
 
@@ -32,11 +30,6 @@ def _check_plan(plan: Plan) -> None:
         )
 
 
-def _settings_for_model(_: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
-    """A model records no `iterations` if it had the default, and the run's own must not apply."""
-    return {"iterations": None, **saved, "enabled": True}
-
-
 def _also_hashed(request: Request) -> dict[str, Any]:
     """cuGraph finds other communities than our kernels do."""
     return {"seed": request.settings.seed, "device": request.cluster.device}
@@ -53,11 +46,7 @@ STAGE = Stage(
     check_plan=_check_plan,
     form=("enabled", "resolution", "weighted"),
     report="graphmill.tasks.stages.communities.findings:sections",
-    features=FeatureOffer(
-        "community_features",
-        settings_for_model=_settings_for_model,
-        describe=_DESCRIPTIONS.__getitem__,
-    ),
+    features=FeatureOffer("community_features", describe=_DESCRIPTIONS.__getitem__),
     gpu_paths={GPU_PATH: GpuWork("cugraph", "graphmill.tasks.stages.communities.gpu:check")},
     per_vertex=("communities",),
     exported=("communities", "community_sizes"),
