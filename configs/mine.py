@@ -11,7 +11,7 @@ from graphmill.configs.times import age
 
 DEFAULT_PATTERNS = ("triangle", "4-cycle")
 # Left out of the key while unset, so that outputs stored without these settings are reused.
-_HASHED_IF_SET = ("by_direction", "triads", "temporal_motifs", "around")
+_HASHED_IF_SET = ("by_direction", "triads", "equal_times", "temporal_motifs", "around")
 # A pattern may end in `within 7d`, or in `without times`, whatever the setting `within` says.
 _OWN_WINDOW = re.compile(r"(.*?)\s(?:within\b(.*)|(without\s+times\s*))", re.IGNORECASE | re.DOTALL)
 
@@ -51,6 +51,11 @@ class MineSettings(StageSection):
         "long after the first, such as 90min or 7d. One pattern can have a window of its own, as "
         "in '3-fan-in within 1h'.",
         metavar="AGE",
+    )
+    equal_times: bool = option(
+        False,
+        "Let an event of a match have the same time as the one before it. For times that are "
+        "whole days.",
     )
     temporal_motifs: bool = option(
         False, "Count the 36 motifs of three events on up to three vertices. Needs --within."
@@ -133,6 +138,10 @@ class MineSettings(StageSection):
                 "within needs something to match in time order: add --temporal-motifs, or a "
                 "pattern such as --pattern directed-3-cycle"
             )
+        if self.equal_times and self.temporal_motifs:
+            raise ValueError("temporal_motifs need strictly rising times: leave out equal_times")
+        if self.equal_times and not self.windows():
+            raise ValueError("equal_times is for patterns in time order: add --within")
         for window in self.windows().values():
             age(window)
         if self.list and self.windows() and self.static_patterns():

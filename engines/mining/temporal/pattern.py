@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.pattern import Arc, Pattern, parse_arcs, parse_pattern
+from graphmill.engines.mining.pattern import Arc, Pattern, automorphisms, parse_arcs, parse_pattern
 
 # Each arc is a nested loop of the generated search.
 MAX_ARCS = 12
@@ -19,22 +19,42 @@ class TimedPattern:
     """The arcs match events at strictly rising times, the last at most `window` after the first.
 
     A fan's centre is vertex 0. Its events may come in any order, and each set of them counts once.
+    With `equal_times`, the times only must not fall.
     """
 
     shape: Pattern
     arcs: tuple[Arc, ...]
     window: int
     is_fan: bool = False
+    equal_times: bool = False
 
-    def min_gap(self, arc: int, other: int) -> int:
-        """The least that the time of `arc`, minus the time of `other`, can be."""
-        return arc - other if arc > other and not self.is_fan else -self.window
+    @property
+    def goes_round(self) -> bool:
+        """Whether it is an unlabelled cycle of arrows, each starting where the one before ends."""
+        steps = pairwise([*self.arcs, self.arcs[0]])
+        is_walk = all(arc.directed and arc.head == following.tail for arc, following in steps)
+        return is_walk and len(self.arcs) == self.shape.size and not self.shape.labels
+
+    def min_gap(self, arc: int, other: int, root: int) -> int:
+        """The least that the time of `arc`, minus the time of `other`, can be.
+
+        A cycle whose events all have one time could start at any of its vertices. It is counted
+        only in the search whose `root` is its start.
+        """
+        if arc <= other or self.is_fan:
+            return -self.window
+        if not self.equal_times:
+            return arc - other
+        is_whole_turn = arc - other == len(self.arcs) - 1 and self.goes_round
+        return int(is_whole_turn and root != self.arcs[0].tail)
 
     def arcs_at(self, vertex: int) -> list[int]:
         return [number for number, arc in enumerate(self.arcs) if vertex in (arc.tail, arc.head)]
 
 
-def parse_timed(text: str, window: int, label_names: Sequence[str] = ()) -> TimedPattern:
+def parse_timed(
+    text: str, window: int, label_names: Sequence[str] = (), *, equal_times: bool = False
+) -> TimedPattern:
     """Read a pattern as `parse_pattern` does, and keep the order of its arcs."""
     shape, arcs = parse_pattern(text, label_names), parse_arcs(text)
     name = text.partition(":")[0].strip().lower()
@@ -49,7 +69,22 @@ def parse_timed(text: str, window: int, label_names: Sequence[str] = ()) -> Time
             )
     if len(arcs) > MAX_ARCS and not is_fan:
         raise Refusal(f"pattern {text!r}: it has {len(arcs)} events, and the limit is {MAX_ARCS}")
-    return TimedPattern(shape, tuple(arcs), bounded_window(window), is_fan)
+    pattern = TimedPattern(shape, tuple(arcs), bounded_window(window), is_fan, equal_times)
+    if equal_times and not (is_fan or pattern.goes_round) and (cause := _ambiguity(pattern)):
+        raise Refusal(
+            f"pattern {text!r}: {cause}, so events with equal times could match it in several "
+            "ways; leave out --equal-times"
+        )
+    return pattern
+
+
+def _ambiguity(pattern: TimedPattern) -> str | None:
+    """What only the order of the times tells apart in a pattern."""
+    if not all(arc.directed for arc in pattern.arcs):
+        return "it has an edge without an arrow"
+    if len(set(pattern.arcs)) < len(pattern.arcs):
+        return "it repeats an arc"
+    return "it is symmetric" if len(automorphisms(pattern.shape)) > 1 else None
 
 
 def bounded_window(window: int) -> int:

@@ -174,7 +174,7 @@ def _twin_step(pattern: TimedPattern, order: tuple[int, ...], level: int) -> int
 
 
 def _search(pattern: TimedPattern, walk: _Walk, inner: Sequence[int]) -> Search:
-    rows, flipped, pair_rows = [], [], None
+    rows, flipped, pair_rows, root = [], [], None, walk.vertices[0]
     for number, step in zip(walk.arcs, walk.steps, strict=True):
         arc = pattern.arcs[number]
         leaves_near = arc.tail == walk.vertices[step.near]
@@ -194,6 +194,6 @@ def _search(pattern: TimedPattern, walk: _Walk, inner: Sequence[int]) -> Search:
         arcs=walk.arcs,
         rows=tuple(rows),
         reversed=tuple(flipped),
-        min_gaps=tuple(tuple(pattern.min_gap(a, b) for b in walk.arcs) for a in walk.arcs),
+        min_gaps=tuple(tuple(pattern.min_gap(a, b, root) for b in walk.arcs) for a in walk.arcs),
         pair_rows=pair_rows,
     )

@@ -36,6 +36,7 @@ def _for_features(own: MineSettings, graph: StoredGraph) -> dict[str, Any]:
         "estimate gives only totals": own.estimate,
         "by_direction gives only totals for 4 vertices": own.by_direction and own.motifs == 4,
         "around leaves most matches out": own.around,
+        "equal_times is not kept in a feature's name": own.equal_times,
     }
     for cause in filter(partial.get, partial):
         raise InputError(
@@ -87,4 +88,5 @@ OFFER = FeatureOffer(
     also_hashed=lambda own: {"within": own.within} if own.within else {},
     settings_for_table=_for_table,
     describe=_describe,
+    named_in="patterns",
 )

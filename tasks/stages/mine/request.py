@@ -62,7 +62,9 @@ def read_request(context: Context) -> MiningRequest:
         text: parse_pattern(split_window(text)[0], names) for text in settings.static_patterns()
     }
     timed = {
-        text: parse_timed(split_window(text)[0], microseconds(window), names)
+        text: parse_timed(
+            split_window(text)[0], microseconds(window), names, equal_times=settings.equal_times
+        )
         for text, window in settings.windows().items()
     }
     if settings.uses_events:

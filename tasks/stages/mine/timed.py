@@ -4,7 +4,7 @@ from itertools import chain
 
 from graphmill.engines.mining.job import MiningJob, PartialCounts
 from graphmill.engines.mining.temporal.counter import as_ranked
-from graphmill.engines.mining.temporal.events import entries_per_event
+from graphmill.engines.mining.temporal.events import EventGraph, entries_per_event
 from graphmill.engines.mining.temporal.explain import describe_timed
 from graphmill.engines.mining.temporal.job import plan_motif_job, plan_timed_job, rows_read
 from graphmill.engines.mining.temporal.listing import plan_timed_listing
@@ -26,6 +26,7 @@ _EVENT_BYTES, _ENTRY_BYTES, _WEIGHT_BYTES = 24, 12, 8
 _VERTEX_BYTES = 64
 # The census keeps each event at both its ends, in its pair's list, and in a hash table of pairs.
 _CENSUS_BYTES = 72
+_SAMPLED_TIMES = 4096
 
 
 class TimedRun:
@@ -74,6 +75,7 @@ class TimedRun:
                 graph = inputs.graph()
                 if self._census:
                     assert graph.timelines
+            self._note_whole_days(graph)
             mining = MiningRun(context, inputs, as_ranked(graph))
             if self._request.timed:
                 self._patterns(mining, mined)
@@ -86,6 +88,17 @@ class TimedRun:
             inputs.release()
         if context.settings.mine.explain:
             self._explain(mined)
+
+    def _note_whole_days(self, graph: EventGraph) -> None:
+        settings = self._context.settings.mine
+        is_ordered = any(not pattern.is_fan for pattern in self._request.timed.values())
+        if settings.within and is_ordered and not settings.equal_times:
+            sample = graph.times[:: len(graph.times) // _SAMPLED_TIMES + 1]
+            if len(sample) and not (sample % microseconds("1d")).any():
+                self._context.note(
+                    "the times look like whole days, so no two steps of a match can fall on one "
+                    "day; --equal-times allows that"
+                )
 
     def _patterns(self, mining: MiningRun, mined: Mined) -> None:
         context, job = self._context, self._job

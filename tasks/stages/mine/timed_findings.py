@@ -20,8 +20,9 @@ def counts(
     request: MiningRequest, totals: Mapping[str, int], settings: MineSettings
 ) -> Iterator[Finding]:
     windows, patterns = settings.windows(), request.timed
+    order = "time order, ties allowed" if settings.equal_times else "time order"
     rows: list[list[Cell]] = [
-        [name, "any order" if pattern.is_fan else "time order", windows[name], totals[name]]
+        [name, "any order" if pattern.is_fan else order, windows[name], totals[name]]
         for name, pattern in patterns.items()
     ]
     note = "A match is a set of events, so repeats between the same vertices count apart."

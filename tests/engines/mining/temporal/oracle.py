@@ -15,7 +15,7 @@ def random_events(seed, vertices=6, events=45, times=12):
     return [(*row, float(n)) for n, row in enumerate(sorted(rows, key=lambda row: row[2]))]
 
 
-def matches(events, text, window, labels=None):
+def matches(events, text, window, labels=None, equal_times=False):
     """Each match's vertices, under its events. `text` lists arcs, or names a fan."""
     shape, _, wanted = text.partition(":")
 
@@ -26,24 +26,24 @@ def matches(events, text, window, labels=None):
         return dict(_fans(events, int(fan[1]), int(fan[2] == "in"), window, has_labels))
     arcs = [(int(a), int(b), sign == "->") for a, sign, b in re.findall(r"(\d)(->?)(\d)", shape)]
     found = {}
-    for chosen, image in _extend(events, arcs, window, (), {}):
+    for chosen, image in _extend(events, arcs, window, 0 if equal_times else 1, (), {}):
         if has_labels(vertices := tuple(image[v] for v in range(len(image)))):
-            found[chosen] = vertices
-    return found
+            found[frozenset(chosen)] = chosen, vertices
+    return dict(found.values())
 
 
-def _extend(events, arcs, window, chosen, image):
+def _extend(events, arcs, window, gap, chosen, image):
     if len(chosen) == len(arcs):
         yield chosen, image
         return
     tail, head, directed = arcs[len(chosen)]
     for event in events:
-        if chosen and not chosen[-1][2] < event[2] <= chosen[0][2] + window:
+        if chosen and not chosen[-1][2] + gap <= event[2] <= chosen[0][2] + window:
             continue
         for a, b in [event[:2]] if directed else [event[:2], event[1::-1]]:
             grown = {tail: a, head: b} | image
             if (grown[tail], grown[head]) == (a, b) and len(set(grown.values())) == len(grown):
-                yield from _extend(events, arcs, window, (*chosen, event), grown)
+                yield from _extend(events, arcs, window, gap, (*chosen, event), grown)
 
 
 def _fans(events, size, centre_end, window, has_labels):

@@ -39,18 +39,20 @@ def count(job, graph):
     return job.totals(partial), held
 
 
-def check(text, mode, seed):
+def check(text, mode, seed, equal_times=False):
     """One random graph, window, labelling and choice of `around`. Gives the number of matches."""
     draw = random.Random(seed)
     events, window = oracle.random_events(seed, events=60), draw.choice([0, 2, 5, 8, 100])
     labels = draw.choices([*NAMES, None], [5, 3, 1], k=VERTICES)
     around = draw.sample(range(VERTICES), draw.choice([0, 0, 1, 2]))
-    if seed % 3 == 2:
+    if equal_times:
+        events, window = oracle.random_events(seed, times=4), draw.choice([0, 1, 9])
+    elif seed % 3 == 2:
         size = parse_timed(text, window).shape.size
         text += ":" + ",".join(draw.choices(NAMES, [3, 1], k=size))
     pattern, expected = (
-        parse_timed(text, window, NAMES),
-        oracle.matches(events, text, window, labels),
+        parse_timed(text, window, NAMES, equal_times=equal_times),
+        oracle.matches(events, text, window, labels, equal_times),
     )
     expected = {e: held for e, held in expected.items() if not around or set(held) & set(around)}
     if mode == "list":
@@ -97,6 +99,33 @@ def test_matches_agree_with_brute_force(mode, patterns, table, monkeypatch):
     monkeypatch.setattr(search, "TABLE_ENTRIES", table)
     for text in patterns:
         assert sum(check(text, mode, seed) for seed in range(12))
+
+
+@pytest.mark.parametrize(
+    ("mode", "patterns"),
+    [
+        ("count", [CYCLE_5, "0->1,1->0", "0->1,1->2"]),
+        ("per vertex", [CYCLE_3, "1->2,2->0,0->1", "0->1,1->2,0->2", f"{CYCLE_3}:a,a,b"]),
+        ("list", [CYCLE_3, "0->1,1->2,2->3,3->0", "2-fan-in"]),
+    ],
+)
+def test_with_equal_times_each_set_of_events_counts_once(mode, patterns):
+    for text in patterns:
+        assert sum(check(text, mode, seed, equal_times=True) for seed in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("triangle", "without an arrow"),
+        ("0->1,1->0,0->1", "repeats an arc"),
+        ("scatter-gather", "symmetric"),
+        (f"{CYCLE_3}:a,a,a", "symmetric"),
+    ],
+)
+def test_equal_times_are_refused_where_they_would_count_a_match_twice(text, cause):
+    with pytest.raises(Refusal, match=cause):
+        parse_timed(text, 5, NAMES, equal_times=True)
 
 
 @pytest.mark.parametrize("text", ["1-fan-in", "2-fan-out", "3-fan-in", "4-fan-out"])

@@ -106,6 +106,15 @@ def test_a_limit_and_a_graph_without_weights(run_stage, graph):
     assert "from 2: scan" in result.metrics["plan"]
 
 
+@pytest.mark.parametrize(("unit", "window"), [("days", "5d"), ("seconds", "5s")])
+def test_times_that_are_whole_days_get_a_hint(run_stage, graph, unit, window):
+    notes, listener = [], Listener()
+    listener.note = notes.append
+    asked = {"patterns": [CYCLE], "within": window, "per_vertex": True}
+    run_stage("mine", graph, load=TIMED | {"time_format": unit}, mine=asked, listener=listener)
+    assert any("--equal-times" in note for note in notes) == (unit == "days")
+
+
 def test_an_interrupted_count_goes_on_from_its_chunks(run_stage, graph, monkeypatch):
     class Impatient(Listener):
         @contextmanager
@@ -143,6 +152,8 @@ def test_patterns_of_three_vertices_are_divided_by_colours(run_stage, graph, mon
         ({"time": "time"}, {"patterns": [CYCLE], "within": "7d"}, "add --directed"),
         ({"time": "time"}, {"temporal_motifs": True, "within": "7d"}, "add --directed"),
         (TIMED, {"temporal_motifs": True}, "add --within"),
+        (TIMED, {"patterns": [CYCLE], "equal_times": True}, "add --within"),
+        (TIMED, {"temporal_motifs": True, "within": "7d", "equal_times": True}, "strictly"),
         (TIMED, {"patterns": [CYCLE], "within": "7"}, "such as 90min"),
         (TIMED, {"patterns": [f"{CYCLE} within soon"]}, "such as 90min"),
         (TIMED, {"patterns": [CYCLE], "within": "7d", "induced": True}, "without times"),
@@ -174,18 +185,21 @@ def test_features_take_directed_and_timed_counts_by_default(run_stage, graph):
     counts = zip(table["id"], table["directed-2-cycle within 7d"], strict=True)
     assert +Counter(dict(counts)) == holders(oracle.matches(EVENTS, "0->1,1->0", 7))
     assert {"triangle", "4-cycle", "feed-forward", "directed-3-cycle"} <= set(table)
-    named = run_stage("features", graph, load=TIMED, mine={"patterns": ["triangle"]})
-    assert "feed-forward" not in named.output.read("features").column_names
+    for patterns in (["triangle"], ["triangle", "4-cycle"]):
+        named = run_stage("features", graph, load=TIMED, mine={"patterns": patterns})
+        assert "feed-forward" not in named.output.read("features").column_names
 
 
-def test_the_cycles_of_simulated_laundering(run_stage, shared_data):
-    """Its times are days. With ties allowed, there would be 313 and 4 such triangles."""
+@pytest.mark.parametrize(("gap", "expected_triangles"), [(1, [300, 1]), (0, [313, 4])])
+def test_the_cycles_of_simulated_laundering(run_stage, shared_data, gap, expected_triangles):
+    """Its times are days, so ties matter."""
     file = shared_data / "ranking/aml_cycles/edges.parquet"
     patterns = {f"directed-3-cycle within {days}d": days for days in (9999, 7)}
-    result = run_stage("mine", file, load=TIMED, mine={"patterns": [*patterns], "list": True})
+    asked = {"patterns": [*patterns], "list": True, "equal_times": not gap}
+    result = run_stage("mine", file, load=TIMED, mine=asked)
     rows = result.output.read("matches").to_pylist()
     triangles = [{frozenset(r["vertices"]) for r in rows if r["pattern"] == p} for p in patterns]
-    assert list(map(len, triangles)) == [300, 1]
+    assert list(map(len, triangles)) == expected_triangles
 
     sent = defaultdict(list)
     for row in pq.read_table(file).to_pylist():
@@ -195,9 +209,10 @@ def test_the_cycles_of_simulated_laundering(run_stage, shared_data):
         for a in list(sent)
         for b, first in sent[a]
         for c, middle in sent[b]
-        if c != a and middle > first
+        if c != a and middle >= first + gap
         for end, last in sent[c]
-        if end == a and last > middle
+        # A cycle of one day has no first step, so it is taken from its least vertex.
+        if end == a and last >= middle + gap and (last > first or a < min(b, c))
     ]
     expected = {name: sum(span <= days for span in spans) for name, days in patterns.items()}
     assert result.metrics["counts"] == expected
