@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from graphmill.storage.files import Location
 from graphmill.storage.leases import live_leases
+from graphmill.storage.outputs import SCRATCH
 from graphmill.storage.parse_cache import PARSED, used_by
 from graphmill.storage.runs import Run, Runs
 from graphmill.storage.store import CHECKPOINTS, MANIFEST, DamagedOutput, Store
@@ -20,7 +21,10 @@ class Garbage:
 
 
 def collect(store: Store, stages: Iterable[str], keep: int, days: float, dry_run: bool) -> Garbage:
-    """Remove what is older than `days` and is not needed by the `keep` newest or running runs."""
+    """Remove what is older than `days` and is not needed by the `keep` newest or running runs.
+
+    Scratch files go at any age, once their stage is no longer running.
+    """
     runs, horizon = Runs(store), datetime.now(UTC) - timedelta(days=days)
     kept, dropped = _sort_runs(runs, keep, horizon)
     garbage = Garbage(runs=[run.id for run in dropped])
@@ -69,6 +73,9 @@ def _collect_key(
     home, published = store.root / stage / key, _published(store, stage, key)
     folders = [home / name for name in home.children() if name not in {MANIFEST, *spared}]
     expired = {folder.name: _size(folder) for folder in folders if _changed(folder) <= horizon}
+    for attempt in home.children():
+        if attempt not in {MANIFEST, *expired} and (home / attempt / SCRATCH).exists():
+            expired[f"{attempt}/{SCRATCH}"] = _size(home / attempt / SCRATCH)
     if not expired or _claimed(store, stage, key):
         return {}
     if not dry_run:

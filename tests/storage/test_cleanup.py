@@ -4,6 +4,7 @@ import pytest
 from graphmill.storage.cleanup import collect
 from graphmill.storage.leases import Lease
 from graphmill.storage.runs import Run, Runs
+from graphmill.storage.scratch import Scratch
 from graphmill.storage.store import Store
 
 
@@ -86,3 +87,24 @@ def test_a_kept_run_keeps_its_copied_input(store):
     record(store, 1, {"state": "skipped"}, files=files)
     gc(store, keep=1)
     assert (store.root / "inputs").children() == ["used"]
+
+
+def test_scratch_goes_at_any_age_once_its_stage_has_stopped(store):
+    killed, output = Scratch.of(store.draft("mine", "killed")), publish(store, "done")
+    # A cancelled piece of work may write after its stage has published.
+    late = Scratch.of(output)
+    for scratch in (killed, late):
+        scratch.attach("piece", b"123")
+    record(store, 1, finished(output))
+    with Lease(store) as lease:
+        lease.claim("mine", "killed")
+        lease.claim("mine", "done")
+        assert gc(store, keep=1, days=7).folders == {}
+
+    foreseen = gc(store, keep=1, days=7, dry_run=True)
+    assert list(foreseen.folders.values()) == [3, 3]
+    assert killed.folder.exists()
+    assert gc(store, keep=1, days=7) == foreseen
+    assert not killed.folder.exists()
+    assert not late.folder.exists()
+    assert store.find("mine", "done") == output
