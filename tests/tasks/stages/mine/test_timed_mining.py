@@ -135,10 +135,11 @@ def test_an_interrupted_count_goes_on_from_its_chunks(run_stage, graph, monkeypa
     assert held_by(result, CYCLE) == holders(oracle.matches(EVENTS, CYCLE, 6))
 
 
-def test_patterns_of_three_vertices_are_divided_by_colours(run_stage, graph, monkeypatch):
+@pytest.mark.parametrize("ties", [False, True])
+def test_patterns_of_three_vertices_are_divided_by_colours(run_stage, graph, monkeypatch, ties):
     monkeypatch.setattr(colour_pieces, "_MIN_PIECE", 150)
     patterns = ["feed-forward", "triangle", f"{CYCLE} within 6d", "2-fan-out within 1d"]
-    given = {"load": TIMED, "mine": {"patterns": patterns, "per_vertex": True}}
+    given = {"load": TIMED, "mine": {"patterns": patterns, "per_vertex": True, "equal_times": ties}}
     whole = run_stage("mine", graph, **given)
     divided = run_stage("mine", graph, force=True, cluster=TINY | {"workers": 1}, **given)
     assert divided.metrics["chunks"] > 2 * (10 + 10 + 5) > whole.metrics["chunks"]
@@ -178,6 +179,12 @@ def test_a_model_brings_its_own_windows(run_stage, graph):
     table = run_stage("features", graph, mine=other, **given).output.read("features").to_pydict()
     counts = dict(zip(table["id"], table[f"{CYCLE} within 1d"], strict=True))
     assert +Counter(counts) == holders(oracle.matches(EVENTS, CYCLE, 1))
+
+
+def test_counts_with_equal_times_are_no_features(run_stage, graph):
+    asked = {"patterns": [CYCLE], "within": "6d", "equal_times": True}
+    with pytest.raises(InputError, match="equal_times"):
+        run_stage("features", graph, load=TIMED, mine=asked)
 
 
 def test_features_take_directed_and_timed_counts_by_default(run_stage, graph):
