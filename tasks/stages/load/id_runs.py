@@ -20,7 +20,7 @@ _SAMPLES_A_RANGE = 256
 
 def range_bytes(room: int) -> int:
     """What numbering a range of ids should take. Samples judge it, so some ranges take more."""
-    return min(MOST_RANGE_BYTES, room // 2)
+    return min(MOST_RANGE_BYTES, max(1, room // 2))
 
 
 @dataclass(frozen=True)

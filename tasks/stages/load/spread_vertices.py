@@ -110,7 +110,7 @@ class SpreadVertices:
         repeats = [(each.side, each.repeat) for each in self._ranges if each.repeat]
         if nodes and repeats:
             refuse_repeat(job, min(repeats)[1], nodes.pieces.place)
-        check_coverage(job, self._read(), any(each.has_listed_end for each in self._ranges))
+        check_coverage(job, self._read, any(each.has_listed_end for each in self._ranges))
         if as_text:
             warn_of_lookalikes(job, map(self._lookalikes, sides))
             reduce(add, [each.survey for each in self._ranges if each.survey]).warn(job)

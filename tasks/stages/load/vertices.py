@@ -1,6 +1,6 @@
 """The vertex set: the edges' ends, with those that the files declare and the node table lists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.merging import merge_ids
-from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
+from graphmill.storage.readers.buffers import first_true, string_array, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
 from graphmill.storage.readers.nodes.table import NodeRows, NodeValues
-from graphmill.storage.readers.values import Place, show
+from graphmill.storage.readers.values import Place, folded, show
 from graphmill.storage.renumbering import HostRenumberer, Indices
 from graphmill.tasks.stages.load.job import LoadJob
 
@@ -32,6 +32,10 @@ class VertexRange:
     node_rows: NDArray[np.int32]
     declared_rows: NDArray[np.int32]
     nodes: NodeValues | None = None
+
+
+ReadRanges = Callable[[], Iterable[VertexRange]]
+"""Gives all the vertices, in order, each time that it is called."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ def number_vertices(
         ranges.append(replace(side.vertices, node_rows=rows, nodes=nodes.values if nodes else None))
     for column in sides[1].ranks if job.bipartite else ():
         column += len(ranges[0].ids)
-    check_coverage(job, ranges, any(side.has_listed_end for side in sides))
+    check_coverage(job, lambda: ranges, any(side.has_listed_end for side in sides))
     return ranges, [side.ranks for side in sides]
 
 
@@ -168,7 +172,7 @@ class _Lacking:
             more = vertices.ids.filter(to_arrow(lacking))
             self.ids[vertices.side] = pa.concat_arrays([held, more])
 
-    def refuse(self, job: LoadJob, cause: str) -> None:
+    def refuse(self, job: LoadJob, cause: str, ranges: ReadRanges) -> None:
         """Refuse the first edge to one of them. Finding its line takes a second reading."""
         if not self.count:
             return
@@ -182,21 +186,36 @@ class _Lacking:
                 )
                 if (row := first_true(on_src | on_dst)) is not None:
                     vertex = (edges.src if on_src[row] else edges.dst)[row]
+                    side = 0 if on_src[row] else job.sides - 1
+                    if alike := _listed_lookalike(str(vertex.as_py()), side, ranges):
+                        cause += f"; {show(alike)} is listed, which looks alike, but differs"
                     raise InputError(f"{edges.place(row)}: the vertex {show(vertex)} {cause}")
         raise InputError(f"{job.name}: the vertex {show(pa.concat_arrays(wanted)[0])} {cause}")
 
 
-def check_coverage(job: LoadJob, ranges: Iterable[VertexRange], has_listed_end: bool) -> None:
+def _listed_lookalike(vertex: str, side: int, ranges: ReadRanges) -> str | None:
+    """Two programs may write one name differently, and the eye cannot always tell."""
+    look = folded(string_array([vertex]))[0]
+    for own in ranges():
+        if own.side == side and own.ids.type == pa.string():
+            listed = own.ids.filter(to_arrow((own.node_rows >= 0) | (own.declared_rows >= 0)))
+            for found in listed.filter(pc.equal(folded(listed), look)).to_pylist():
+                if found != vertex:
+                    return str(found)
+    return None
+
+
+def check_coverage(job: LoadJob, ranges: ReadRanges, has_listed_end: bool) -> None:
     """Refuse or warn of vertices that the file's own list or the node table leaves out."""
     layout = job.nodes.layout if job.nodes else None
     is_closed, has_features = any(file.closed for file in job.files), bool(layout and layout.width)
     undeclared, unlisted = _Lacking(), _Lacking()
-    for vertices in ranges if is_closed or has_features else ():
+    for vertices in ranges() if is_closed or has_features else ():
         if is_closed:
             undeclared.add(vertices, (vertices.declared_rows < 0) & (vertices.node_rows < 0))
         if has_features:
             unlisted.add(vertices, vertices.node_rows < 0)
-    undeclared.refuse(job, "is not in the .v file")
+    undeclared.refuse(job, "is not in the .v file", ranges)
     if layout is None:
         return
     name = layout.name
@@ -205,7 +224,7 @@ def check_coverage(job: LoadJob, ranges: Iterable[VertexRange], has_listed_end: 
             f"has no row in {name}, and so no features; --features none ignores the table's "
             "numbers, and --missing-features zero fills them in"
         )
-        unlisted.refuse(job, cause)
+        unlisted.refuse(job, cause, ranges)
     elif unlisted.count:
         job.warn(f"{name}: {unlisted.count:,} vertices have no row, and got features of 0")
         if layout.labels is not None and len(layout.labels.unique()) == 1:

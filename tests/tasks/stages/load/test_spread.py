@@ -163,6 +163,19 @@ def test_the_same_refusals(load, cuts, case):
     assert messages[0] == messages[1]
 
 
+@pytest.mark.parametrize("cluster", [{}, SPREAD])
+@pytest.mark.parametrize(
+    ("end", "listed", "named"),
+    [("José", "Jose\u0301", True), ("O'Neil", "o’neil", True), ("Ann", "Anna", False)],
+)
+def test_a_vertex_without_a_row_is_told_of_its_lookalike(load, cluster, end, listed, named):
+    edges = load.write("src dst\n" + lines([*NAMED_PAIRS, (NAMES[0], end)]))
+    nodes = load.write(csv(id=[*NAMES, listed], f=[*ROWS, 0]), "nodes")
+    with pytest.raises(InputError, match=r"line 602: .* has no row") as refused:
+        load(edges, cluster, nodes=str(nodes))
+    assert (f"{listed}' is listed, which looks alike" in str(refused.value)) == named
+
+
 def test_files_of_a_node_table_may_differ_in_type_and_order(load, cuts, tmp_path):
     (folder := tmp_path / "nodes").mkdir()
     (folder / "0.parquet").write_bytes(parquet(id=IDS[:70], label=[1] * 70, f=ROWS[:70]))
