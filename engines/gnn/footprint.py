@@ -73,10 +73,17 @@ def plan_blocking(
     )
 
 
-def streaming_bytes(shape: Architecture, parts: Sequence[PartSize]) -> int:
-    """What a rank holds however small its blocks are."""
+def weight_copies(training: bool, gpu: bool) -> int:
+    """How often the host holds the weights. With a GPU it only draws or reads them."""
+    if gpu:
+        return 3 if training else 1
+    return 7 if training else 3
+
+
+def streaming_bytes(shape: Architecture, parts: Sequence[PartSize], copies: int = 7) -> int:
+    """What a rank holds however small its blocks are, with so many `copies` of the weights."""
     rows = _OWNED_ROW * sum(p.owned for p in parts) + _ROW_TILED * max(p.rows for p in parts)
-    return _FLOAT * 7 * shape.parameters + rows + _LEAST_ROWS * _block_row(shape)
+    return _FLOAT * copies * shape.parameters + rows + _LEAST_ROWS * _block_row(shape)
 
 
 def blocked_peak(shape: Architecture, parts: Sequence[PartSize]) -> int:

@@ -63,9 +63,9 @@ class RankCounts:
         return float(self._tied @ (found / retrieved) / self.positives)
 
     def roc_auc(self) -> float | None:
-        if not (pairs := self.positives * (self.total - self.positives)):
+        if not (self.positives and (negatives := self.total - self.positives)):
             return None
-        return float(self._tied @ (self._below + self._not_above) / 2 / pairs)
+        return float(self._tied @ (self._below + self._not_above) / self.positives / 2 / negatives)
 
     def precision_at(self, k: int) -> float:
         """For a k that is at most `total`."""

@@ -22,12 +22,17 @@ def choose_streaming(
     shape: Architecture,
     ranks: Ranks,
     whole_peak: Callable[[Architecture, Sequence[PartSize]], int],
+    copies: int,
     at_once: int,
     advice: str,
 ) -> Streaming | None:
-    """None if every rank can hold its parts whole. `at_once` of the ranks run together."""
+    """None if every rank can hold its parts whole.
+
+    Each holds so many `copies` of the weights, and `at_once` of them run together.
+    """
     parts, what = context.inputs["approximate"], f"{context.stage}: {described(shape)}"
-    require_room(context, shape, [streaming_bytes(shape, each) for each in ranks], at_once, advice)
+    least = [streaming_bytes(shape, each, copies) for each in ranks]
+    require_room(context, shape, least, at_once, advice)
     blocked = has_cut(parts) or any(has_large_logits(shape, each) for each in ranks)
     need = max((blocked_peak if blocked else whole_peak)(shape, each) for each in ranks)
     if not (context.must_divide(what, need, "torch") or blocked):

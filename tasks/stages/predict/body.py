@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.gnn.architecture import Architecture
-from graphmill.engines.gnn.footprint import scoring_bytes, scoring_peak
+from graphmill.engines.gnn.footprint import scoring_bytes, scoring_peak, weight_copies
 from graphmill.engines.gnn.parts import Indices
 from graphmill.storage.models import Description, SavedModel
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
@@ -120,7 +120,8 @@ def _plan_memory(
     fewer_workers = "use fewer --workers, or " if at_once > 1 else ""
     advice = f"{fewer_workers}train a smaller model or with {change}"
     if not shape.embedding_dim:
-        return choose_streaming(context, shape, sizes, scoring_peak, at_once, advice)
+        copies = weight_copies(training=False, gpu=gpu)
+        return choose_streaming(context, shape, sizes, scoring_peak, copies, at_once, advice)
     needs = [scoring_bytes(shape, each, description.embedding_cache, gpu) for each in sizes]
     require_room(context, shape, needs, at_once, advice)
     return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from graphmill.configs.train import TrainSettings
 from graphmill.engines.gnn.architecture import Architecture
-from graphmill.engines.gnn.footprint import training_bytes, training_peak
+from graphmill.engines.gnn.footprint import training_bytes, training_peak, weight_copies
 from graphmill.engines.gnn.labels import TRAIN, VAL, Labels
 from graphmill.tasks.data.model_memory import choose_streaming, part_size, require_room
 from graphmill.tasks.data.part_streams import Streaming
@@ -27,7 +27,8 @@ def plan_memory(
     ]
     advice = _advice(shape, settings)
     if not shape.embedding_dim:
-        return choose_streaming(context, shape, ranks, training_peak, len(ranks), advice)
+        copies = weight_copies(training=True, gpu=gpu)
+        return choose_streaming(context, shape, ranks, training_peak, copies, len(ranks), advice)
     needs = [training_bytes(shape, sizes, settings.embedding_cache, gpu) for sizes in ranks]
     require_room(context, shape, needs, len(ranks), advice)
     return None

@@ -21,7 +21,7 @@ def test_scores_with_ties(seed):
         counts.add_negatives(negatives)
     assert average_precision(scores, positive) == pytest.approx(area) == counts.average_precision()
     pairs = [(a > b) + (a == b) / 2 for a in scores[positive] for b in scores[~positive]]
-    assert roc_auc(scores, positive) == pytest.approx(np.mean(pairs)) == counts.roc_auc()
+    assert counts.roc_auc() == roc_auc(scores, positive) == pytest.approx(np.mean(pairs))
     orders = [list(o) for o in permutations(range(6)) if (np.diff(scores[list(o)]) <= 0).all()]
     for k in range(1, 7):
         expected = np.mean([positive[order[:k]].mean() for order in orders])

@@ -48,3 +48,13 @@ def test_a_cache_lets_a_table_fit_in_training_and_scoring(here):
     with pytest.raises(InputError, match=r"predict: .*--embedding-dim 4000.* allows 390 MB"):
         graphmill.predict(RING, memory_limit="390MB", **options)
     assert graphmill.predict(RING, memory_limit="500MB", **options).metrics["vertices"] == 4000
+
+
+def test_scoring_is_not_refused_for_the_optimisers_state(here):
+    # The weights take 25 MB, and training holds seven copies of them.
+    options = {"nodes": NODES.head(40), **here}
+    graph, model = RING.head(40) % 40, {"hidden": 2500, "layers": 3, "epochs": 1}
+    with pytest.raises(InputError, match="lower --hidden"):
+        graphmill.train(graph, memory_limit="480MB", **model, **options)
+    options["model_file"] = graphmill.train(graph, **model, **options).metrics["model_file"]
+    assert graphmill.predict(graph, memory_limit="480MB", **options).metrics["vertices"] == 40

@@ -44,7 +44,7 @@ def test_the_best_epoch_is_by_average_precision_on_any_number_of_ranks(tmp_path,
     assert spread.metrics["test_average_precision"] == pytest.approx(
         average_precision(scores, sought)
     )
-    assert spread.metrics["test_roc_auc"] == pytest.approx(roc_auc(scores, sought))
+    assert spread.metrics["test_roc_auc"] == roc_auc(scores, sought)
     assert spread.metrics["test_precision_at_k"] == {"5": sought[:5].mean()}
 
 
