@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, PositiveInt, model_validator
 
+from graphmill.configs import ranks
 from graphmill.configs.base import StageSection, option
 
 
@@ -72,9 +73,7 @@ class TrainSettings(StageSection):
         hashed=False,
         ge=1,
     )
-    wire: Literal["fp32", "bf16"] = option(
-        "fp32", "Number format between ranks. Sums are always taken in float32."
-    )
+    wire: Literal["fp32", "bf16"] = ranks.WIRE
     precision: Literal["fp32", "bf16"] = option(
         "fp32", "Number format of the stored rows and the dense products. Weights stay float32."
     )
@@ -98,19 +97,9 @@ class TrainSettings(StageSection):
         metavar="DIR",
         hashed=False,
     )
-    checkpoint_every: int = option(
-        10, "Epochs between checkpoints; 0 for none.", metavar="N", hashed=False, ge=0
-    )
-    restarts: int = option(
-        3, "How often training restarts after losing a worker.", metavar="N", hashed=False, ge=0
-    )
-    rank_timeout: float = option(
-        600.0,
-        "Seconds that a rank waits for its peers before it gives up.",
-        metavar="SECONDS",
-        hashed=False,
-        gt=0,
-    )
+    checkpoint_every: int = ranks.checkpoint_every(10)
+    restarts: int = ranks.RESTARTS
+    rank_timeout: float = ranks.RANK_TIMEOUT
 
     @property
     def is_balanced(self) -> bool:

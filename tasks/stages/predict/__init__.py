@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.tasks.data import PART_TABLES
 from graphmill.tasks.data.ranker import RANKER_TABLES
-from graphmill.tasks.data.recommender import SERVED_TABLES, load_for_saved_model, test_sources
+from graphmill.tasks.data.recommender import (
+    SERVED_TABLES,
+    load_for_saved_model,
+    test_identity,
+    test_sources,
+)
 from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
 
 if TYPE_CHECKING:
@@ -16,7 +21,7 @@ if TYPE_CHECKING:
 
 def _reads(plan: Plan) -> Reads:
     if plan.recommender:
-        return {"load": (*GRAPH, "events")}
+        return {"load": (*GRAPH, "events", "columns")}
     graph = {"load": (*GRAPH, "labels", "columns", "window")}
     if plan.ranker:
         events = (*graph["load"], "weighted", "events")
@@ -26,7 +31,7 @@ def _reads(plan: Plan) -> Reads:
 
 def _also_hashed(request: Request) -> dict[str, Any]:
     if request.plan.recommender:
-        return {"top": request.settings.recommend.top}
+        return {"top": request.settings.recommend.top, **test_identity(request.settings)}
     reasons = {"reasons": request.settings.rank.reasons} if request.plan.ranker else {}
     return {"top_k": request.settings.train.top_k, **reasons}
 
