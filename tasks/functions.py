@@ -671,8 +671,8 @@ def train(
         scaling: standard gives each given feature mean 0 and variance 1; auto does so only when
             some feature is large.
         sync_every: 1 averages gradients every step; N averages parameters every N steps.
-        refresh_every: With --approximation refresh, epochs between exchanges across the cut. The
-            model is validated at those epochs.
+        refresh_every: With --approximation refresh, epochs between exchanges across the cut; a
+            fifth as many in the first two periods. The model is validated at those epochs.
         wire: Number format between ranks. Sums are always taken in float32.
         precision: Number format of the stored rows and the dense products. Weights stay float32.
         embedding_dim: Width of a learnable embedding for every vertex; 0 for none.
