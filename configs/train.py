@@ -67,8 +67,8 @@ class TrainSettings(StageSection):
     )
     refresh_every: int = option(
         10,
-        "With --approximation refresh, epochs between exchanges across the cut. The model is "
-        "validated at those epochs.",
+        "With --approximation refresh, epochs between exchanges across the cut; a fifth as many "
+        "in the first two periods. The model is validated at those epochs.",
         metavar="N",
         hashed=False,
         ge=1,

@@ -8,6 +8,7 @@ with the transposes. So at an exchange, outputs and gradients are those of the w
 Rows are exchanged in rounds, each for one range of the graph's vertices.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,16 @@ from graphmill.engines.gnn.parts import Indices
 from graphmill.engines.gnn.spill import Spill, StoredRows
 from graphmill.engines.gnn.streams import Slab
 from graphmill.engines.gnn.tiles import TiledMatrix
+
+# The weights move fastest at first, so the first periods have several exchanges each.
+_EARLY_PERIODS, _EARLY_EXCHANGES = 2, 5
+
+
+def is_exchange_due(done: int, refresh_every: int, sync_every: int) -> bool:
+    """Whether to exchange after `done` steps. All ranks must then hold the same weights."""
+    exchanges = _EARLY_EXCHANGES if done <= _EARLY_PERIODS * refresh_every else 1
+    syncs = math.ceil(refresh_every / (exchanges * sync_every))
+    return done % (syncs * sync_every) == 0
 
 
 class RowSums:

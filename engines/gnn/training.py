@@ -21,6 +21,7 @@ from graphmill.engines.gnn.network import Network
 from graphmill.engines.gnn.ops import Ops
 from graphmill.engines.gnn.parts import Floats, Part
 from graphmill.engines.gnn.records import Epoch, Progress, TierCounts
+from graphmill.engines.gnn.refresh import is_exchange_due
 from graphmill.engines.gnn.step import BlockedWorkload, Step, Workload
 
 # Adam's first step size is ten times its rate, and must fit in a float32.
@@ -80,10 +81,7 @@ class Trainer:
             if plan.table:
                 self.workload.add_table(plan.table, plan.seed)
         self.objective, self.data_bytes = self.workload.objective, self.workload.data_bytes
-        # Under refresh only an exchange gives exact logits. It needs the same weights on all ranks.
         self._refreshes = isinstance(parts, BlockedParts) and parts.exchange is not None
-        syncs = math.ceil(plan.refresh_every / plan.sync_every) if self._refreshes else 1
-        self._validate_every = syncs * plan.sync_every
         self.progress = Progress()
         self.resumed_from = 0
         self.checkpointer = Checkpointer(store, comm) if store else None
@@ -110,7 +108,7 @@ class Trainer:
         # One pass validates the current weights and computes the next step's gradient.
         for done in range(saved, plan.epochs + 1):
             train = done < plan.epochs
-            is_due = done % self._validate_every == 0 or not train
+            is_due = self._is_due(done) or not train
             validate, refresh = is_due and bool(pending), is_due and self._refreshes
             began, waited = time.perf_counter(), comm.seconds
             is_repeat = 0 < done == self.resumed_from
@@ -140,6 +138,12 @@ class Trainer:
             self.network.flat_weights.copy_(self._best)
             if self.table:
                 self.table.restore_best()
+
+    def _is_due(self, done: int) -> bool:
+        """Whether to validate after this many steps. Under refresh that takes an exchange."""
+        if self._refreshes:
+            return is_exchange_due(done, self.plan.refresh_every, self.plan.sync_every)
+        return self._is_synchronised(done)
 
     def _is_synchronised(self, done: int) -> bool:
         """Whether all ranks hold the same weights after this many steps."""

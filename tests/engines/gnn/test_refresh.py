@@ -46,7 +46,7 @@ def loss_of(logits, role):
     ],
 )
 def test_validation_and_scores_are_the_whole_graphs(model, layers, hidden, ranks, room):
-    plan = plan_for(DATA, model, layers, hidden, epochs=7, refresh_every=3, dropout=0.5)
+    plan = plan_for(DATA, model, layers, hidden, epochs=7, refresh_every=15, dropout=0.5)
     parts = split(DATA, 5, "refresh", model)
     assert sum(len(part.inputs) for part in parts) == 120
     fitted = fit(plan, parts, DATA.labels, ranks=ranks, refresh=True, room=room)
@@ -74,7 +74,7 @@ def test_refreshing_every_step_is_training_on_one_part(model, layers, hidden, op
 
 
 def test_steps_between_exchanges_use_the_scaled_part_and_both_corrections():
-    plan, parts = plan_for(DATA, epochs=7, refresh_every=4), split(DATA, 5, "refresh")
+    plan, parts = plan_for(DATA, epochs=7, refresh_every=20), split(DATA, 5, "refresh")
     home = np.empty(120, int)
     for part in parts:
         home[part.vertices] = part.number
@@ -105,8 +105,21 @@ def test_steps_between_exchanges_use_the_scaled_part_and_both_corrections():
     assert fit(plan, parts, DATA.labels, refresh=True).losses == pytest.approx(losses, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("refresh_every", "sync_every", "expected"),
+    [
+        (10, 1, [2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 30, 33]),
+        (7, 3, [3, 6, 9, 12, 18, 27, 33]),
+    ],
+)
+def test_the_first_two_periods_have_more_exchanges(refresh_every, sync_every, expected):
+    plan = plan_for(DATA, epochs=33, refresh_every=refresh_every, sync_every=sync_every)
+    fitted = fit(plan, split(DATA, 2, "refresh"), DATA.labels, refresh=True)
+    assert [e.epoch for e in fitted.trainers[0].progress.history if e.val_loss] == expected
+
+
 def test_each_exchange_sends_every_needed_row_once():
-    plan, parts = plan_for(DATA, epochs=7, refresh_every=3), split(DATA, 2, "refresh")
+    plan, parts = plan_for(DATA, epochs=7, refresh_every=15), split(DATA, 2, "refresh")
     crossing = adjacency(DATA.graph)[np.ix_(parts[0].vertices, parts[1].vertices)]
     rows = crossing.any(0).sum() + crossing.any(1).sum()
     fitted = fit(plan, parts, DATA.labels, ranks=2, refresh=True)
@@ -128,7 +141,7 @@ def test_a_resumed_run_repeats_the_whole_one(tmp_path, sync_every):
         fit(plan, parts, DATA.labels, on_epoch=stop, **options)
     resumed = fit(plan, parts, DATA.labels, **options)
     whole = fit(plan, parts, DATA.labels, ranks=2, refresh=True)
-    assert resumed.trainers[0].resumed_from == (6 if sync_every == 1 else 8)
+    assert resumed.trainers[0].resumed_from == (5 if sync_every == 1 else 6)
     assert resumed.losses == whole.losses
     assert np.array_equal(resumed.probabilities, whole.probabilities)
     assert resumed.trainers[0].comm.traffic == whole.trainers[0].comm.traffic

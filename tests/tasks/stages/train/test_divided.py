@@ -12,7 +12,7 @@ from tests.tasks.stages.train.support import matrix, write_graph
 DATA = planted(200)
 ALONE = {"workers": 1, "threads": 1}
 LITTLE = {"working_memory": "12KB"}
-QUICK = {"epochs": 4, "hidden": 8, "refresh_every": 3, "top_k": [5, 20]}
+QUICK = {"epochs": 4, "hidden": 8, "refresh_every": 15, "top_k": [5, 20]}
 # These describe the run, not its result.
 COSTS = ("seconds", "bytes", "ranks", "model_file")
 
