@@ -12,7 +12,7 @@ class CompareSettings(Section):
     """Train one graph under each approximation and overlap, beside the one-part baseline."""
 
     approximations: list[Approximation] = option(
-        ["none", "sample", "summary", "ghost", "halo", "refresh"],
+        ["none", "sample", "summary", "ghost", "halo"],
         "An approximation to try.",
         flag="--approximation",
         min_length=1,

@@ -34,5 +34,6 @@ def test_each_variant_is_averaged_over_its_seeds_beside_the_baseline(tmp_path):
 
 def test_summary_and_refresh_are_left_out_when_there_are_embeddings():
     settings = read_settings(None, {"train": {"embedding_dim": 4}})
-    tried = {variant.approximation for variant in compare.variants(settings, CompareSettings())}
+    asked = CompareSettings(approximations=[*CompareSettings().approximations, "refresh"])
+    tried = {variant.approximation for variant in compare.variants(settings, asked)}
     assert tried == {"one part", "none", "sample", "ghost", "halo"}
