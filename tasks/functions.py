@@ -115,7 +115,7 @@ class RunOptions(GraphOptions, total=False):
     equal_times: bool
     temporal_motifs: bool
     around: Sequence[Text] | Text
-    side: Literal["src", "dst"] | None
+    around_side: Literal["src", "dst"] | None
     significance: int | None
     per_vertex: bool
     list: bool
@@ -127,6 +127,7 @@ class RunOptions(GraphOptions, total=False):
     explain: bool
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]
     personalise: Sequence[Text] | Text
+    side: Literal["src", "dst"] | None
     damping: float
     tolerance: float
     max_iterations: int
@@ -286,7 +287,7 @@ def mine(
     equal_times: bool = False,
     temporal_motifs: bool = False,
     around: Sequence[Text] | Text = (),
-    side: Literal["src", "dst"] | None = None,
+    around_side: Literal["src", "dst"] | None = None,
     significance: int | None = None,
     per_vertex: bool = False,
     list: bool = False,
@@ -322,8 +323,8 @@ def mine(
         temporal_motifs: Count the 36 motifs of three events on up to three vertices. Needs
             --within.
         around: Keep only the matches that hold one of these vertices.
-        side: In a bipartite graph, the side that holds the vertices of --around. Needed only for an
-            id that both sides have.
+        around_side: In a bipartite graph, the side that holds the vertices of --around. Needed only
+            for an id that both sides have.
         significance: Compare each count with those in N rewirings of the graph that keep every
             degree.
         per_vertex: Also count the matches that hold each vertex.
