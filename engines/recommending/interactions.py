@@ -25,14 +25,18 @@ _HELD_SHARE, _MOST_HELD = 0.2, 20
 def interactions(
     users: NDArray[Any], items: NDArray[Any], shape: tuple[int, int], times: Any = None
 ) -> Matrix:
-    """From pairs in any order. A repeated pair counts once, at its latest time."""
+    """From pairs in any order. A repeated pair counts once, at its first time.
+
+    Lists hold only items that are new to a user. By their last times, the latest items would be
+    old favourites, and validation would tune the models to find those.
+    """
     keys = users.astype(np.int64) * shape[1] + items
     if times is None:
         keys = np.unique(keys)
     else:
         order = np.lexsort((times, keys))
-        is_last = np.diff(keys[order], append=-1) != 0
-        keys, times = keys[order[is_last]], times[order[is_last]]
+        firsts = order[np.diff(keys[order], prepend=-1) != 0]
+        keys, times = keys[firsts], times[firsts]
     users, items = np.divmod(keys, max(shape[1], 1))
     offsets = np.searchsorted(users, np.arange(shape[0] + 1))
     recency = np.ones(len(keys), np.float32) if times is None else _recency(users, offsets, -times)

@@ -44,7 +44,7 @@ def serve_saved(context: Context, model: SavedRecommender) -> Result:
 def _histories(
     saved: Matrix, later: Matrix, users: NDArray[np.int32], items: NDArray[np.int32]
 ) -> Matrix:
-    """The later graph's users with the model's items: those of that graph, then older ones.
+    """The later graph's users with the model's items: those gained since, then the saved ones.
 
     `users` and `items` are the later graph's places in the model, or -1.
     """

@@ -49,12 +49,12 @@ def fit(ranks=1, dtype=torch.float32, matrix=MATRIX, **options):
     return trainers, rows
 
 
-def test_the_latest_edges_are_held_out_and_a_repeat_counts_at_its_latest_time():
+def test_the_latest_edges_are_held_out_and_a_repeat_counts_at_its_first_time():
     repeats = EDGES[EDGES.time == 0].assign(time=99)
     src, dst, time = np.vstack([EDGES, repeats]).T
     holdout = hold_out(interactions(src, dst, MATRIX.shape, time), seed=0)
     users, items = holdout.held.nonzero()
-    latest = EDGES[EDGES.time.isin([0, 11])]
+    latest = EDGES[EDGES.time.isin([10, 11])]
     assert {*zip(holdout.users[users], items, strict=True)} == {
         *zip(latest.src, latest.dst, strict=True)
     }

@@ -162,7 +162,9 @@ def test_too_few_interactions_to_learn_from(recommend, model, edges, expected):
 
 def test_with_times_the_latest_edges_validate_and_recent_items_count_more(recommend):
     edges = tastes(each=16, drift=True)
-    result = recommend(edges, time="time", time_format="days")
+    # Going back to an old item does not make it one of the latest.
+    again = edges[edges.time == 0].assign(time=99)
+    result = recommend(pd.concat([edges, again]), time="time", time_format="days")
     held = frame(result, "validation")
     assert {*map(tuple, held.values)} == {*map(tuple, edges[edges.time >= 13].values[:, :2])}
     timed, untimed = (
