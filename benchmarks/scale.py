@@ -188,7 +188,7 @@ def worker_peak(stage: str, graph: Path, store: str, workers: int, room: int) ->
 
 
 def workers(options: argparse.Namespace, counts: Sequence[int] = (2, 8)) -> None:
-    vertices, idle_vertices = options.vertices or 2_000_000, 4000
+    vertices, idle_vertices = options.vertices or 2_000_000, 8000
     graph, tiny = write_graph(options.work, vertices), write_graph(options.work, idle_vertices)
     room = units.size(options.working_memory or ROOM_A_VERTEX * vertices)
     columns = ["stage", "idle", *(f"above idle, {count} workers" for count in counts), "falls"]

@@ -63,7 +63,7 @@ class MineSettings(StageSection):
     around: builtins.list[str] = option(
         [], "Keep only the matches that hold one of these vertices.", metavar="ID"
     )
-    side: Literal["src", "dst"] | None = option(
+    around_side: Literal["src", "dst"] | None = option(
         None,
         "In a bipartite graph, the side that holds the vertices of --around. Needed only for an "
         "id that both sides have.",
@@ -119,8 +119,8 @@ class MineSettings(StageSection):
                 "the 199 directed motifs of 4 vertices come as totals only: leave out per_vertex "
                 "and around, or name the motifs that you want with --pattern"
             )
-        if self.side and not self.around:
-            raise ValueError("side says where to find the vertices of around: add --around")
+        if self.around_side and not self.around:
+            raise ValueError("around_side is the side of the vertices of around: add --around")
         if self.around and (self.estimate or self.frequent or self.significance):
             raise ValueError("around does not go with estimate, frequent or significance")
         if self.significance and self.estimate:

@@ -69,7 +69,10 @@ def read_request(context: Context) -> MiningRequest:
     }
     if settings.uses_events:
         _require_events(context, timed)
-    around = {find_vertex(context, name, settings.side, "--around") for name in settings.around}
+    around = {
+        find_vertex(context, name, settings.around_side, "--around", "--around-side")
+        for name in settings.around
+    }
     return MiningRequest(static, timed, labels, tuple(sorted(around)))
 
 

@@ -86,6 +86,17 @@ def test_a_limit_bounds_each_pattern_and_no_match_gives_an_empty_table(run_stage
     )
 
 
+def test_around_takes_an_id_from_the_side_that_is_named(run_stage, tmp_path):
+    (graph := tmp_path / "edges.csv").write_text("src,dst\n1,1\n1,2\n1,3\n2,1\n")
+
+    def wedges(side):
+        mine = {"patterns": ["wedge"], "around": ["2"], "around_side": side}
+        result = run_stage("mine", graph, load={"bipartite": True}, mine=mine)
+        return result.metrics["counts"]["wedge"]
+
+    assert (wedges("src"), wedges("dst")) == (1, 2)
+
+
 def test_bipartite_matches_say_which_side_each_id_is_on(run_stage, tmp_path):
     file = write_csv(tmp_path / "pairs.csv", ["src", "dst"], [(1, 1), (1, 2)])
     mine = {"patterns": ["wedge"], "list": True}
