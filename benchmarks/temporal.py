@@ -34,6 +34,7 @@ from graphmill.engines.mining.temporal.counter import EventCounter
 from graphmill.engines.mining.temporal.events import EventGraph, Rows
 from graphmill.engines.mining.temporal.job import plan_motif_job
 from graphmill.engines.mining.temporal.motifs import motif_names
+from graphmill.engines.mining.temporal.timelines import timelines_of
 
 Events = NDArray[np.int64]  # rows of src, dst and seconds, in time order
 Peer = Callable[[Path, int, int], peers.Counted]
@@ -53,7 +54,7 @@ def our_motifs(events: Events, window: int, options: argparse.Namespace) -> tupl
 
     def prepare() -> EventGraph:
         graph = EventGraph(vertices, src, dst, time, (Rows.OUT, Rows.IN))
-        assert graph.timelines
+        timelines_of(graph)
         return graph
 
     prepare()

@@ -17,7 +17,7 @@ from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Completed, Failed
 
 from graphmill.configs.errors import InputError, RunFailed, SettingsError, StageFailed
-from graphmill.flows import artifacts, assets, crashes, form, queueing, reports, tasks
+from graphmill.flows import artifacts, assets, crashes, form, queueing, reports, stage_task
 from graphmill.flows.notify import notify, resume_command
 from graphmill.flows.record import Record
 from graphmill.flows.refusals import record_refusal
@@ -181,9 +181,9 @@ class Execution:
         title, plan = f"{name}: {branch.label}" if branch.label else name, branch.runner.plan
         reads = registry.stages()[name].inputs(plan) if plan.settings.section(name).enabled else ()
         braced = title.replace("{", "{{").replace("}", "}}")
-        task = tasks.stage_task(name).with_options(task_run_name=braced)
+        task = stage_task.stage_task(name).with_options(task_run_name=braced)
         graph = [plan.settings.load.graph] if registry.stages()[name].takes_graph else []
-        with tasks.planned(partial(self._attempt_stage, branch.runner, name, title)):
+        with stage_task.planned(partial(self._attempt_stage, branch.runner, name, title)):
             earlier = [branch.states[each] for each in reads]
             branch.states[name] = task(*graph, return_state=True, wait_for=earlier)
         if self._interrupt:
@@ -205,7 +205,7 @@ class Execution:
             listener.note(f"{title}: skipped, because {outcome.reason}")
             return Completed(name="Skipped", message=listener.worded(outcome.reason))
         inputs = assets.paths_in(settings.section(name))
-        tasks.announce(title, outcome, time.monotonic() - start, inputs, listener)
+        stage_task.announce(title, outcome, time.monotonic() - start, inputs, listener)
         if outcome.cached:
             return Completed(name="Reused", message=f"Reused {outcome.key}.")
         return Completed(message=f"Computed {outcome.key}.")

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, get_args
 
-from graphmill.configs.base import Section, mark
-
 if TYPE_CHECKING:
+    from graphmill.configs.base import Section
     from graphmill.tasks.data.graph import StoredGraph
     from graphmill.tasks.runtime.context import Context
 
@@ -19,6 +18,9 @@ def as_recorded(own: Section, saved: Mapping[str, Any]) -> dict[str, Any]:
     A model records `Section.identity`, which leaves out a setting that was None. Any other that is
     missing did not exist then, or did not matter, and gets its default.
     """
+    # Every command reads the stages' declarations, and `--help` must not wait for pydantic.
+    from graphmill.configs.base import mark
+
     unrecorded = {
         name: None
         if type(None) in get_args(field.annotation)

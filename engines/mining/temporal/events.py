@@ -2,17 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from enum import IntEnum
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.jit import kernel
-
-if TYPE_CHECKING:
-    from graphmill.engines.mining.temporal.timelines import Timelines
 
 NO_LABEL = -1
 
@@ -105,13 +101,6 @@ class EventGraph:
 
     def offsets_of(self, kind: Rows) -> NDArray[np.int64]:
         return self.offsets[self.first_row[kind] :][: self.vertices + 1]
-
-    @cached_property
-    def timelines(self) -> "Timelines":
-        """What the motif census reads. It needs the kinds OUT and IN."""
-        from graphmill.engines.mining.temporal.timelines import build_timelines
-
-        return build_timelines(self)
 
 
 @kernel

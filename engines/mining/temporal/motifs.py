@@ -28,7 +28,7 @@ from graphmill.engines.mining.cpu.intrinsics import (
 from graphmill.engines.mining.cpu.runners import Roots
 from graphmill.engines.mining.temporal.events import EventGraph, Rows
 from graphmill.engines.mining.temporal.lists import between
-from graphmill.engines.mining.temporal.timelines import EMPTY, Timelines, first_slot
+from graphmill.engines.mining.temporal.timelines import EMPTY, Timelines, first_slot, timelines_of
 from graphmill.engines.mining.terms import EventTerm
 from graphmill.engines.stopping import Flag, call_stoppable
 
@@ -88,12 +88,12 @@ class MotifCounter:
     """Its buffers serve one thread."""
 
     def __init__(self, graph: EventGraph, window: int) -> None:
-        self._timelines, self._window = graph.timelines, window
+        self._timelines, self._window = timelines_of(graph), window
         longest = graph.most_events + 1
         self._slots = np.full(graph.vertices, EMPTY, np.int32)
         self._events = np.empty(2 * longest, np.int64)
         self._states = np.empty(_STATE * min(longest, graph.vertices), np.int64)
-        self._bursts = np.empty(_BURST * int(np.diff(graph.timelines.pair_offsets).max()), np.int64)
+        self._bursts = np.empty(_BURST * int(np.diff(self._timelines.pair_offsets).max()), np.int64)
 
     def count(self, roots: Roots, ceiling: int) -> dict[str, int]:
         """The motifs that these roots count, whose other vertices rank below `ceiling`."""

@@ -5,6 +5,7 @@ owned by its lower-ranked vertex.
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy import int64, uint64
@@ -31,7 +32,17 @@ class Timelines(NamedTuple):
     slots: NDArray[np.int32]
 
 
-def build_timelines(graph: EventGraph) -> Timelines:
+_built: WeakKeyDictionary[EventGraph, Timelines] = WeakKeyDictionary()
+
+
+def timelines_of(graph: EventGraph) -> Timelines:
+    """They are built once for a graph, which must have the kinds OUT and IN."""
+    if graph not in _built:
+        _built[graph] = _build(graph)
+    return _built[graph]
+
+
+def _build(graph: EventGraph) -> Timelines:
     sent, received = graph.offsets_of(Rows.OUT), graph.offsets_of(Rows.IN)
     offsets = sent - sent[0] + received - received[0]
     stamps, ends = np.empty(2 * graph.events, np.int64), np.empty(2 * graph.events, np.int32)

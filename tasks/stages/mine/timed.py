@@ -10,6 +10,7 @@ from graphmill.engines.mining.temporal.job import plan_motif_job, plan_timed_job
 from graphmill.engines.mining.temporal.listing import plan_timed_listing
 from graphmill.engines.mining.temporal.plan import TimedPlan
 from graphmill.engines.mining.temporal.source import timed_source
+from graphmill.engines.mining.temporal.timelines import timelines_of
 from graphmill.tasks.data.by_range import require_room
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
@@ -74,7 +75,7 @@ class TimedRun:
             with Clock(context.seconds).timed("prepare"):
                 graph = inputs.graph()
                 if self._census:
-                    assert graph.timelines
+                    timelines_of(graph)
             self._note_whole_days(graph)
             mining = MiningRun(context, inputs, as_ranked(graph))
             if self._request.timed:
