@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.communities.handoff import count_up, wait_for
 from graphmill.engines.communities.level import Labels, Level, Scratch, ids, tally, weight_of
+from graphmill.engines.handoff import count_up, wait_for
 from graphmill.engines.jit import fetch_add, inlined, kernel, prefetch
 from graphmill.engines.stopping import raise_if_stopped
 from graphmill.engines.traversal.intrinsics import U, reducing_kernel

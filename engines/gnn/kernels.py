@@ -4,13 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.types.containers import UniTuple
 from numpy.typing import NDArray
 
 from graphmill.engines.gnn.parts import Floats
-from graphmill.engines.jit import inlined, instruction, kernel
+from graphmill.engines.jit import cgutils, inlined, instruction, ir, kernel, types
 
 
 def _tile(lanes: int, masked: bool) -> Callable[..., Any]:
@@ -75,7 +72,7 @@ def _tile(lanes: int, masked: bool) -> Callable[..., Any]:
                 builder.store(builder.load(total), target, align=4)
             return context.get_dummy_value()
 
-        triple = UniTuple(types.int64, 3)
+        triple = types.UniTuple(types.int64, 3)
         return types.void(out, x, columns, weights, triple, triple, types.boolean), emit
 
     return instruction(typer)

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
 
-from graphmill.engines.jit import instruction, kernel
+from graphmill.engines.jit import cgutils, instruction, ir, kernel, types
 from graphmill.engines.recommending.interactions import (
     Floats,
     Indices,

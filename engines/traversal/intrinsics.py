@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
 
-from graphmill.engines.jit import instruction, kernel
+from graphmill.engines.jit import instruction, ir, kernel, types
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +39,13 @@ def times_weight(_: Any, value: Any, weights: Any, arc: Any) -> Any:
         return builder.fmul(wide, builder.load(_data(context, builder, signature, args, 1)))
 
     return types.float64(value, weights, arc), emit
+
+
+@instruction
+def float_bits(_: Any, value: Any) -> Any:
+    """A float64's bits, as an int64."""
+    shape = types.int64(types.float64)
+    return shape, lambda _context, builder, _shape, args: builder.bitcast(args[0], ir.IntType(64))
 
 
 @instruction

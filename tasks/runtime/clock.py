@@ -1,10 +1,10 @@
-"""Timing by phase. Unlike `Context.timed`, it moves Numba's compile time to its own phase."""
+"""Timing by phase. Unlike `Context.timed`, it moves the kernels' compile time to its own phase."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from numba.core import event
+from graphmill.engines.jit import loading_seconds
 
 
 class Clock:
@@ -13,14 +13,10 @@ class Clock:
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
-        """Kernels load when they are first called, in the midst of other work.
-
-        Numba holds its lock for just that time, whether it compiles or reads its cache.
-        """
-        compiling: list[float] = []
-        start = time.perf_counter()
-        with event.install_timer("numba:compiler_lock", compiling.append):
-            yield
-        own = time.perf_counter() - start - sum(compiling)
-        for name, seconds in ((phase, own), ("compile", sum(compiling))):
+        """Kernels load when they are first called, in the midst of other work."""
+        start, before = time.perf_counter(), loading_seconds()
+        yield
+        compiling = loading_seconds() - before
+        own = max(0.0, time.perf_counter() - start - compiling)
+        for name, seconds in ((phase, own), ("compile", compiling)):
             self.seconds[name] = self.seconds.get(name, 0.0) + seconds

@@ -5,20 +5,13 @@ every integer signed.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar
 
-import numba
-from llvmlite import ir
-from numba.core.types import boolean, int64
-from numba.core.types.containers import UniTuple
-from numba.core.types.misc import CPointer
-
-from graphmill.engines.jit import instruction, kernel
+from graphmill.engines.jit import instruction, ir, jitted, kernel, types
 
 F = TypeVar("F", bound=Callable[..., Any])
 Pointer: TypeAlias = Any
 
-_WORD, _WIDE = ir.IntType(64), ir.IntType(128)
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -29,8 +22,7 @@ def bare_kernel(function: F) -> F:
 
 def step(function: F) -> F:
     """Part of a kernel. LLVM inlines it, so constant arguments specialise it for free."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "error_model": "numpy"}
-    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+    return jitted(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def join_words(low: int, high: int, *, signed: bool = False) -> int:
@@ -45,13 +37,13 @@ def pointer(_: Any, array: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
-    return CPointer(array.dtype)(array), emit
+    return types.CPointer(array.dtype)(array), emit
 
 
 @instruction
 def advance(_: Any, start: Any, _items: Any) -> Any:
     """The address so many items further on."""
-    return start(start, int64), lambda _c, builder, _s, args: builder.gep(args[0], [args[1]])
+    return start(start, types.int64), lambda _c, builder, _s, args: builder.gep(args[0], [args[1]])
 
 
 @instruction
@@ -59,17 +51,19 @@ def without_lowest(_: Any, word: Any) -> Any:
     """The word less its lowest set bit. Numba's own subtraction may not overflow."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.and_(args[0], builder.sub(args[0], _WORD(1)))
+        return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
 
     return word(word), emit
 
 
 def _join(builder: Any, low: Any, high: Any) -> Any:
-    return builder.or_(builder.zext(low, _WIDE), builder.shl(builder.zext(high, _WIDE), _WIDE(64)))
+    wide = ir.IntType(128)
+    return builder.or_(builder.zext(low, wide), builder.shl(builder.zext(high, wide), wide(64)))
 
 
 def _halves(context: Any, builder: Any, signature: Any, value: Any) -> Any:
-    words = [builder.trunc(value, _WORD), builder.trunc(builder.lshr(value, _WIDE(64)), _WORD)]
+    halves = value, builder.lshr(value, value.type(64))
+    words = [builder.trunc(half, ir.IntType(64)) for half in halves]
     return context.make_tuple(builder, signature.return_type, words)
 
 
@@ -81,7 +75,7 @@ def add_wide(_: Any, _low: Any, _high: Any, _other_low: Any, _other_high: Any) -
         total = builder.add(_join(builder, *args[:2]), _join(builder, *args[2:]))
         return _halves(context, builder, signature, total)
 
-    return UniTuple(int64, 2)(*[int64] * 4), emit
+    return types.UniTuple(types.int64, 2)(*[types.int64] * 4), emit
 
 
 @instruction
@@ -89,14 +83,15 @@ def add_product(_: Any, _low: Any, _high: Any, factors: Any) -> Any:
     """A 128-bit number plus the product of a tuple of signed words, as (low, high)."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        product = _WIDE(1)
+        wide = ir.IntType(128)
+        product = wide(1)
         for i in range(len(factors)):
-            product = builder.mul(product, builder.sext(builder.extract_value(args[2], i), _WIDE))
+            product = builder.mul(product, builder.sext(builder.extract_value(args[2], i), wide))
         total = builder.add(_join(builder, *args[:2]), product)
         return _halves(context, builder, signature, total)
 
-    words = UniTuple(int64, len(factors))
-    return UniTuple(int64, 2)(int64, int64, words), emit
+    words = types.UniTuple(types.int64, len(factors))
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64, words), emit
 
 
 @instruction
@@ -105,9 +100,10 @@ def is_set(_: Any, flag: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         address = context.make_array(flag)(context, builder, args[0]).data
-        return builder.icmp_signed("!=", builder.load_atomic(address, "monotonic", 8), _WORD(0))
+        word = builder.load_atomic(address, "monotonic", 8)
+        return builder.icmp_signed("!=", word, word.type(0))
 
-    return boolean(flag), emit
+    return types.boolean(flag), emit
 
 
 @instruction
@@ -115,7 +111,8 @@ def call_back(_: Any, _address: Any, _value: Any) -> Any:
     """Call the C function `int64 (int64)` at an address."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        function = builder.inttoptr(args[0], ir.FunctionType(_WORD, [_WORD]).as_pointer())
+        word = ir.IntType(64)
+        function = builder.inttoptr(args[0], ir.FunctionType(word, [word]).as_pointer())
         return builder.call(function, [args[1]])
 
-    return int64(int64, int64), emit
+    return types.int64(types.int64, types.int64), emit

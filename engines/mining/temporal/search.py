@@ -1,9 +1,5 @@
 """A timed plan's kernel, bound to a graph and to one thread's table."""
 
-import hashlib
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +18,7 @@ TABLE_ENTRIES = 1 << 19
 
 class TimedSearch:
     def __init__(self, plan: TimedPlan, graph: EventGraph) -> None:
-        self._graph, self._kernel = graph, load_kernel(timed_source(plan) + _helpers_digest())
+        self._graph, self._kernel = graph, load_kernel(timed_source(plan))
         # Only the pages that a root's batch reaches are ever touched.
         self._table = np.empty(lists.COLUMNS * (TABLE_ENTRIES + graph.most_events + 9), np.int64)
         self._groups = np.zeros(2 * graph.vertices, np.int32)
@@ -65,9 +61,3 @@ class TimedSearch:
             self._groups[:] = self._present[:] = 0
             raise
         return join_words(*words)
-
-
-@cache
-def _helpers_digest() -> str:
-    """Numba does not notice a change in what a cached kernel inlines, so its source must."""
-    return f"# {hashlib.sha256(Path(lists.__file__).read_bytes()).hexdigest()}\n"

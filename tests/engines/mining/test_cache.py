@@ -11,9 +11,10 @@ def search(n):
     return n + 1
 """
 COUNT = f"""
+import sys
 from graphmill.engines.mining.cpu.cache import load_kernel
 search = load_kernel({SOURCE!r})
-print(search(41), len(search.stats.cache_hits))
+print(search(41), "numba" in sys.modules)
 """
 
 
@@ -30,8 +31,8 @@ def run_at_once(folder, processes):
 
 def test_processes_may_compile_at_once_and_later_ones_load_from_disk(tmp_path):
     assert [answer for answer, _ in run_at_once(tmp_path, 2)] == ["42", "42"]
-    assert run_at_once(tmp_path, 1) == [["42", "1"]]
-    assert len(list(tmp_path.glob("kernels/*.py"))) == 1
+    assert run_at_once(tmp_path, 1) == [["42", "False"]]
+    assert len(list(tmp_path.glob("kernels/*"))) == 1
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):

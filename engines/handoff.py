@@ -3,13 +3,21 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
 from numpy.typing import NDArray
 
-from graphmill.engines.jit import inlined, instruction
+from graphmill.engines.jit import cgutils, inlined, instruction, ir, types
 
 _SPINS = 2000
-_yield_core: Any = types.ExternalFunction("sched_yield", types.int32())
+
+
+@instruction
+def _yield_core(_: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        shape = ir.FunctionType(ir.IntType(32), [])
+        function = cgutils.get_or_insert_function(builder.module, shape, "sched_yield")
+        return builder.call(function, [])
+
+    return types.int32(), emit
 
 
 def _first(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -46,3 +54,9 @@ def wait_for(counter: NDArray[np.int64], value: int) -> None:
         spins += 1
         if spins > _SPINS:
             _yield_core()
+
+
+@inlined
+def barrier(arrivals: NDArray[np.int64], threads: int) -> None:
+    """Wait until every thread has called this as often. `arrivals` starts at 0."""
+    wait_for(arrivals, (count_up(arrivals) + threads - 1) // threads * threads)

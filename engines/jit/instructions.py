@@ -1,53 +1,14 @@
-"""Numba's decorators with the project's options, and the instructions that Numba lacks."""
+"""Instructions that Numba lacks, and that several engines use."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.core.types.misc import CPointer
-from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache imports the whole compiler, and SciPy's BLAS, before it loads a kernel.
-
-    Machine code needs only Numba's memory allocator. A miss compiles, which imports the rest.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
-def kernel(function: F, **options: Any) -> F:
-    """Compile on first call, keep the result on disk, and release the GIL."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if not numba.config.DISABLE_JIT:
-        dispatcher._cache = _KernelCache(function)
-    return cast(F, dispatcher)
-
-
-def inlined(function: F) -> F:
-    """A helper that is compiled into the kernels that call it."""
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
-
-
-def instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Declare an operation in LLVM, callable from kernels only."""
-    return cast(Callable[..., Any], intrinsic(typer))
+from graphmill.engines.jit.declarations import cgutils, instruction, ir, types
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array_type, index_type = signature.args[:2]
     start = args[0]
-    if not isinstance(array_type, CPointer):
+    if not isinstance(array_type, types.CPointer):
         start = context.make_array(array_type)(context, builder, start).data
     return builder.gep(start, [context.cast(builder, args[1], index_type, types.intp)])
 
