@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +86,14 @@ def edge_list(graph: Graph) -> NDArray[np.int64]:
     sources = graph.sources()
     once = sources < graph.targets
     return np.stack([sources[once], graph.targets[once]], axis=1, dtype=np.int64)
+
+
+@lru_cache(maxsize=1)
+def weighted(graph: Graph) -> Graph:
+    """With whole weights from 1 to 255, as GAP's graphs have. They are a hash of the two ends."""
+    low, high = (pick(graph.sources(), graph.targets) for pick in (np.minimum, np.maximum))
+    mixed = (low * np.uint32(0x9E3779B1) >> 7 ^ high) * np.uint32(0x85EBCA6B) >> 12
+    return Graph(graph.offsets, graph.targets, mixed % 255 + 1.0, graph.directed)
 
 
 def adjacency(graph: Graph, dtype: DTypeLike) -> Any:

@@ -1,7 +1,7 @@
 """Traversals beside the GAP suite, SciPy, NetworKit and igraph.
 
 pagerank    an iteration in each blocking mode, with its memory and its share of the bandwidth
-algorithms  BFS, betweenness from one source, components, and PageRank to convergence
+algorithms  BFS, betweenness from one source, components, SSSP, cores, PageRank to convergence
 auto        20 iterations with `auto` against `none`, building included
 """
 
@@ -16,7 +16,7 @@ from typing import Any, get_args
 import numpy as np
 
 from benchmarks.bandwidth import measure_bandwidth
-from benchmarks.datasets import Dataset, adjacency
+from benchmarks.datasets import Dataset, adjacency, weighted
 from benchmarks.harness import (
     Disagreements,
     Table,
@@ -36,6 +36,8 @@ from graphmill.engines.traversal.betweenness import Dependencies
 from graphmill.engines.traversal.bfs import bfs
 from graphmill.engines.traversal.blocking import BlockingPlan, csr_bytes
 from graphmill.engines.traversal.components import components
+from graphmill.engines.traversal.cores import cores
+from graphmill.engines.traversal.dijkstra import sssp
 from graphmill.engines.traversal.pagerank import CpuStepper, PageRankProblem, converge, pagerank
 from graphmill.engines.traversal.spmv import Blocking
 
@@ -55,11 +57,18 @@ ALGORITHMS: dict[str, tuple[Callable[[Graph, int, BlockingPlan], Any], Callable[
         lambda graph, _, plan: components(graph, plan.threads),
         lambda labels: np.count_nonzero(labels == np.arange(len(labels))),
     ),
+    "sssp": (
+        lambda graph, source, plan: sssp(weighted(graph), source, plan.threads),
+        lambda distances: np.count_nonzero(distances < np.inf),
+    ),
+    "cores": (lambda graph, _, plan: cores(graph, plan.threads), lambda numbers: numbers.sum()),
     "pagerank": (
         lambda graph, _, plan: pagerank(PageRankProblem.on(graph, tolerance=TOLERANCE), plan),
         lambda ranks: ranks.values,
     ),
 }
+# GAP's PageRank is in float32, and cannot reach the tolerance. The libraries' SSSP is serial.
+_NOT_COMPARED = {("GAP", "pagerank"), ("GAP", "cores"), *((name, "sssp") for name in LIBRARIES)}
 
 
 def agrees(ours: Any, peer: Timing, tolerance: float = 1e-3) -> bool:
@@ -176,10 +185,11 @@ def _algorithms(
     )
     for algorithm in options.algorithms:
         call, answer = ALGORITHMS[algorithm]
-        # GAP's PageRank is in float32, and cannot reach the tolerance.
-        rivals = [name for name in peers if (name, algorithm) != ("GAP", "pagerank")]
+        rivals = [name for name in peers if (name, algorithm) not in _NOT_COMPARED]
+        if algorithm == "sssp":
+            weighted(graph)
         timings: dict[str, list[Timing]] = {name: [] for name in ("ours", *rivals)}
-        for start in starts if algorithm in ("bfs", "betweenness") else starts[:1]:
+        for start in starts if algorithm in ("bfs", "betweenness", "sssp") else starts[:1]:
             ours = best_of(options.runs, partial(timed, partial(call, graph, start, plan)))
             timings["ours"].append(Timing(ours.seconds))
             for name in rivals:
@@ -240,7 +250,7 @@ def main() -> None:
     add("--modes", nargs="+", choices=MODES, default=MODES, help="for pagerank (default: all)")
     add("--block-vertices", nargs="+", type=int, default=[None], help="for pagerank: sizes to try")
     add("--iterations", type=int, default=5, help="for pagerank: in each run (default: 5)")
-    add("--algorithms", nargs="+", choices=list(ALGORITHMS), default=list(ALGORITHMS)[:3])
+    add("--algorithms", nargs="+", choices=list(ALGORITHMS), default=list(ALGORITHMS)[:4])
     add("--blocking", choices=["auto", *MODES], default="auto", help="for algorithms")
     add("--sources", type=int, default=3, help="for algorithms (default: 3)")
     options = parser.parse_args()

@@ -1,12 +1,17 @@
-"""The GAP Benchmark Suite (sbeamer/gapbs), with pr_spmv, bfs, bc and cc built in its root."""
+"""The GAP Benchmark Suite (sbeamer/gapbs), with its programs built in its root."""
 
 import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.datasets import Dataset
+import numpy as np
+
+from benchmarks.datasets import Dataset, weighted
 from benchmarks.harness import Command, Timing, find_all, run_program
+
+# GAP leaves the width of its buckets to the user, so it gets the best of these.
+_DELTAS = (1, 4, 32, 1024)
 
 
 class Gap:
@@ -22,7 +27,17 @@ class Gap:
                 graph.offsets.tofile(file)
                 graph.targets.tofile(file)
 
+        def write_weighted(folder: Path) -> None:
+            graph = weighted(dataset.graph)
+            with open(folder / "graph.wsg", "wb") as file:
+                file.write(struct.pack("<?qq", False, graph.arcs, graph.vertices))
+                graph.offsets.tofile(file)
+                np.stack([graph.targets, graph.weights], 1, dtype="i4", casting="unsafe").tofile(
+                    file
+                )
+
         self._file = dataset.kept("gap", write) / "graph.sg"
+        self._weighted = lambda: dataset.kept("gap-weighted", write_weighted) / "graph.wsg"
 
     def pagerank(self, iterations: int) -> Timing:
         return self._run("pr_spmv", ["-i", iterations, "-t", 0], _top_scores)
@@ -32,6 +47,10 @@ class Gap:
             return self._run("bfs", ["-r", source], _number(r"Tree has (\d+) nodes"))
         if algorithm == "components":
             return self._run("cc", [], _number(r"There are (\d+) components"))
+        if algorithm == "sssp":
+            reached = _number(r"SSSP Tree reaches (\d+) nodes")
+            tries = (self._run("sssp", ["-r", source, "-d", d], reached) for d in _DELTAS)
+            return min(tries, key=lambda timing: timing.seconds)
         timing = self._run("bc", ["-r", source, "-i", 1], _top_scores)
         if timing.answer:
             # GAP credits the source with its own paths.
@@ -39,7 +58,8 @@ class Gap:
         return timing
 
     def _run(self, program: str, options: Command, answer: Callable[[str], Any]) -> Timing:
-        command = [self._root / program, "-f", self._file, "-n", self._runs, "-a", *options]
+        file = self._weighted() if program == "sssp" else self._file
+        command = [self._root / program, "-f", file, "-n", self._runs, "-a", *options]
         output = run_program(command, self._threads, self._limit * self._runs)
         if output is None:
             return Timing(self._limit, stopped=True)

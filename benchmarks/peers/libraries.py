@@ -31,6 +31,7 @@ def _igraph_calls(graph: Graph, threads: int) -> Calls:
         "bfs": (lambda source: peer.distances(source)[0], lambda hops: np.isfinite(hops).sum()),
         "betweenness": (lambda source: peer.betweenness(sources=[source]), _top_scores),
         "components": (lambda _: peer.connected_components(), len),
+        "cores": (lambda _: peer.coreness(), sum),
         "transitivity": (lambda _: peer.transitivity_undirected(), float),
     }
 
@@ -67,6 +68,10 @@ def _networkit_calls(graph: Graph, threads: int) -> Calls:
         "components": (
             lambda _: nk.components.ConnectedComponents(peer).run(),
             lambda done: done.numberOfComponents(),
+        ),
+        "cores": (
+            lambda _: nk.centrality.CoreDecomposition(peer).run(),
+            lambda done: int(sum(done.scores())),
         ),
     }
 

@@ -1,4 +1,4 @@
-"""Shortest paths by weight: Dijkstra's algorithm on a 4-ary heap."""
+"""Shortest paths by weight: Dijkstra's algorithm on a 4-ary heap, where delta-stepping fails."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from graphmill.engines.jit import kernel, prefetch
 from graphmill.engines.traversal.bfs import UNREACHED, bfs
 from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.checks import check_distances, check_vertex, checked_weights
+from graphmill.engines.traversal.delta_stepping import delta_stepping
 from graphmill.engines.traversal.intrinsics import U
 
 _SETTLED = 0xFFFFFFFF
@@ -39,6 +40,8 @@ def sssp(graph: Graph, source: int, threads: int = 1) -> NDArray[np.float64]:
     weights = checked_weights(graph, "sssp")
     check_distances(graph, weights)
     check_vertex(graph, source)
+    if (found := delta_stepping(graph, int(source), threads)) is not None:
+        return found
     distances, order = np.full(graph.vertices, np.inf), np.empty(graph.vertices, np.uint32)
     heap = Heap.empty(graph.vertices)
     dijkstra(graph.offsets, graph.targets, weights, int(source), heap, distances, order, None)

@@ -28,6 +28,10 @@ LEAST_OUT_WEIGHT = 1e-290
 _FLOAT32_ROUNDING = 2.0**-24
 # Real graphs converge in about this share of the iterations that the damping alone guarantees.
 _USUAL_SHARE_OF_ITERATIONS = 0.35
+# A smaller graph converges in milliseconds as it is.
+MOMENTUM_ARCS = 1 << 20
+# Momentum ends when the change is above what it was this many steps before.
+_PATIENCE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +128,7 @@ class CpuStepper:
         self._problem = problem
         self._contribs = problem.initial_contribs.copy()
         self._next = np.empty_like(self._contribs)
+        self._earlier: Values | None = None
 
     def step(self, base_rank: float) -> tuple[float, float]:
         problem, totals = self._problem, np.zeros((self.spmv.tasks, 2))
@@ -134,6 +139,16 @@ class CpuStepper:
         self._contribs, self._next = self._next, self._contribs
         change, dangling = totals.sum(axis=0).tolist()
         return change, dangling
+
+    def extrapolate(self, weight: float) -> None:
+        """Go beyond the last step's result, away from where the step before it began."""
+        if self._earlier is None:
+            self._earlier = np.empty_like(self._next)
+        elif weight != 1:
+            self._contribs -= self._earlier
+            self._contribs *= weight
+            self._contribs += self._earlier
+        self._earlier, self._next = self._next, self._earlier
 
     def contribs(self) -> Values:
         return self._contribs
@@ -153,6 +168,8 @@ class Convergence:
     max_iterations: int
     done: int = 0
     error: float = 2.0
+    # Whether the next step begins elsewhere than the last ended, so that its bound does not hold.
+    is_extrapolated: bool = False
 
     @property
     def finished(self) -> bool:
@@ -178,9 +195,52 @@ class Convergence:
     def record(self, change: float) -> float:
         """Count a step that moved the ranks by `change` in L1, and return its progress."""
         before = self.share
-        self.error = self.damping * min(self.error, change / (1 - self.damping))
+        last = math.inf if self.is_extrapolated else self.error
+        self.error = self.damping * min(last, change / (1 - self.damping))
+        self.is_extrapolated = False
         self.done += 1
         return self.share - before
+
+
+class _Momentum:
+    """Chebyshev's acceleration, for a walk whose eigenvalues are real, as on an undirected graph.
+
+    With the damping 0.85, a step then leaves 0.56 of the error. A well-mixed graph does better
+    without it, so it starts only when the steps have slowed, and ends if they stop gaining.
+    """
+
+    def __init__(self, stepper: Any, damping: float) -> None:
+        self._stepper: CpuStepper = stepper
+        self._damping, self._rate = damping, damping / (1 + math.sqrt(1 - damping**2))
+        self._weight, self._earlier_dangling = 0.0, 0.0
+        self._changes: list[float] = []
+        self._has_ended = False
+
+    def apply(self, state: Convergence, change: float, given: float, dangling: float) -> float:
+        """`given` is the dangling rank that the step began with. Returns that of the next."""
+        changes = self._changes
+        changes.append(change)
+        if self._weight and change > min(changes[:-_PATIENCE], default=math.inf):
+            self._has_ended = True
+        has_slowed = len(changes) > 1 and change > self._rate * changes[-2]
+        if self._has_ended or not (self._weight or has_slowed):
+            return dangling
+        squared = self._damping**2
+        if self._weight > 1:
+            self._weight = 1 / (1 - squared * self._weight / 4)
+        else:
+            self._weight = 1 / (1 - squared / 2) if self._weight else 1.0
+        self._stepper.extrapolate(self._weight)
+        earlier, self._earlier_dangling = self._earlier_dangling, given
+        state.is_extrapolated = self._weight > 1
+        return earlier + self._weight * (dangling - earlier)
+
+
+def _gains_by_momentum(problem: PageRankProblem, stepper: Stepper) -> bool:
+    """Extrapolating would turn a personalised walk's tiny ranks negative."""
+    graph, is_plain = problem.graph, problem.iterations is None and not len(problem.restart)
+    is_large = graph.arcs >= MOMENTUM_ARCS
+    return isinstance(stepper, CpuStepper) and is_plain and is_large and not graph.directed
 
 
 def converge(
@@ -190,9 +250,13 @@ def converge(
     limits = problem.tolerance, problem.iterations, problem.max_iterations
     state, dangling = Convergence(problem.damping, *limits), problem.initial_dangling
     restart_divisor = 1 if len(problem.restart) else max(problem.graph.vertices, 1)
+    momentum = _Momentum(stepper, problem.damping) if _gains_by_momentum(problem, stepper) else None
     while not state.finished:
-        change, dangling = stepper.step(state.base_rank(dangling, restart_divisor))
+        given = dangling
+        change, dangling = stepper.step(state.base_rank(given, restart_divisor))
         progress = state.record(change)
+        if momentum and state.done + 1 < state.max_iterations and not state.finished:
+            dangling = momentum.apply(state, change, given, dangling)
         if advance:
             advance(progress)
     values = np.multiply(stepper.contribs(), np.abs(problem.out_weights), dtype=np.float64)

@@ -40,4 +40,4 @@ def chunks(graph: Graph) -> NDArray[np.int64]:
     """Bounds that cut the rows into runs of at most CHUNK_VERTICES, and about CHUNK_ARCS."""
     by_arcs = np.searchsorted(graph.offsets, np.arange(0, graph.arcs, CHUNK_ARCS))
     by_vertices = np.r_[0 : graph.vertices : CHUNK_VERTICES, graph.vertices]
-    return np.union1d(by_arcs, by_vertices).astype(np.int64)
+    return np.array(sorted({*by_arcs.tolist(), *by_vertices.tolist()}), np.int64)

@@ -107,3 +107,19 @@ def test_huge_weights_do_not_overflow():
 def test_refusals(weights, options, cause):
     with pytest.raises(Refusal, match=cause):
         PageRankProblem.on(Graph.from_edges(3, [0, 1], [1, 2], weights), **options)
+
+
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-11])
+def test_momentum_keeps_the_tolerance_in_fewer_steps(tolerance, monkeypatch):
+    networks = [nx.connected_caveman_graph(30, 6), nx.star_graph(300), nx.path_graph(200)]
+    networks.append(nx.disjoint_union(nx.barbell_graph(20, 30), nx.empty_graph(50)))
+    for network in networks:
+        graph = Graph.from_edges(len(network), *np.array(network.edges).T)
+        problem = PageRankProblem.on(graph, tolerance=tolerance)
+        plain = pagerank(problem)
+        with monkeypatch.context() as patch:
+            patch.setattr("graphmill.engines.traversal.pagerank.MOMENTUM_ARCS", 0)
+            ranks = pagerank(problem)
+        assert ranks.converged
+        assert distance(ranks, graph) < tolerance
+        assert ranks.iterations < plain.iterations

@@ -6,11 +6,13 @@ import pytest
 from scipy.sparse import csgraph
 
 from graphmill.engines.errors import Refusal
+from graphmill.engines.generators import kronecker
 from graphmill.engines.graph import Graph
 from graphmill.engines.traversal.bfs import UNREACHED, Bfs, bfs
 from graphmill.engines.traversal.blocking import BlockingPlan
 from graphmill.engines.traversal.components import components
 from graphmill.engines.traversal.cores import cores
+from graphmill.engines.traversal.delta_stepping import delta_stepping
 from graphmill.engines.traversal.dijkstra import sssp
 from tests.engines.traversal.graphs import (
     BLOCKINGS,
@@ -96,3 +98,34 @@ def test_cores_match_networkx():
         graph = random_graph(seed, vertices=5 + 9 * seed)
         expected = nx.core_number(to_networkx(graph).to_undirected())
         assert np.array_equal(cores(graph), as_array(expected, graph.vertices))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("delta", [None, 1e-4, 0.3, 1e9])
+def test_delta_stepping_gives_dijkstras_distances_with_any_buckets(threads, delta):
+    weights = np.r_[0, np.random.default_rng(0).random(99)]
+    wide = random_graph(1, vertices=40_000, edges=250_000, weights=weights, directed=True)
+    square = grid(250, 250)
+    lengths = np.resize(weights + 0.01, square.arcs)
+    for graph in (wide, Graph(square.offsets, square.targets, lengths, directed=True)):
+        source = int(graph.degrees.argmax())
+        found = delta_stepping(graph, source, threads, delta)
+        # One bucket for everything may be too much work on a grid.
+        if found is not None or delta != 1e9:
+            assert np.array_equal(found, csgraph.dijkstra(to_scipy(graph), indices=source))
+
+
+def test_weights_that_no_buckets_suit_go_to_dijkstra():
+    leaves = np.arange(1, 2001)
+    star = Graph.from_edges(2001, 0 * leaves, leaves, np.geomspace(1e-200, 1e200, 2000))
+    assert delta_stepping(star, 0, 1) is None
+    assert np.array_equal(sssp(star, 0)[1:], star.weights[:2000])
+
+
+def test_threads_peel_the_same_cores():
+    import igraph
+
+    graph = kronecker(17)
+    edges = np.stack([graph.sources(), graph.targets], 1)[graph.sources() < graph.targets]
+    expected = igraph.Graph(graph.vertices, edges).coreness()
+    assert cores(graph, threads=3).tolist() == expected
