@@ -4,7 +4,7 @@ from typing import Literal
 
 from graphmill.configs.base import StageSection, option
 
-Method = Literal["metis", "stream", "random"]
+Method = Literal["metis", "multilevel", "stream", "random"]
 
 
 class PartitionSettings(StageSection):
@@ -18,6 +18,7 @@ class PartitionSettings(StageSection):
     )
     method: Method = option(
         "metis",
-        "metis cuts the fewest edges, and gives way to stream where it would not fit in memory; "
-        "stream reads the edges once and never holds them; random ignores them.",
+        "metis cuts the fewest edges; multilevel cuts about as few in a fraction of the time and "
+        "memory; stream reads the edges once and never holds them; random ignores them. Each of "
+        "the first two gives way to the next where it would not fit in memory.",
     )

@@ -3,6 +3,7 @@
 from graphmill.engines.partition.balance import count_cut_edges, imbalance, part_sizes
 from graphmill.engines.partition.child import ChildDied
 from graphmill.engines.partition.methods import metis_parts, random_parts
+from graphmill.engines.partition.multilevel import multilevel_parts
 from graphmill.engines.partition.stream import stream_parts
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "count_cut_edges",
     "imbalance",
     "metis_parts",
+    "multilevel_parts",
     "part_sizes",
     "random_parts",
     "stream_parts",

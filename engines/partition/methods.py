@@ -14,30 +14,43 @@ def metis_parts(
     graph: Graph, parts: int, training: NDArray[np.bool_], seed: int
 ) -> NDArray[np.int32]:
     """Each vertex's part. PyMetis takes one balance constraint, so the second is met afterwards."""
-    import pymetis
-
     check_parts(parts, graph.vertices)
     # METIS crashes the process on a graph that is not symmetric.
     graph = graph.undirected()
     if parts in (1, graph.vertices) or not graph.arcs:
         return random_parts(parts, training, seed)
-    shared = np.frombuffer(mmap.mmap(-1, 4 * graph.vertices), np.int32)
-
-    def run_metis() -> None:
-        index = pymetis.zero_copy_dtype()
-        offsets, targets = np.asarray(graph.offsets, index), graph.targets.astype(index)
-        shared[:] = pymetis.part_graph(
-            parts,
-            pymetis.CSRAdjacency(offsets, targets),
-            options=pymetis.Options(seed=seed % 2**31),
-            # On parts of a few vertices the k-way method leaves most of them empty.
-            recursive=graph.vertices < 100 * parts,
-        ).vertex_part
-
-    run_in_child(run_metis)
-    assignment = shared.copy()
+    assignment = run_metis(graph.offsets, graph.targets, None, None, parts, seed)
     rebalance(graph, assignment, parts, training)
     return assignment
+
+
+def run_metis(
+    offsets: NDArray[np.int64],
+    targets: NDArray[np.uint32],
+    edge_weights: NDArray[np.uint32] | None,
+    vertex_weights: NDArray[np.int64] | None,
+    parts: int,
+    seed: int,
+) -> NDArray[np.int32]:
+    """METIS's own parts of a symmetric CSR."""
+    import pymetis
+
+    vertices, index = len(offsets) - 1, pymetis.zero_copy_dtype()
+    shared = np.frombuffer(mmap.mmap(-1, 4 * vertices), np.int32)
+
+    def cut() -> None:
+        given = {"eweights": edge_weights, "vweights": vertex_weights}.items()
+        shared[:] = pymetis.part_graph(
+            parts,
+            pymetis.CSRAdjacency(np.asarray(offsets, index), targets.astype(index)),
+            **{name: a.astype(index) for name, a in given if a is not None and len(a)},
+            options=pymetis.Options(seed=seed % 2**31),
+            # On parts of a few vertices the k-way method leaves most of them empty.
+            recursive=vertices < 100 * parts,
+        ).vertex_part
+
+    run_in_child(cut)
+    return shared.copy()
 
 
 def random_parts(parts: int, training: NDArray[np.bool_], seed: int) -> NDArray[np.int32]:

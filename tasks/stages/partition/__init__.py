@@ -12,12 +12,13 @@ if TYPE_CHECKING:
 
 def _also_hashed(request: Request) -> dict[str, Any]:
     """The seed, what else decides the training vertices, and a method that memory has forced."""
-    from graphmill.tasks.stages.partition.method import why_metis_cannot_run
+    from graphmill.tasks.stages.partition.method import choose_method
 
     labels, graph = request.plan.labels, request.graph
     decides = labels and "labels" in graph.tables and labels.changes_split(graph)
     hashed = {"seed": request.settings.seed} | (vars(labels) if decides else {})
-    return hashed | ({"method": "stream"} if why_metis_cannot_run(request) else {})
+    method, obstacle = choose_method(request)
+    return hashed | ({"method": method} if obstacle else {})
 
 
 STAGE = Stage(

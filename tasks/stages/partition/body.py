@@ -12,6 +12,7 @@ from graphmill.engines.partition import (
     count_cut_edges,
     imbalance,
     metis_parts,
+    multilevel_parts,
     part_sizes,
     random_parts,
     stream_parts,
@@ -22,12 +23,14 @@ from graphmill.tasks.data.saved_partition import restore_parts
 from graphmill.tasks.runtime import findings
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.partition.method import why_metis_cannot_run
+from graphmill.tasks.stages.partition.method import NAMES, choose_method
 
 _SHOWN_PARTS = 32
 _WRITTEN_ROWS = 1 << 20
+_SLOW_METIS_EDGES = 5_000_000
 # Its part, whether it trains, and its votes or its place in a random order.
 _VERTEX_BYTES = 14
+_ON_WHOLE_GRAPH = {"metis": metis_parts, "multilevel": multilevel_parts}
 _LESS_MEMORY = "use --method stream, which never holds the edges"
 
 
@@ -79,27 +82,30 @@ def _write_parts(context: Context, assignment: NDArray[np.int32]) -> None:
 
 
 def _assign(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
-    loaded, method = context.graph, context.settings.partition.method
+    loaded, (method, obstacle) = context.graph, choose_method(context)
     if (model := context.plan.model) and (saved := restore_parts(model, loaded, parts)) is not None:
         return saved
-    if reason := why_metis_cannot_run(context):
-        context.warn(f"{reason}, so the parts come from --method stream, which cuts more edges")
-        method = "stream"
-    if method == "metis" and 1 < parts < len(training):
-        return _by_metis(context, parts, training)
+    if obstacle:
+        context.warn(f"{obstacle}, so the parts come from --method {method}, which cuts more edges")
+    if method in _ON_WHOLE_GRAPH and 1 < parts < len(training):
+        return _on_whole_graph(context, method, parts, training)
     with context.timed("kernel"):
         if method == "stream":
             return stream_parts(loaded.edge_batches(backwards=True), parts, training)
         return random_parts(parts, training, context.settings.seed)
 
 
-def _by_metis(context: Context, parts: int, training: NDArray[np.bool_]) -> NDArray[np.int32]:
+def _on_whole_graph(
+    context: Context, method: str, parts: int, training: NDArray[np.bool_]
+) -> NDArray[np.int32]:
     with context.timed("prepare"):
-        graph = context.graph.csr(undirected=True)
-    context.note(f"METIS is cutting {graph.edges:,} edges into {parts:,} parts")
+        graph = context.graph.csr(undirected=True, threads=context.cluster.own_threads)
+    context.note(f"{NAMES[method]} is cutting {graph.edges:,} edges into {parts:,} parts")
+    if method == "metis" and graph.edges > _SLOW_METIS_EDGES:
+        context.note("--method multilevel would take a fraction of the time, for a similar cut")
     try:
         with context.timed("kernel"):
-            return metis_parts(graph, parts, training, context.settings.seed)
+            return _ON_WHOLE_GRAPH[method](graph, parts, training, context.settings.seed)
     except ChildDied as error:
         raise StageFailed(
             f"METIS failed on {graph.edges:,} edges, most likely for lack of memory ({error}); "

@@ -6,9 +6,15 @@ import pytest
 
 from graphmill.engines.errors import Refusal
 from graphmill.engines.graph import Graph
-from graphmill.engines.partition import imbalance, metis_parts, random_parts, stream_parts
+from graphmill.engines.partition import (
+    imbalance,
+    metis_parts,
+    multilevel_parts,
+    random_parts,
+    stream_parts,
+)
 
-METHODS = pytest.mark.parametrize("method", ["metis", "stream", "random"])
+METHODS = pytest.mark.parametrize("method", ["metis", "multilevel", "stream", "random"])
 
 
 def assign(method, network, parts, training=None, batch=1000):
@@ -17,6 +23,9 @@ def assign(method, network, parts, training=None, batch=1000):
     edges = np.array(sorted(e if directed else sorted(e) for e in network.edges)).reshape(-1, 2)
     if method == "metis":
         return metis_parts(Graph.from_edges(count, *edges.T, directed=directed), parts, training, 0)
+    if method == "multilevel":
+        graph = Graph.from_edges(count, *edges.T, directed=directed)
+        return multilevel_parts(graph, parts, training, 0, coarse_arcs=50)
     if method == "random":
         return random_parts(parts, training, 0)
     batches = [edges[start : start + batch].T for start in range(0, len(edges), batch)]
@@ -38,6 +47,15 @@ def test_metis_finds_communities_and_streaming_beats_chance(directed):
     assert cut(network, assign("metis", network, 4)) < 0.09
     assert cut(network, assign("stream", network, 4)) < 0.45
     assert cut(network, assign("random", network, 4)) == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_shrunken_graph_is_cut_about_as_well_and_always_alike():
+    network = nx.convert_node_labels_to_integers(nx.connected_caveman_graph(600, 12))
+    network.add_edges_from(nx.gnm_random_graph(len(network), 3000, 0).edges)
+    found, by_metis = assign("multilevel", network, 4), assign("metis", network, 4)
+    assert not np.array_equal(found, by_metis)
+    assert cut(network, found) < 1.1 * cut(network, by_metis)
+    assert np.array_equal(found, assign("multilevel", network, 4))
 
 
 @METHODS

@@ -11,7 +11,7 @@ from tests.engines.gnn.support import planted
 from tests.tasks.stages.train.support import write_graph
 
 
-@pytest.mark.parametrize("method", ["metis", "stream", "random"])
+@pytest.mark.parametrize("method", ["metis", "multilevel", "stream", "random"])
 def test_the_cut_is_the_one_that_networkx_counts(run_stage, tmp_path, method):
     network = nx.relabel_nodes(nx.connected_caveman_graph(6, 10), lambda v: f"n{v}")
     (file := tmp_path / "g.csv").write_text("src,dst\n" + "\n".join(map(",".join, network.edges)))
