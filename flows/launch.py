@@ -1,4 +1,4 @@
-"""Starting a flow from this process, on the configured Prefect server or an embedded one.
+"""Starting a flow from this process, on the configured Prefect server, `serve`'s or its own.
 
 Prefect takes seconds to import, so that waits until the embedded server is on its way up.
 """
@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from graphmill.configs.errors import InputError
+from graphmill.flows import shared_server
 from graphmill.flows.server import embedded_server
 from graphmill.storage.runs import SETTINGS_STAGE, Run, Runs
 from graphmill.storage.store import Store
@@ -61,18 +62,23 @@ def resume(
 
 @contextmanager
 def prefect_server(listener: Listener, port: int = 0, *, full: bool = False) -> Iterator[bool]:
-    """Make sure of a server, and yield whether it is an embedded one."""
+    """Make sure of a server, and yield whether it is this process's own."""
     with ExitStack() as held:
+        lent = None if full else held.enter_context(shared_server.borrowed())
         # Only Prefect can say whether a profile names a server, so this start may be for nothing.
-        early = not (full or "prefect" in sys.modules or os.environ.get("PREFECT_API_URL"))
+        early = not (full or lent or "prefect" in sys.modules or os.environ.get("PREFECT_API_URL"))
         ready = held.enter_context(embedded_server()) if early else None
         from graphmill.flows import session
 
         if session.has_server():
             held.close()
             yield False
-            return
-        listener.note("starting a Prefect server")
-        ready = ready or held.enter_context(embedded_server(port, full=full))
-        with session.using(ready()):
-            yield True
+        elif lent:
+            listener.note(f"using the Prefect server of `serve`, at {lent.removesuffix('/api')}")
+            with session.using(lent):
+                yield False
+        else:
+            listener.note("starting a Prefect server")
+            ready = ready or held.enter_context(embedded_server(port, full=full))
+            with session.using(ready()):
+                yield True

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
+from urllib.parse import urlsplit
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -19,7 +20,7 @@ from prefect.runner import Runner
 from prefect.settings import get_current_settings
 
 from graphmill.configs.errors import InputError
-from graphmill.flows import crashes, deployments, queueing, reports
+from graphmill.flows import crashes, deployments, queueing, reports, shared_server
 from graphmill.flows.launch import prefect_server
 from graphmill.flows.session import FLOWS
 from graphmill.storage.runs import Runs
@@ -48,7 +49,11 @@ def serve(
     logging.getLogger("prefect.runner").addFilter(lambda line: "at capacity" not in str(line.msg))
     with prefect_server(listener, port, full=True) as embedded, ExitStack() as held:
         client = held.enter_context(get_client(sync_client=True))
-        runners = {}
+        current, runners = get_current_settings(), {}
+        # Another run may not know the password.
+        if embedded and not current.server.api.auth_string:
+            own_port = urlsplit(current.api.url or "").port or port
+            held.enter_context(shared_server.offered(own_port, listener))
         for key, flow in FLOWS.items():
             # A runner each, so that a comparison does not hold the pipeline back.
             runner = Runner(
@@ -61,9 +66,9 @@ def serve(
         if embedded:
             os.environ[queueing.SERVE_PID] = str(os.getpid())
             held.callback(os.environ.pop, queueing.SERVE_PID)
-            ui = (get_current_settings().api.url or "").removesuffix("/api")
+            ui = (current.api.url or "").removesuffix("/api")
         else:
-            ui = get_current_settings().ui_url or ""
+            ui = current.ui_url or ""
             listener.note(
                 f"reports are served at {held.enter_context(reports.report_server(port))}"
             )
