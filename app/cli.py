@@ -80,8 +80,10 @@ def graphmill() -> None:
 def main() -> None:
     # Imports make millions of objects that all stay. Searching them for garbage, again and again
     # and once more on the way out, would take seconds.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # Looking for its plugins would read every installed package's metadata once more.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     # A scheduler's SIGTERM must stop the workers just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # `serve` takes its time, to stop the runs that it has started.

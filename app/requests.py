@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from graphmill.configs.errors import SettingsError
 from graphmill.configs.parsing import Values, is_config, merged
-from graphmill.flows.refusals import record_refusal
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.keywords import with_graph
 from graphmill.tasks.runtime.settings import Settings, read_settings
@@ -23,6 +22,8 @@ def flow_settings(
         settings = with_graph(config, None if config else source, values, flags)
         settings.require_graph()
     except SettingsError as error:
+        from graphmill.flows.refusals import record_refusal
+
         for problem in record_refusal(flow, error.values, str(error)):
             Terminal().warn(problem)
         raise

@@ -91,6 +91,12 @@ class MineSettings(StageSection):
     estimate_share: float = option(
         0.05, "The share of chunks that an estimate samples.", metavar="SHARE", gt=0, le=1
     )
+    estimate_seconds: float = option(
+        20.0,
+        "The time that an estimate may take, once the graph is in memory.",
+        metavar="SECONDS",
+        gt=0,
+    )
     explain: bool = option(False, "Print the plans, and write the generated source beside them.")
 
     _window = parsed_by(age, "within")
@@ -154,8 +160,12 @@ class MineSettings(StageSection):
         return self
 
     def identity(self) -> dict[str, Any]:
-        hashed = super().identity().items()
-        return {name: value for name, value in hashed if value or name not in _HASHED_IF_SET}
+        hashed = super().identity()
+        if not self.estimate:
+            del hashed["estimate_seconds"]
+        return {
+            name: value for name, value in hashed.items() if value or name not in _HASHED_IF_SET
+        }
 
     @property
     def uses_edges(self) -> bool:

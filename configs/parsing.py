@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
-import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
@@ -131,6 +130,7 @@ def read_yaml(path: Path, lines: dict[str, str]) -> Values:
 
 def parse_yaml(text: str | bytes, place: str, lines: dict[str, str]) -> Any:
     """Scalars stay text until their field reads them, so the id `007` does not become 7."""
+    import yaml
 
     def build(node: yaml.Node, prefix: str, depth: int) -> Any:
         if depth > 4:

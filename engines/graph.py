@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from graphmill.engines.jit import kernel
+from graphmill.engines.jit import kernel, prefetch
+from graphmill.engines.threads import on_threads
 
 _NO_WEIGHTS = np.empty(0, np.float64)
+_AHEAD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class Graph:
         weights: ArrayLike | None = None,
         *,
         directed: bool = False,
+        threads: int = 1,
     ) -> "Graph":
         """Build from edges in any order. Loops are dropped, and of repeats the first is kept."""
         tails, heads = _indices(src, vertices), _indices(dst, vertices)
@@ -42,11 +45,7 @@ class Graph:
             raise ValueError("src, dst and weights differ in length")
         if not _is_canonical(tails, heads, directed):
             tails, heads, values = _canonical(tails, heads, values, directed)
-        offsets = np.zeros(vertices + 1, np.int64)
-        # NumPy allocates, not the kernel: it asks for huge pages.
-        targets = np.empty(len(tails) * (1 if directed else 2), np.uint32)
-        arc_weights = np.empty(len(targets) if len(values) else 0, np.float64)
-        _fill_rows(tails, heads, values, not directed, offsets, targets, arc_weights)
+        offsets, targets, arc_weights = _rows(vertices, tails, heads, values, not directed, threads)
         return cls(offsets, targets, None if weights is None else arc_weights, directed)
 
     @property
@@ -72,10 +71,10 @@ class Graph:
 
     @cached_property
     def _reversed(self) -> "Graph":
-        offsets, targets = np.zeros_like(self.offsets), np.empty_like(self.targets)
         values = _NO_WEIGHTS if self.weights is None else self.weights
-        weights = np.empty_like(values)
-        _fill_rows(self.targets, self.sources(), values, False, offsets, targets, weights)
+        offsets, targets, weights = _rows(
+            self.vertices, self.targets, self.sources(), values, False
+        )
         return Graph(offsets, targets, None if self.weights is None else weights, directed=True)
 
     def transpose(self) -> "Graph":
@@ -128,33 +127,77 @@ def _is_canonical(src: NDArray[np.uint32], dst: NDArray[np.uint32], directed: bo
     return True
 
 
+def sorting_threads(threads: int, vertices: int, arcs: int) -> int:
+    """Each thread of a counting sort has a cursor for every vertex, which its arcs must repay."""
+    return max(1, min(threads, arcs // (4 * vertices + (1 << 17))))
+
+
+def place_cursors(counts: NDArray[np.int64], starts: NDArray[np.int64]) -> None:
+    """Turn each thread's counts for each row into the place of its first entry in that row."""
+    np.cumsum(counts[:-1], axis=0, out=counts[1:])
+    counts[0] = 0
+    counts += starts
+
+
+def _rows(
+    vertices: int,
+    src: NDArray[np.uint32],
+    dst: NDArray[np.uint32],
+    weights: NDArray[np.float64],
+    mirror: bool,
+    threads: int = 1,
+) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.float64]]:
+    """A stable counting sort, so edges in canonical order leave every row sorted."""
+    threads = sorting_threads(threads, vertices, len(src) * (1 + mirror))
+    cuts = [slice(len(src) * t // threads, len(src) * (t + 1) // threads) for t in range(threads)]
+    # NumPy allocates, not the kernel: it asks for huge pages.
+    offsets, cursors = np.zeros(vertices + 1, np.int64), np.zeros((threads, vertices), np.int64)
+    on_threads(lambda t: _count_rows(src[cuts[t]], dst[cuts[t]], mirror, cursors[t]), threads)
+    np.cumsum(cursors.sum(axis=0), out=offsets[1:])
+    place_cursors(cursors, offsets[:-1])
+    targets = np.empty(offsets[-1], np.uint32)
+    arc_weights = np.empty(len(targets) if len(weights) else 0, np.float64)
+
+    def fill(thread: int) -> None:
+        own = src[cuts[thread]], dst[cuts[thread]], weights[cuts[thread]]
+        _fill_rows(*own, mirror, cursors[thread], targets, arc_weights)
+
+    on_threads(fill, threads)
+    return offsets, targets, arc_weights
+
+
+@kernel
+def _count_rows(
+    src: NDArray[np.uint32], dst: NDArray[np.uint32], mirror: bool, counts: NDArray[np.int64]
+) -> None:
+    for i in range(len(src)):
+        counts[src[i]] += 1
+        if mirror:
+            counts[dst[i]] += 1
+
+
 @kernel
 def _fill_rows(
     src: NDArray[np.uint32],
     dst: NDArray[np.uint32],
     weights: NDArray[np.float64],
     mirror: bool,
-    offsets: NDArray[np.int64],
+    cursors: NDArray[np.int64],
     targets: NDArray[np.uint32],
     arc_weights: NDArray[np.float64],
 ) -> None:
-    """A stable counting sort, so edges in canonical order leave every row sorted."""
+    # The end by which the edges are not sorted.
+    scattered, last = dst if mirror else src, len(src) - 1
     for i in range(len(src)):
-        offsets[src[i] + 1] += 1
-        if mirror:
-            offsets[dst[i] + 1] += 1
-    for vertex in range(1, len(offsets)):
-        offsets[vertex] += offsets[vertex - 1]
-    cursor = offsets.copy()
-    weighted = len(weights) > 0
-    for i in range(len(src)):
+        prefetch(cursors, scattered[np.uint64(min(i + 2 * _AHEAD, last))])
+        prefetch(targets, cursors[scattered[np.uint64(min(i + _AHEAD, last))]])
         tail, head = src[i], dst[i]
-        targets[cursor[tail]] = head
-        if weighted:
-            arc_weights[cursor[tail]] = weights[i]
-        cursor[tail] += 1
+        place = np.uint64(cursors[tail])
+        targets[place], cursors[tail] = head, cursors[tail] + 1
+        if len(weights):
+            arc_weights[place] = weights[i]
         if mirror:
-            targets[cursor[head]] = tail
-            if weighted:
-                arc_weights[cursor[head]] = weights[i]
-            cursor[head] += 1
+            place = np.uint64(cursors[head])
+            targets[place], cursors[head] = tail, cursors[head] + 1
+            if len(weights):
+                arc_weights[place] = weights[i]

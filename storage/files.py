@@ -154,10 +154,10 @@ class Location:
             if self.exists():
                 self.filesystem.rm(self.path, recursive=True)
 
-    def checksum(self) -> str:
+    def checksum(self, block_bytes: int = 4 << 20) -> str:
         digest = hashlib.sha256()
         with self.open() as file:
-            while block := file.read(4 << 20):
+            while block := file.read(block_bytes):
                 digest.update(block)
         return digest.hexdigest()
 

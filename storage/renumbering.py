@@ -146,9 +146,15 @@ def pack(src: NDArray[Any], dst: NDArray[Any]) -> Keys:
     return keys
 
 
+def halves(keys: Keys) -> tuple[Indices, Indices]:
+    """The sources and the targets, as views of the keys."""
+    words = keys.view(np.int32)
+    return words[1::2], words[::2]
+
+
 def unpack(keys: Keys) -> tuple[Indices, Indices]:
-    halves = keys.view(np.int32)
-    return halves[1::2].copy(), halves[::2].copy()
+    src, dst = halves(keys)
+    return src.copy(), dst.copy()
 
 
 def edge_keys(src: Indices, dst: Indices, directed: bool) -> Keys:

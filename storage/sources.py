@@ -5,6 +5,8 @@ import hashlib
 import signal
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +17,8 @@ from graphmill.storage.store import Store
 
 # A file changed this recently could change again within one tick of its file system's clock.
 SETTLING_SECONDS = 2
+# Beside a thread that imports, each read waits for the GIL. So there are few, of this size.
+_LARGE_BYTES = 8 << 20
 
 
 class SourceChanged(Exception):
@@ -34,8 +38,11 @@ class Source:
     settled: bool = False
 
 
-def identify(url: str, store: Store) -> Source:
-    """Hash a file, unless the store remembers its checksum under the same size and times."""
+def identify(url: str, store: Store, meanwhile: Callable[[], object] | None = None) -> Source:
+    """Hash a file, unless the store remembers its checksum under the same size and times.
+
+    `meanwhile` is called on another thread while a large file is hashed.
+    """
     file = Location.of(url)
     memo = store.root / "sources" / f"{digest(file.url)[:32]}.json"
     with reading(url):
@@ -45,8 +52,10 @@ def identify(url: str, store: Store) -> Source:
         if mark and (known := memo.read_json())["stamp"] == mark:
             return Source(url, file, info["size"], known["sha256"], mark, settled=True)
     settled = mark is not None and not _seconds_to_settle(file, info)
-    with reading(url):
-        checksum = file.checksum()
+    with reading(url), ThreadPoolExecutor(1) as beside:
+        if meanwhile and (info["size"] or 0) > _LARGE_BYTES:
+            beside.submit(meanwhile)
+        checksum = file.checksum(_LARGE_BYTES)
         if settled and stamp(file.info()) != mark:
             raise SourceChanged(url)
     if settled:

@@ -124,6 +124,7 @@ class RunOptions(GraphOptions, total=False):
     support: int | None
     estimate: bool
     estimate_share: float
+    estimate_seconds: float
     explain: bool
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]
     personalise: Sequence[Text] | Text
@@ -137,7 +138,7 @@ class RunOptions(GraphOptions, total=False):
     blocking: Literal["auto", "none", "tocab-pull", "tocab-push", "bins"]
     block_vertices: int | None
     parts: int
-    method: Literal["metis", "stream", "random"]
+    method: Literal["metis", "multilevel", "stream", "random"]
     approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"]
     overlap: float
     model: Literal["gcn", "sage"]
@@ -296,6 +297,7 @@ def mine(
     support: int | None = None,
     estimate: bool = False,
     estimate_share: float = 0.05,
+    estimate_seconds: float = 20.0,
     explain: bool = False,
     force: bool = False,
     quiet: bool = False,
@@ -334,6 +336,7 @@ def mine(
         support: The minimum-image support of a frequent pattern.
         estimate: Count a sample, and give a confidence interval and the time of the exact run.
         estimate_share: The share of chunks that an estimate samples.
+        estimate_seconds: The time that an estimate may take, once the graph is in memory.
         explain: Print the plans, and write the generated source beside them.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
@@ -528,7 +531,7 @@ def partition(
     graph: object,
     *,
     parts: int = 4,
-    method: Literal["metis", "stream", "random"] = "metis",
+    method: Literal["metis", "multilevel", "stream", "random"] = "metis",
     force: bool = False,
     quiet: bool = False,
     **options: Unpack[GraphOptions],
@@ -539,8 +542,9 @@ def partition(
         graph: A path, a glob, a URL, a table of edges, a SciPy matrix, a NetworkX graph or a
             result.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
-            memory; stream reads the edges once and never holds them; random ignores them.
+        method: metis cuts the fewest edges; multilevel cuts about as few in a fraction of the time
+            and memory; stream reads the edges once and never holds them; random ignores them. Each
+            of the first two gives way to the next where it would not fit in memory.
         force: Recompute this stage even if the store has its output.
         quiet: Show no progress and no warnings.
         **options: The keywords of `load`, and `store`, `output`, `workers` and the other shared
@@ -561,7 +565,7 @@ def approximate(
     approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"] = "ghost",
     overlap: float = 0.1,
     parts: int = 4,
-    method: Literal["metis", "stream", "random"] = "metis",
+    method: Literal["metis", "multilevel", "stream", "random"] = "metis",
     patterns: Sequence[Text] | Text = (),
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"] = ("pagerank", "components"),
     model: Literal["gcn", "sage"] = "gcn",
@@ -582,8 +586,9 @@ def approximate(
             (refresh).
         overlap: Extra rows as a share of the part's size, for sample and summary.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
-            memory; stream reads the edges once and never holds them; random ignores them.
+        method: metis cuts the fewest edges; multilevel cuts about as few in a fraction of the time
+            and memory; stream reads the edges once and never holds them; random ignores them. Each
+            of the first two gives way to the next where it would not fit in memory.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
             K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
             forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
@@ -638,7 +643,7 @@ def train(
     restarts: int = 3,
     rank_timeout: float = 600.0,
     parts: int = 4,
-    method: Literal["metis", "stream", "random"] = "metis",
+    method: Literal["metis", "multilevel", "stream", "random"] = "metis",
     patterns: Sequence[Text] | Text = (),
     algorithms: Sequence[Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"]] | Literal["pagerank", "bfs", "sssp", "betweenness", "components", "cores"] = ("pagerank", "components"),
     approximation: Literal["none", "sample", "summary", "ghost", "halo", "refresh"] = "ghost",
@@ -685,8 +690,9 @@ def train(
         restarts: How often training restarts after losing a worker.
         rank_timeout: Seconds that a rank waits for its peers before it gives up.
         parts: Number of parts. The default shrinks to fit a graph of fewer vertices.
-        method: metis cuts the fewest edges, and gives way to stream where it would not fit in
-            memory; stream reads the edges once and never holds them; random ignores them.
+        method: metis cuts the fewest edges; multilevel cuts about as few in a fraction of the time
+            and memory; stream reads the edges once and never holds them; random ignores them. Each
+            of the first two gives way to the next where it would not fit in memory.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
             K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
             forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.

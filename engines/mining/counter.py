@@ -1,6 +1,6 @@
 """A mining job's kernels, ready to run on some threads or on a device."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from graphmill.engines.mining.census import TRIAD_CLASSES
 from graphmill.engines.mining.cpu.census import DirectedCensus
 from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
+from graphmill.engines.mining.hubs import HubSplit, pieces_in
 from graphmill.engines.mining.job import MiningJob, PartialCounts, chunk_roots
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import CensusClass, spread_directions
@@ -58,7 +59,9 @@ class PatternCounter:
             self._runners = [[device.runner(term) for term in self._separate]]
         sizes = {term.size for term in self._classes}
         self._censuses = [[DirectedCensus(graph, size) for size in sizes] for _ in self._runners]
-        self._sum_terms(0, np.empty(0, np.uint32), self._zero_counts())
+        no_roots, counts = np.empty(0, np.uint32), self._zero_counts()
+        # On such a thread, a stop takes effect between one kernel's compiling and the next's.
+        on_stoppable_threads(lambda _: self._sum_terms(0, no_roots, counts))
 
     def run(self, chunks: Iterable[int]) -> PartialCounts:
         """Count these chunks. Each thread takes the next one when it is free."""
@@ -70,8 +73,7 @@ class PatternCounter:
             for chunk in waiting:
                 raise_if_stopped()
                 started = perf_counter()
-                roots = chunk_roots(self.graph.vertices, job.roots, chunk, job.chunks)
-                partial.sums[chunk] = self._sum_terms(thread, roots, by_thread[thread])
+                partial.sums[chunk] = self._sum_chunk(thread, chunk, by_thread[thread])
                 partial.seconds[chunk] = perf_counter() - started
             raise_if_stopped()
 
@@ -85,8 +87,7 @@ class PatternCounter:
         job, partial, counts = self.job, PartialCounts(), self._zero_counts()
         for chunk in range(job.chunks):
             raise_if_stopped()
-            roots = chunk_roots(self.graph.vertices, job.roots, chunk, job.chunks)
-            partial.sums[chunk] = self._sum_terms(0, roots, counts)
+            partial.sums[chunk] = self._sum_chunk(0, chunk, counts)
         return job.totals(partial)
 
     def estimate_seconds(self) -> float:
@@ -104,9 +105,24 @@ class PatternCounter:
         """One thread's runners, in the order of the job's terms."""
         return [cpu_runner(term, self.graph) for term in self._separate]
 
-    def _sum_terms(self, thread: int, roots: Roots, counts: _VertexCounts) -> tuple[int, ...]:
-        pairs = zip(self._runners[thread], counts.by_term, strict=True)
-        sums = [runner(roots, own) for runner, own in pairs]
+    def _sum_chunk(self, thread: int, chunk: int, counts: _VertexCounts) -> tuple[int, ...]:
+        job, vertices = self.job, self.graph.vertices
+        roots = chunk_roots(vertices, job.roots, chunk, job.chunks)
+        sums = list(self._sum_terms(thread, roots, counts, job.splits))
+        for i, split in enumerate(job.splits):
+            for hub, piece in pieces_in(split, chunk, job.chunks) if split else ():
+                root = np.array([vertices - 1 - hub], np.uint32)
+                sums[i] += self._runners[thread][i](root, counts.by_term[i], piece)
+        return tuple(sums)
+
+    def _sum_terms(
+        self, thread: int, roots: Roots, counts: _VertexCounts, splits: Sequence[HubSplit] = ()
+    ) -> tuple[int, ...]:
+        """The terms' values at these roots, but for the hubs that are split."""
+        sums = []
+        for i, (runner, own) in enumerate(zip(self._runners[thread], counts.by_term, strict=True)):
+            hubs = len(splits[i]) if splits else 0
+            sums.append(runner(roots[roots < self.graph.vertices - hubs] if hubs else roots, own))
         shares = {c.size: c.count(roots, counts.by_triad) for c in self._censuses[thread]}
         sums += [shares[t.size][t.index] * (t.size if t.per_vertex else 1) for t in self._classes]
         return tuple(sums)

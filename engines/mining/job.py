@@ -18,6 +18,7 @@ from graphmill.engines.mining.census import directed_motifs
 from graphmill.engines.mining.census import triads as triad_patterns
 from graphmill.engines.mining.directions import ANY, Direction
 from graphmill.engines.mining.formulas import Formula, PatternCompiler
+from graphmill.engines.mining.hubs import HubSplit, split_hubs
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
@@ -26,6 +27,7 @@ from graphmill.engines.mining.terms import CensusClass, PivotCliques, Term, spre
 MOTIF, TRIAD = "motif ", "triad "
 _CHUNK_COST, _GPU_CHUNK_COST = 3e7, 1e9  # enough work to warm the caches, or hide a launch
 _MIN_CHUNKS, _MIN_DEEP_CHUNKS, _MAX_CHUNKS = 8, 128, 4096
+_PIECES_PER_CHUNK = 2
 _RUN_GROWTH, _LONGEST_RUN = 3, 2048
 
 
@@ -70,6 +72,7 @@ class MiningJob:
     per_vertex: bool
     chunks: int
     roots: int | None = None  # how many of the highest-ranked vertices to search from, if not all
+    splits: tuple[HubSplit, ...] = ()  # one for each term, unless no hub is split
 
     @property
     def spread_directions(self) -> tuple[Direction, ...]:
@@ -79,7 +82,7 @@ class MiningJob:
     @property
     def fingerprint(self) -> str:
         """Equal for jobs whose chunks are interchangeable."""
-        description = repr((self.queries, self.terms, self.chunks))
+        description = repr((self.queries, self.terms, self.chunks, *self.splits))
         return hashlib.sha256(description.encode()).hexdigest()[:16]
 
     def only(self, queries: Sequence[Query]) -> "MiningJob":
@@ -93,6 +96,7 @@ class MiningJob:
             ),
             terms=tuple(compress(self.terms, used)),
             costs=tuple(compress(self.costs, used)),
+            splits=tuple(compress(self.splits, used)),
         )
 
     def partial_count(self, query: Query, sums: Sequence[int]) -> Fraction:
@@ -192,16 +196,23 @@ def assemble(
     costs = tuple(
         compiler.cost(t) / (sharing[t.size] if isinstance(t, CensusClass) else 1) for t in terms
     )
+    chunk_cost = _GPU_CHUNK_COST if compiler.gpu else _CHUNK_COST
     if chunks is None:
         # The cost of a deep search is easily underestimated, and its chunks must still be short.
         depths = [term.depth for term in terms if isinstance(term, SearchPlan)]
         deep = max(depths, default=0) > 3 or any(isinstance(t, PivotCliques) for t in terms)
-        chunk_cost = _GPU_CHUNK_COST if compiler.gpu else _CHUNK_COST
         fitting = 1 << int(sum(costs) / chunk_cost).bit_length()
         chunks = min(max(fitting, _MIN_DEEP_CHUNKS if deep else _MIN_CHUNKS), _MAX_CHUNKS)
-    roots = compiler.graph.around
-    chunks = max(min(chunks, roots or compiler.graph.vertices), 1)
-    return MiningJob(tuple(queries), terms, costs, per_vertex, chunks, roots)
+    graph, roots = compiler.graph, compiler.graph.around
+    chunks = max(min(chunks, graph.vertices), 1)
+    piece_cost = max(sum(costs) / chunks, chunk_cost) / _PIECES_PER_CHUNK
+    splits = tuple(
+        split_hubs(term, graph, cost, piece_cost, chunks)
+        for term, cost in zip(terms, costs, strict=True)
+    )
+    if not any(splits):
+        splits, chunks = (), min(chunks, roots or chunks)
+    return MiningJob(tuple(queries), terms, costs, per_vertex, chunks, roots, splits)
 
 
 def chunk_roots(vertices: int, roots: int | None, chunk: int, chunks: int) -> NDArray[np.uint32]:

@@ -7,7 +7,6 @@ higher neighbours.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,8 @@ from graphmill.engines.graph import Graph
 from graphmill.engines.jit import kernel
 from graphmill.engines.mining.arcs import Arcs, Rows
 from graphmill.engines.mining.directions import ANY, Direction, reverse
+from graphmill.engines.mining.ordering import Adjacency, rank_by_degree, ranks_of
 
-BLOCK = 8
 _SAMPLED_EDGES = 256
 _MOMENTS = 9
 
@@ -45,22 +44,6 @@ class GraphStats:
         return self.vertices * (self.max_degree // 64 + 1)
 
 
-class Adjacency(NamedTuple):
-    """A CSR with sorted rows: the lower neighbours and then, from `split`, the higher ones.
-
-    `dag_targets` is the oriented graph: only the higher neighbours. Each row is padded in front to
-    whole blocks with the number `vertices`, so that a scan needs no remainder loop. For an arc from
-    v down to u, `suffix_lengths` is how many of u's neighbours exceed v.
-    """
-
-    offsets: NDArray[np.int64]
-    split: NDArray[np.int64]
-    targets: NDArray[np.uint32]
-    suffix_lengths: NDArray[np.uint32]
-    dag_offsets: NDArray[np.int64]
-    dag_targets: NDArray[np.uint32]
-
-
 @dataclass(frozen=True, eq=False)
 class RankedGraph:
     """A vertex's rank is its position in `order`, which ascends by degree.
@@ -83,34 +66,29 @@ class RankedGraph:
         *,
         directed: bool = False,
         around: Sequence[int] = (),
+        threads: int = 1,
     ) -> "RankedGraph":
         """Rank the undirected graph. Labels are codes from 0, or -1 for none.
 
         With `directed`, a directed graph's arcs are kept beside it, for patterns with arrows.
         """
-        given, graph = graph, graph.undirected()
-        size, degrees = graph.vertices, graph.degrees
-        # NumPy sorts 16-bit keys by radix.
-        keys = degrees.astype(np.uint16) if degrees.max(initial=0) < 2**16 else degrees
-        order = np.argsort(keys, kind="stable").astype(np.uint32)
-        if len(around):
-            chosen = np.isin(order, around)
-            order = np.concatenate([order[~chosen], order[chosen]])
-        offsets, dag_offsets = np.zeros(size + 1, np.int64), np.zeros(size + 1, np.int64)
-        np.cumsum(degrees[order], out=offsets[1:])
-        ranks = np.empty_like(order)
-        ranks[order] = np.arange(size, dtype=np.uint32)
-        split, targets = offsets[:-1].copy(), np.empty(graph.arcs, np.uint32)
-        _renumber(graph.offsets, graph.targets, order, ranks, offsets[:-1].copy(), split, targets)
-        higher = offsets[1:] - split
-        np.cumsum((higher + BLOCK - 1) // BLOCK * BLOCK, out=dag_offsets[1:])
-        suffix_lengths = np.zeros(graph.arcs, np.uint32)
-        dag_targets = np.full(dag_offsets[-1], size, np.uint32)
-        csr = Adjacency(offsets, split, targets, suffix_lengths, dag_offsets, dag_targets)
-        _orient(csr, higher.astype(np.uint32))
+        order, csr = rank_by_degree(graph.undirected(), around, threads)
+        return cls.of_rows(
+            order, csr, labels, graph if directed and graph.directed else None, around
+        )
+
+    @classmethod
+    def of_rows(
+        cls,
+        order: NDArray[np.uint32],
+        csr: Adjacency,
+        labels: NDArray[np.int32] | None,
+        arrows: Graph | None,
+        around: Sequence[int],
+    ) -> "RankedGraph":
+        """From what `rank_by_degree` gave. `arrows` is the directed graph, to keep its arcs."""
         codes = np.empty(0, np.int32) if labels is None else labels[order].astype(np.int32)
-        rows = Rows(offsets, split, targets)
-        arcs = Arcs(given, order, ranks, rows) if directed and given.directed else None
+        arcs = arrows and Arcs(arrows, order, ranks_of(order), Rows(*csr[:3]))
         return cls(order, csr, codes, arcs, len(set(around)) or None)
 
     @property
@@ -147,7 +125,8 @@ class RankedGraph:
 
     @cached_property
     def stats(self) -> GraphStats:
-        values, counts = np.unique(self.degrees, return_counts=True)
+        values = np.flatnonzero(frequency := np.bincount(self.degrees))
+        counts = frequency[values]
         higher = (self.csr.offsets[1:] - self.csr.split).astype(np.float64)
         edges = max(len(self.csr.targets) // 2, 1)
         shares = np.bincount(self.labels[self.labels >= 0]) / max(self.vertices, 1)
@@ -173,39 +152,6 @@ class RankedGraph:
             short, long = self.row(min(ends)), self.row(max(ends))
             found += int((long.take(np.searchsorted(long, short), mode="clip") == short).sum())
         return found / _SAMPLED_EDGES
-
-
-@kernel
-def _renumber(
-    old_offsets: NDArray[np.int64],
-    old_targets: NDArray[np.uint32],
-    order: NDArray[np.uint32],
-    ranks: NDArray[np.uint32],
-    free: NDArray[np.int64],
-    split: NDArray[np.int64],
-    targets: NDArray[np.uint32],
-) -> None:
-    """Append each vertex, in rank order, to its neighbours' rows, which leaves them sorted."""
-    for vertex in range(len(order)):
-        split[vertex] = free[vertex]
-        old = order[vertex]
-        for arc in range(np.uint64(old_offsets[old]), np.uint64(old_offsets[old + 1])):
-            neighbour = ranks[old_targets[arc]]
-            targets[np.uint64(free[neighbour])] = vertex
-            free[neighbour] += 1
-
-
-@kernel
-def _orient(csr: Adjacency, unseen: NDArray[np.uint32]) -> None:
-    """Fill `suffix_lengths` and `dag_targets`. `unseen` starts as the out-degrees in the DAG."""
-    offsets, split, targets, suffix_lengths, dag_offsets, dag_targets = csr
-    for vertex in range(len(split)):
-        for arc in range(np.uint64(offsets[vertex]), np.uint64(split[vertex])):
-            unseen[targets[arc]] -= 1
-            suffix_lengths[arc] = unseen[targets[arc]]
-        shift = dag_offsets[vertex + 1] - offsets[vertex + 1]
-        for place in range(split[vertex], offsets[vertex + 1]):
-            dag_targets[np.uint64(place + shift)] = targets[np.uint64(place)]
 
 
 @kernel

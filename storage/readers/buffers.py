@@ -19,11 +19,20 @@ def to_numpy(array: pa.Array) -> NDArray[Any]:
     return np.from_dlpack(array)
 
 
-def to_arrow(values: NDArray[Any]) -> pa.Array:
+def to_arrow(values: NDArray[Any], nulls: NDArray[np.bool_] | None = None) -> pa.Array:
     if values.dtype == np.bool_:
-        return to_arrow(values.view(np.uint8)).cast(pa.bool_())
+        return to_arrow(values.view(np.uint8), nulls).cast(pa.bool_())
+    valid = None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
     buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, buffer])
+
+
+def as_column(values: Any) -> pa.Array | pa.ChunkedArray:
+    """`pa.array`, for anything but Arrow's own arrays and NumPy's plain numbers."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    is_plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"
+    return to_arrow(values) if is_plain and values.dtype.isnative else pa.array(values)
 
 
 def string_offsets(strings: pa.Array) -> NDArray[np.int32]:

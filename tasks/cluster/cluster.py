@@ -135,6 +135,11 @@ class Cluster:
         hosts = Counter(urlsplit(address).hostname for address in cores)
         return max(1, min(count // hosts[urlsplit(at).hostname] for at, count in cores.items()))
 
+    @property
+    def own_threads(self) -> int:
+        """Kernel threads for work in this process."""
+        return self.settings.threads or available_cores()
+
     def pool(self, *, small: bool = False, gpu: bool = False, torch: bool = False) -> Pool:
         """Where to run pieces of work. `small` work is not worth starting workers for.
 
@@ -147,7 +152,7 @@ class Cluster:
         if self.is_local and ((small and not real_gpu) or self.workers == 1):
             if real_gpu:
                 memory.share_pool(with_torch=torch)
-            return Pool(1, self.settings.threads or available_cores(), trims=trims)
+            return Pool(1, self.own_threads, trims=trims)
         return Pool(self.workers, self.threads, self.client(), trims)
 
     def begin_stage(self) -> None:

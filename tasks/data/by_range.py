@@ -14,8 +14,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from graphmill.configs.errors import InputError
-from graphmill.configs.units import show_size
 from graphmill.engines.ranges import VertexRanges, highest, look_up
 from graphmill.engines.traversal import sweeps
 from graphmill.storage.outputs import Draft
@@ -38,29 +36,6 @@ MIN_RANGE_VERTICES, MIN_BATCH_EDGES = 1 << 10, 1 << 12
 _MAX_BATCH_EDGES = 1 << 23
 _BATCHES_PER_WORKER = 16
 _GROUPS_PER_PART, _WRITTEN_ROWS = 4, 1 << 20
-
-
-def require_room(
-    context: Context, what: str, need: int, advice: str, *, least: int | None = None
-) -> None:
-    """Refuse work that cannot be divided, if one process cannot hold its `need` bytes.
-
-    That is an estimate, which only a limit that the user gave must meet. With none, work that may
-    fit is tried: it is refused only if the memory is below its lower bound, `least`.
-    """
-    cluster = context.cluster
-    is_limited = cluster.is_local and cluster.settings.memory_bytes
-    cluster.require_memory(what, need if is_limited or least is None else least, advice)
-    if (given := cluster.settings.working_bytes) and need > given:
-        raise InputError(
-            f"{what} needs about {show_size(need)} of memory, and --working-memory allows "
-            f"{show_size(given)}; raise it, or {advice}"
-        )
-    if need > (room := cluster.room(driver=cluster.is_local)):
-        context.note(
-            f"{what} needs about {show_size(need)} and a process has room for {show_size(room)}, "
-            "so memory may run out"
-        )
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.storage.outputs import Output, open_parquet
 from graphmill.tasks.cluster.resident import held
+from graphmill.tasks.data.prepared import HANDOVER, kept_arrays
 
 if TYPE_CHECKING:
     import numpy as np
@@ -99,18 +100,34 @@ class StoredGraph(Output):
         """Whether it was loaded with --time, by a release that keeps events."""
         return "events" in self.tables
 
-    def csr(self, *, weights: bool = False, undirected: bool = False) -> Graph:
+    def csr(self, *, weights: bool = False, undirected: bool = False, threads: int = 1) -> Graph:
         """The whole graph in memory. Weights come only if asked for and present."""
-        import numpy as np
-
         from graphmill.engines.graph import Graph
 
-        columns = {end: np.empty(self.edges, np.int32) for end in ("src", "dst")}
-        if weights and self.weighted:
-            columns["weight"] = np.empty(self.edges, np.float64)
-        self._fill("edges", columns)
-        ends, directed = (columns["src"], columns["dst"]), self.directed and not undirected
-        return Graph.from_edges(self.vertices, *ends, columns.get("weight"), directed=directed)
+        directed, weights = self.directed and not undirected, weights and self.weighted
+
+        def build() -> list[NDArray[Any]]:
+            columns = self._edge_columns(weights)
+            built = Graph.from_edges(self.vertices, *columns, directed=directed, threads=threads)
+            return [
+                built.offsets,
+                built.targets,
+                *([] if built.weights is None else [built.weights]),
+            ]
+
+        name = f"csr-{'directed' if directed else 'undirected'}{'-weighted' if weights else ''}"
+        offsets, targets, *rest = kept_arrays(self, name, build)
+        return Graph(offsets, targets, rest[0] if rest else None, directed)
+
+    def _edge_columns(self, weights: bool) -> list[NDArray[Any]]:
+        import numpy as np
+
+        dtypes = {"src": "int32", "dst": "int32"} | ({"weight": "float64"} if weights else {})
+        handover = HANDOVER.get()
+        if not (handover and (columns := handover.edges.pop(self.folder, None))):
+            columns = {name: np.empty(self.edges, dtype) for name, dtype in dtypes.items()}
+            self._fill("edges", columns)
+        return [columns[name] for name in dtypes]
 
     def events(self, *, weights: bool = False) -> Events:
         """All events in time order, with ties in the input's order.
@@ -217,12 +234,11 @@ class StoredGraph(Output):
 
     def with_ids(self, columns: Mapping[str, Any], vertices: range | None = None) -> pa.Table:
         """A result table from arrays with a value for each vertex, or each of a range, in order."""
-        import pyarrow as pa
+        from graphmill.storage.readers.buffers import as_column
 
         table = self.ids(vertices)
         for name, values in columns.items():
-            is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-            table = table.append_column(name, values if is_arrow else pa.array(values))
+            table = table.append_column(name, as_column(values))
         return table
 
     def node_features(self, vertices: range) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -22,6 +23,7 @@ from graphmill.storage.sources import Source, SourceChanged, identify
 from graphmill.storage.store import DamagedOutput, Store
 from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.data.prepared import HANDOVER, Handover
 from graphmill.tasks.runtime import findings, planner, registry
 from graphmill.tasks.runtime.context import Context, Request
 from graphmill.tasks.runtime.export import export, stage_files
@@ -51,6 +53,7 @@ class Runner:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     # The user's files that the stages have read, which an export must not overwrite.
     files_read: set[str] = field(default_factory=set)
+    handover: Handover = field(default_factory=Handover)
 
     def run(self, name: str, listener: Listener, files: Listing | None = None) -> Outcome:
         """Run a stage whose inputs have ended. A resumed run gives the `files` it began with."""
@@ -104,8 +107,11 @@ class Runner:
     def _reuse_or_make(
         self, stage: Stage, request: Request, listing: Listing, listener: Listener
     ) -> StageResult:
+        # A large file that is new will most likely be read, so the body is imported meanwhile.
+        warm_up = partial(resolved, stage.body)
         sources = {
-            role: [identify(url, self.store) for url in urls] for role, urls in listing.items()
+            role: [identify(url, self.store, warm_up) for url in urls]
+            for role, urls in listing.items()
         }
         if stage.uses_model and self.plan.model_source:
             sources["model"] = [self.plan.model_source]
@@ -149,11 +155,16 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
+        self.handover.begin_stage()
         self.cluster.begin_stage()
+        # Under a limit, a stage's need is reckoned without what another left.
+        limits = self.cluster.settings.memory_bytes or self.cluster.settings.working_bytes
+        token = HANDOVER.set(None if limits else self.handover)
         try:
             with checked_afterwards(chain(*context.sources.values()), context.listener):
                 result: Result = resolved(stage.body)(context)
         finally:
+            HANDOVER.reset(token)
             with suppress(OSError):
                 context.scratch.folder.remove()
         shown = to_json([findings.encode(finding) for finding in result.findings])

@@ -25,10 +25,16 @@ def imported_by(folder, *arguments):
 
 def test_help_and_a_reused_stage_import_nothing_heavy(tmp_path, triangle):
     assert imported_by(tmp_path, "--help").isdisjoint(HEAVY | {"pydantic"})
-    first = imported_by(tmp_path, "mine", triangle)
-    assert "numba" in first
-    assert first.isdisjoint({"distributed", "prefect", "torch"})
+    assert imported_by(tmp_path, "mine", triangle).isdisjoint({"distributed", "prefect", "torch"})
     assert imported_by(tmp_path, "mine", triangle).isdisjoint(HEAVY)
+
+
+@pytest.mark.parametrize("stage", ["mine", "traverse"])
+def test_compiled_kernels_need_neither_numba_nor_pandas(tmp_path, triangle, stage):
+    imported_by(tmp_path, stage, triangle)
+    again = imported_by(tmp_path, stage, triangle, "--store", "other")
+    assert "llvmlite" in again
+    assert again.isdisjoint({"numba", "pandas", "scipy"})
 
 
 @pytest.mark.parametrize("name", graphmill.list_commands(None))

@@ -40,3 +40,16 @@ def test_a_graph_may_have_no_edge():
 def test_an_edge_outside_the_graph_is_refused(vertex):
     with pytest.raises(ValueError, match="outside"):
         Graph.from_edges(3, [0], [vertex])
+
+
+def test_threads_build_and_rank_the_same_rows():
+    from graphmill.engines.mining.ordering import rank_by_degree
+
+    rng = np.random.default_rng(0)
+    src, dst = (rng.random((2, 400_000)) ** 2 * 3000).astype(int)
+    weights = rng.random(len(src))
+    one, three = (Graph.from_edges(3001, src, dst, weights, threads=n) for n in (1, 3))
+    for name in ("offsets", "targets", "weights"):
+        assert np.array_equal(getattr(one, name), getattr(three, name))
+    (order, csr), (same_order, same) = (rank_by_degree(one, [7], n) for n in (1, 3))
+    assert all(map(np.array_equal, (order, *csr), (same_order, *same)))

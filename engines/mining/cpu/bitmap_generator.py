@@ -33,7 +33,8 @@ class BitmapGenerator(NumbaGenerator):
 
     def module(self) -> None:
         labels = "".join(f", label{slot}" for slot in self.label_slots())
-        arguments = f"v0, members, size, lower, matrix, vertices, counts, stop, labels{labels}"
+        arguments = "v0, members, size, lower, matrix, vertices, counts, piece, pieces, stop"
+        arguments += f", labels{labels}"
         self.line("@step")
         with self.block(f"def around({arguments}, words)"):
             for i, cset in enumerate(self.bases + self.kept):
@@ -152,6 +153,7 @@ class BitmapGenerator(NumbaGenerator):
     def loop(self, level: int) -> None:
         with self.each(self.plan.loops[level], str(level), level - 1):
             self.break_if_stopped(level)
+            self.skip_other_pieces(level)
             self.skip_if([f"i{level} == i{earlier}" for earlier in self.clashes(level)])
             self.line(f"row{level} = advance(matrix, i{level} * words)")
             self.visit(level)

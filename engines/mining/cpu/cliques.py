@@ -24,7 +24,8 @@ from graphmill.engines.mining.cpu.intrinsics import (
     without_lowest,
 )
 from graphmill.engines.mining.cpu.sets import fill_bitmap, fill_matrix, mirror_matrix
-from graphmill.engines.mining.ranked import BLOCK, Adjacency, RankedGraph
+from graphmill.engines.mining.ordering import BLOCK, Adjacency
+from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.stopping import Flag, call_stoppable
 
 # What the search keeps for each depth.

@@ -17,7 +17,8 @@ class NumbaGenerator(Generator):
         arrays = ["offsets", "split", "targets", "labels", *directed, *arrays]
         self.line("@bare_kernel")
         names = ", ".join(f"{name}_" for name in arrays)
-        with self.block(f"def search(roots, {names}, wanted, {extra}, out, flush, stop)"):
+        rest = f"wanted, {extra}, piece, pieces, out, flush, stop"
+        with self.block(f"def search(roots, {names}, {rest})"):
             self.line(*(f"{name} = pointer({name}_)" for name in arrays))
             self.line(*(f"label{slot} = int64(wanted[{slot}])" for slot in self.label_slots()))
             self.line("vertices, counts = len(split_), pointer(out)")
@@ -60,6 +61,10 @@ class NumbaGenerator(Generator):
         if conditions:
             with self.block(f"if {' or '.join(conditions)}"):
                 self.line("continue")
+
+    def skip_other_pieces(self, level: int) -> None:
+        if level == 1:
+            self.skip_if([f"pieces > 1 and {self.vertex(1)} % pieces != piece"])
 
     def break_if_stopped(self, level: int) -> None:
         """The innermost loop is short, so it does not check."""

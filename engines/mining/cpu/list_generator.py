@@ -141,6 +141,7 @@ class ListGenerator(NumbaGenerator):
         with self.block(f"for i{level} in range({start}, end{level})"):
             self.break_if_stopped(level)
             self.line(f"{vertex} = int64({items}[i{level}])")
+            self.skip_other_pieces(level)
             read = {s.direction for s in plan.scanned if s.adjacent[-1] == 1 and not s.is_range}
             for offsets, _, targets in sorted(map(self.csr, read if level == 1 else ())):
                 self.line(f"next_row = {offsets}[{items}[min(i1 + 6, end1 - 1)]]")

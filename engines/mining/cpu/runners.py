@@ -18,8 +18,10 @@ from graphmill.engines.mining.cpu.short_cycles import (
     triangle_queue,
 )
 from graphmill.engines.mining.cpu.source import numba_source
+from graphmill.engines.mining.hubs import WHOLE
+from graphmill.engines.mining.ordering import BLOCK
 from graphmill.engines.mining.plan import SearchPlan
-from graphmill.engines.mining.ranked import BLOCK, RankedGraph
+from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import (
     Pentagons,
     PivotCliques,
@@ -33,7 +35,8 @@ from graphmill.engines.stopping import call_stoppable
 
 Roots = NDArray[np.uint32]
 # Takes roots and the vertex counts to add to (empty for a total), and returns the term's value.
-Runner = Callable[[Roots, NDArray[np.int64]], int]
+# A plan's runner may also be given a `Piece` of the roots' work.
+Runner = Callable[..., int]
 
 _MARK_TYPES = ((8, np.uint8), (16, np.uint16), (63, np.int64))
 
@@ -43,7 +46,9 @@ def cpu_runner(term: Term, graph: RankedGraph) -> Runner:
     match term:
         case SearchPlan():
             search, weight = plan_search(term, graph), sum(term.pattern.weights) or 1
-            return lambda roots, counts: weight * join_words(*search(roots, counts, 0))
+            return lambda roots, counts, piece=WHOLE: (
+                weight * join_words(*search(roots, counts, 0, piece))
+            )
         case Stars():
             return _stars(term, graph)
         case Triangles():
@@ -92,7 +97,9 @@ def plan_search(plan: SearchPlan, graph: RankedGraph) -> Callable[..., tuple[int
     directed = [array for direction in plan.directions for array in graph.rows(direction)]
     wanted = np.array(plan.pattern.labels, np.int32)
     arguments = (*rows, *directed, *workspace, wanted, buffer_size)
-    return lambda roots, out, flush: call_stoppable(kernel, roots, *arguments, out, flush)
+    return lambda roots, out, flush, piece=WHOLE: call_stoppable(
+        kernel, roots, *arguments, *piece, out, flush
+    )
 
 
 def _stars(term: Stars, graph: RankedGraph) -> Runner:

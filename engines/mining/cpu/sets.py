@@ -6,7 +6,7 @@ an earlier level that holds it, so one load tests it against them all.
 
 from graphmill.engines.jit import lowest_bit, prefetch
 from graphmill.engines.mining.cpu.intrinsics import Pointer, advance, step, without_lowest
-from graphmill.engines.mining.ranked import BLOCK
+from graphmill.engines.mining.ordering import BLOCK
 
 
 @step

@@ -16,7 +16,7 @@ from graphmill.engines.mining.cpu.intrinsics import (
     pointer,
 )
 from graphmill.engines.mining.cpu.sets import clear_table, toggle_marks
-from graphmill.engines.mining.ranked import BLOCK
+from graphmill.engines.mining.ordering import BLOCK
 
 _AHEAD = 4
 # Triangles are counted in batches of at most this many roots, and about as many blocks.

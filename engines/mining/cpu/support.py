@@ -19,8 +19,9 @@ from graphmill.engines.mining.cpu.intrinsics import (
 )
 from graphmill.engines.mining.cpu.sets import lower_bound
 from graphmill.engines.mining.frequent import PatternArrays
+from graphmill.engines.mining.ordering import Adjacency
 from graphmill.engines.mining.pattern import MAX_VERTICES, Pattern
-from graphmill.engines.mining.ranked import Adjacency, RankedGraph
+from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.stopping import Flag, call_stoppable
 
 _FILTER_PASSES = 4  # further ones prune too little

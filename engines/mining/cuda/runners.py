@@ -14,6 +14,7 @@ from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
 from graphmill.engines.mining.cuda.source import BLOCK_THREADS, cuda_source, fixed_source
 from graphmill.engines.mining.directions import Direction
 from graphmill.engines.mining.frequent import PatternArrays
+from graphmill.engines.mining.hubs import WHOLE, Piece
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
@@ -49,13 +50,13 @@ class DeviceGraph:
         if not isinstance(term, SearchPlan | Squares):
             return cpu_runner(term, self.graph)
 
-        def run(roots: Roots, counts: NDArray[np.int64]) -> int:
+        def run(roots: Roots, counts: NDArray[np.int64], piece: Piece = WHOLE) -> int:
             on_device = self.device.zeros(len(counts), np.uint64) if len(counts) else None
             if isinstance(term, Squares):
                 value = self._squares(roots, on_device) * (8 if term.per_vertex else 1)
             else:
                 weight = sum(term.pattern.weights) or 1
-                value = weight * _Search(self, term, roots).count(on_device)
+                value = weight * _Search(self, term, roots, piece).count(on_device)
             if on_device is not None:
                 counts += self.device.download(on_device).view(np.int64)
             return value
@@ -157,7 +158,9 @@ class DeviceGraph:
 class _Search:
     """A plan's kernel and buffers, and the edges that leave some roots, numbered as tasks."""
 
-    def __init__(self, device_graph: DeviceGraph, plan: SearchPlan, roots: Roots) -> None:
+    def __init__(
+        self, device_graph: DeviceGraph, plan: SearchPlan, roots: Roots, piece: Piece = WHOLE
+    ) -> None:
         device, graph, second = device_graph.device, device_graph.graph, plan.loops[1]
         # Hubs first, so that the launch does not end on its longest tasks.
         roots = roots[::-1].copy()
@@ -184,6 +187,7 @@ class _Search:
             self._counters,
             self._totals,
             graph.vertices,
+            *piece,
         )
 
     def count(self, counts: DeviceArray | None) -> int:

@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__({BLOCK_THREADS}, 1) search(
     const unsigned* roots, const i64* task_ends, int root_count, i64 first_task, i64 last_task,
     const i64* offsets, const i64* split, const unsigned* targets, const int* labels,
     const int* wanted, unsigned* lists, i64 buffer_size, u64* counters, u64* totals, i64 vertices,
-    u64* vertex_counts, unsigned* out, u64 skipped, u64 capacity"""
+    unsigned piece, unsigned pieces, u64* vertex_counts, unsigned* out, u64 skipped, u64 capacity"""
 
 
 @cache
@@ -63,6 +63,7 @@ class _CudaGenerator(Generator):
                     "const int place = lower_bound(task_ends, root_count, task + 1);",
                     "const unsigned v0 = roots[place];",
                     f"const unsigned v1 = {targets}[{ends} - (task_ends[place] - task)];",
+                    "if (pieces > 1 && v1 % pieces != piece) continue;",
                 )
                 if plan.pattern.labels:
                     tests = (f"labels[v{i}] != label{plan.label_of(i)}" for i in (0, 1))

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import islice
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
@@ -31,7 +32,7 @@ def read_dimacs(text: TextFile, settings: LoadSettings) -> EdgeFile:
         raise InputError(f"{place}: expected 'p KIND VERTICES EDGES', found {show(statement)}")
     vertices, entries = sizes(words[2:], [2], "p KIND vertices edges", place)
     check_declared(vertices, entries, place)
-    at, example = next(iter(statements(text, _IGNORED)[1:]), (line, "e 1 2"))
+    at, example = next(islice(statements(text, _IGNORED), 1, None), (line, "e 1 2"))
     cells = example.split()
     tag = "" if cells[0].isdigit() else "a" if cells[0] == "a" else "e"
     values = len(cells) - bool(tag)

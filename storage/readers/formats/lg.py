@@ -1,6 +1,7 @@
 """The .lg format of gSpan and GraMi: `v ID LABEL` and `e SRC DST [LABEL]`."""
 
 import re
+from itertools import islice
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
@@ -12,7 +13,7 @@ from graphmill.storage.readers.values import show
 
 
 def resembles_lg(text: TextFile, by_name: bool) -> bool:
-    lines = [line for _, line in statements(text, "#")[:50]]
+    lines = [line for _, line in islice(statements(text, "#"), 50)]
     tagged = [line for line in lines if re.match(r"[tve]\s", line)]
     vertices = [
         line for line in tagged if re.match(r"v\s+\S+" if by_name else r"v\s+\S+\s+\S", line)

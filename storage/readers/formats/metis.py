@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -41,9 +42,8 @@ def resembles_metis(text: TextFile, by_name: bool) -> bool:
         header = _header(text)
     except InputError:
         return False
-    lines = [
-        line for line in text.head.lines[header.line + 1 :] if not line.lstrip().startswith("%")
-    ]
+    after = text.head.lines[header.line + 1 :]
+    lines = list(islice((line for line in after if not line.lstrip().startswith("%")), 501))
     rows = [line.split() for line in lines[:500]]
     even = len({len(row) for row in [text.head.lines[header.line].split(), *rows] if row}) == 1
     if by_name != even:

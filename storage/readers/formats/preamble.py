@@ -1,22 +1,22 @@
 """The line in which a format declares its size."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.text.file import TextFile
 from graphmill.storage.readers.values import show
 
 
-def statements(text: TextFile, comments: str) -> list[tuple[int, str]]:
+def statements(text: TextFile, comments: str) -> Iterator[tuple[int, str]]:
     """The head's lines that are neither blank nor comments, with their numbers."""
     lines = enumerate(line.strip() for line in text.head.lines)
-    return [(at, line) for at, line in lines if line and line[0] not in comments]
+    return ((at, line) for at, line in lines if line and line[0] not in comments)
 
 
 def first_statement(text: TextFile, comments: str) -> tuple[int, str]:
-    if found := statements(text, comments):
-        return found[0]
+    if found := next(statements(text, comments), None):
+        return found
     raise InputError(
         f"{text.place(len(text.head.lines))}: the header with the graph's size is missing"
     )

@@ -37,7 +37,7 @@ class SeparateHeader(list[str]):
 
 
 @dataclass(frozen=True)
-class _Lines(Fragment):
+class Lines(Fragment):
     text: TextFile
     start: int
     stop: int | None
@@ -46,17 +46,17 @@ class _Lines(Fragment):
     refuses_reordered: bool
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
-        return (self._split(block, columns) for block in self._blocks())
+        return (self.split(block, columns) for block in self._blocks())
 
     def map(
         self, convert: Callable[[Batch], R], columns: Sequence[int], threads: int
     ) -> Iterator[R]:
-        return in_order(lambda b: convert(self._split(b, columns)), self._blocks(), threads)
+        return in_order(lambda b: convert(self.split(b, columns)), self._blocks(), threads)
 
     def _blocks(self) -> Iterator[Block]:
         return self.text.blocks(self.start, self.stop, quoted=True)
 
-    def _split(self, block: Block, columns: Sequence[int]) -> Batch:
+    def split(self, block: Block, columns: Sequence[int]) -> Batch:
         batch = split_rows(block, self.dialect, columns)
         # Files that were joined end to end repeat their header.
         if len(self.header) > 1:
@@ -156,7 +156,7 @@ def open_delimited(
         text.name,
         "edgelist",
         pa.schema([(name, pa.string()) for name in titles or names.numbered(dialect.width)]),
-        [_Lines(bare, *span, dialect, repeated, doubtful) for span in text_spans(text, start)],
+        [Lines(bare, *span, dialect, repeated, doubtful) for span in text_spans(text, start)],
         text_memory(text),
         is_text=True,
         has_header=layout.header is not None or inherits,

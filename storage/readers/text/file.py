@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 from charset_normalizer import from_bytes
@@ -83,9 +83,7 @@ class TextFile:
         if raw.count(b"\n") < 100:
             raw += next(chunks, b"")
         lines = self._block(0, raw).data.decode().split("\n")[:-1] if raw else []
-        offsets = [0]
-        for line in raw.splitlines(keepends=True):
-            offsets.append(offsets[-1] + len(line))
+        offsets = list(accumulate(map(len, raw.splitlines(keepends=True)), initial=0))
         return Head(lines, offsets, next(chunks, None) is None)
 
     def blocks(
@@ -100,10 +98,15 @@ class TextFile:
         """Stretches of whole lines that can be read apart from each other."""
         cuts = [start]
         if self._seekable:
+            # An even number of equal pieces keeps the threads busy to the end.
+            length = self.source.size - start
+            step = PIECE_BYTES
+            if length > PIECE_BYTES:
+                step = -(-length // (2 * -(-length // (2 * PIECE_BYTES))))
             with self.source.open() as file:
-                for guess in range(start + PIECE_BYTES, self.source.size, PIECE_BYTES):
+                for guess in range(start + step, self.source.size, step):
                     file.seek(guess)
-                    if (found := file.read(min(HEAD_BYTES, PIECE_BYTES)).find(b"\n")) >= 0:
+                    if (found := file.read(min(HEAD_BYTES, step)).find(b"\n")) >= 0:
                         cuts.append(guess + found + 1)
         return [*pairwise(cuts), (cuts[-1], None)]
 

@@ -37,7 +37,7 @@ class Detected:
 
 def on_cpu(job: CommunityJob, threads: int, listener: Listener) -> Detected:
     start = time.perf_counter()
-    graph, settings = _undirected(job), job.settings
+    graph, settings = _undirected(job, threads), job.settings
     prepared, passes = time.perf_counter(), settings.iterations or default_iterations(graph)
     with listener.progress("Finding communities", passes) as advance:
         options: dict[str, Any] = {"seed": job.seed, "threads": threads, "advance": advance}
@@ -49,7 +49,7 @@ def on_gpu(job: CommunityJob, client: Any = None) -> Detected:
     from graphmill.tasks.stages.communities.gpu import by_cugraph
 
     start = time.perf_counter()
-    graph, prepared = _undirected(job), time.perf_counter()
+    graph, prepared = _undirected(job, 1), time.perf_counter()
     found = by_cugraph(graph, job.settings.resolution, job.seed, client)
     return _measured(job, graph, found, start, prepared)
 
@@ -61,11 +61,11 @@ def _measured(
     return Detected(found, measure(graph, found, job.settings.resolution, SHOWN), seconds)
 
 
-def _undirected(job: CommunityJob) -> Graph:
+def _undirected(job: CommunityJob, threads: int) -> Graph:
     """Two opposite arcs are one edge, and with weights it has their sum."""
     if not job.settings.weighted:
-        return job.loaded.csr(undirected=True)
-    graph = job.loaded.csr(weights=True)
+        return job.loaded.csr(undirected=True, threads=threads)
+    graph = job.loaded.csr(weights=True, threads=threads)
     try:
         weights = checked_weights(graph, "modularity")
     except BadWeight as bad:

@@ -1,18 +1,18 @@
 """Understand the files, load them in memory or by a shuffle, and say what was found."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphmill.configs.load import LoadSettings
 from graphmill.configs.times import show_moment
 from graphmill.engines.machine import available_cores, available_memory
 from graphmill.storage.readers.formats.detect import open_edge_files
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.nodes.pieces import NodePieces
-from graphmill.storage.readers.nodes.table import NodeLayout, NodeRows, NodeTable
 from graphmill.storage.readers.tables.source import TableSource
 from graphmill.storage.sources import Source
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom, is_out_of_memory
@@ -24,18 +24,17 @@ from graphmill.tasks.stages.load.in_memory import load_in_memory
 from graphmill.tasks.stages.load.inputs import for_workers, input_file, resolve_sources
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob, agree
 from graphmill.tasks.stages.load.listing import companions_role
-from graphmill.tasks.stages.load.node_runs import SpreadNodes
 from graphmill.tasks.stages.load.nodes import id_spaces, one_hot_bytes, open_nodes
 from graphmill.tasks.stages.load.parse_cache import OpenFiles, ParseCache
-from graphmill.tasks.stages.load.scratch import LoadScratch
-from graphmill.tasks.stages.load.shuffle import Shuffle
-from graphmill.tasks.stages.load.steps import Steps
 from graphmill.tasks.stages.load.vertex_tables import (
     VertexCounts,
     write_edge_counts,
     write_vertex_tables,
 )
 from graphmill.tasks.stages.load.vertices import VertexRange, declared_count
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.table import NodeRows, NodeTable
 
 # Bytes of memory needed. A smaller graph is unlikely to repay importing cuDF.
 _WORTH_A_GPU = 1 << 30
@@ -54,7 +53,7 @@ class _Input:
     directed: bool | None
 
     @classmethod
-    def open(cls, context: Context, placed: Callable[[Source], Source]) -> "_Input":
+    def open(cls, context: Context, placed: Callable[[Source], Source]) -> _Input:
         settings, open_files = context.settings.load, partial(_open_edges, context, placed)
         files = open_files(settings, range(len(context.sources["edges"])))
         bipartite, directed = agree(files, settings)
@@ -73,9 +72,8 @@ class _Input:
         if warnings[10:]:
             context.warn(f"{len(warnings) - 10:,} more warnings about the edge files are not shown")
         settings, frames = context.settings.load, "cudf" if gpu else None
-        return LoadJob(
-            self.files, nodes, settings, self.bipartite, self.directed, context.warn, frames
-        )
+        kind, compiles = (self.bipartite, self.directed), not context.settings.cluster.memory_bytes
+        return LoadJob(self.files, nodes, settings, *kind, context.warn, frames, compiles)
 
 
 @dataclass(frozen=True)
@@ -122,6 +120,9 @@ def _load_here(context: Context, given: _Input, gpu: bool) -> _Loaded | None:
     """None if the node table turns out not to fit."""
     settings, table, nodes = context.settings.load, None, None
     if given.nodes:
+        from graphmill.storage.readers.nodes.pieces import NodePieces
+        from graphmill.storage.readers.nodes.table import NodeLayout, NodeTable
+
         pieces = NodePieces.whole(given.nodes, settings)
         layout = NodeLayout.of(pieces, settings, given.bipartite, id_spaces(given.files))
         if not _fits(context, given.memory + one_hot_bytes(layout, len(pieces.first))):
@@ -154,6 +155,11 @@ def _in_memory(
 
 
 def _load_by_shuffle(context: Context, given: _Input, gpu: bool) -> _Loaded:
+    from graphmill.tasks.stages.load.node_runs import SpreadNodes
+    from graphmill.tasks.stages.load.scratch import LoadScratch
+    from graphmill.tasks.stages.load.shuffle import Shuffle
+    from graphmill.tasks.stages.load.steps import Steps
+
     cluster, settings, nodes = context.cluster, context.settings.load, None
     if not cluster.is_local:
         given = _Input.open(context, partial(for_workers, context))

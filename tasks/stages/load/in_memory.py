@@ -1,9 +1,12 @@
 """Loading in this process, on threads."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import call
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +14,16 @@ import pyarrow as pa
 from graphmill.storage.merging import merge_edges
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.model import in_order
-from graphmill.storage.readers.nodes.table import NodeRows
-from graphmill.storage.renumbering import Keys, SimpleEdges, edge_keys, imbalance, sort_edges
+from graphmill.storage.renumbering import (
+    Indices,
+    Keys,
+    SimpleEdges,
+    edge_keys,
+    halves,
+    imbalance,
+    sort_edges,
+)
+from graphmill.tasks.data.prepared import HANDOVER
 from graphmill.tasks.stages.load.chunks import Chunk, ReadTask, RowCounts
 from graphmill.tasks.stages.load.job import EdgeCounts, LoadJob
 from graphmill.tasks.stages.load.odd_ids import warn_of_odd_ids
@@ -21,6 +32,9 @@ from graphmill.tasks.stages.load.reading import ChunkReader, ReadResult, read_fi
 from graphmill.tasks.stages.load.rows import EdgeRows, count_ends, slices_of
 from graphmill.tasks.stages.load.tables import table_parts, write_edges, write_events
 from graphmill.tasks.stages.load.vertices import VertexRange, number_vertices
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.table import NodeRows
 
 # This many rows are sorted within the CPU's cache.
 RUN_ROWS = 1 << 17
@@ -44,7 +58,8 @@ def load_in_memory(
         del simple
         simple = _simplify(job, rows, directed, threads)
     proper, edges, conflicts = sum(map(len, rows)), len(simple.keys), simple.conflicts
-    writes = [partial(_write_edges, draft, simple, *part) for part in table_parts(edges)]
+    src, dst = np.empty(edges, np.int32), np.empty(edges, np.int32)
+    writes = [partial(_write_edges, draft, simple, src, dst, *part) for part in table_parts(edges)]
     if job.has_times:
         writes += [partial(_write_events, draft, rows, *part) for part in table_parts(proper)]
     with ThreadPoolExecutor(threads) as pool:
@@ -53,6 +68,9 @@ def load_in_memory(
         warn_of_odd_ids(job, sides := [side.ids for side in vertices])
         ends = [count_ends(rows, sum(map(len, sides)))] if proper > edges else None
         list(written)
+    if handover := HANDOVER.get():
+        weights = {} if simple.weights is None else {"weight": simple.weights}
+        handover.edges[draft.folder] = {"src": src, "dst": dst, **weights}
     return vertices, EdgeCounts(read, read.edges - proper, edges, conflicts, directed, ends)
 
 
@@ -112,10 +130,14 @@ def _simplify(job: LoadJob, chunks: list[EdgeRows], directed: bool, threads: int
     return job.renumberer.simplify(keys, joined, job.rule)
 
 
-def _write_edges(draft: Draft, simple: SimpleEdges, part: int | None, rows: range) -> None:
+def _write_edges(
+    draft: Draft, simple: SimpleEdges, src: Indices, dst: Indices, part: int | None, rows: range
+) -> None:
+    """Write one part, and fill its rows of `src` and `dst`."""
     cut = slice(rows.start, rows.stop)
+    src[cut], dst[cut] = halves(simple.keys[cut])
     weights = None if simple.weights is None else simple.weights[cut]
-    write_edges(draft, part, simple.keys[cut], weights)
+    write_edges(draft, part, src[cut], dst[cut], weights)
 
 
 def _write_events(draft: Draft, chunks: list[EdgeRows], part: int | None, rows: range) -> None:

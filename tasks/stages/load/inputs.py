@@ -4,9 +4,12 @@ They differ for a Delta or Iceberg table. The key names its version, and load re
 live data files, each under a checksum of its own, so that a new version parses only new files.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,13 +24,14 @@ from graphmill.storage.readers.input_file import InputFile
 from graphmill.storage.readers.listing import QUERY_RESULT, is_web
 from graphmill.storage.readers.table_formats import table_format
 from graphmill.storage.readers.tables import names
-from graphmill.storage.readers.tables.delta import open_delta
 from graphmill.storage.readers.tables.parquet import parquet_table
-from graphmill.storage.readers.tables.snapshot import Snapshot
 from graphmill.storage.readers.tables.source import TableSource
 from graphmill.storage.sources import Source, copy_into
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.load.listing import LEFT_OUT
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.tables.snapshot import Snapshot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +94,8 @@ def for_workers(context: Context, source: Source) -> Source:
 
 def _open_snapshot(source: Source) -> Snapshot:
     if table_format(source.url) == "delta":
+        from graphmill.storage.readers.tables.delta import open_delta
+
         return open_delta(source.file)
     import_extra("pyiceberg", "iceberg", source.file.parent.parent.url, "an Iceberg table")
     from graphmill.storage.readers.tables.iceberg import open_iceberg

@@ -1,9 +1,11 @@
 """What is to be loaded: the files as they were understood, and what they agree on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +16,13 @@ from graphmill.configs.load import Duplicates, LoadSettings
 from graphmill.configs.times import EPOCH, show_moment
 from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.nodes.table import NodeTable
 from graphmill.storage.readers.partitions import partition_of
 from graphmill.storage.renumbering import HostRenumberer, Renumberer
 from graphmill.tasks.stages.load.chunks import RowCounts
 from graphmill.tasks.stages.load.freshness import is_future
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.table import NodeTable
 
 
 def renumberer_of(frames: str | None) -> Renumberer:
@@ -39,6 +43,8 @@ class LoadJob:
     directed: bool | None
     warn: Callable[[str], None]
     frames: str | None = None
+    # Whether kernels may be used. Under a memory limit, there is no room set aside for LLVM.
+    compiles: bool = False
 
     @property
     def renumberer(self) -> Renumberer:

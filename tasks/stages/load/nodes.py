@@ -1,15 +1,19 @@
 """Opening the node table, and reading it whole if it fits."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.model import EdgeFile
-from graphmill.storage.readers.nodes.files import open_node_tables
-from graphmill.storage.readers.nodes.table import NodeLayout
 from graphmill.storage.readers.tables.source import TableSource
 from graphmill.storage.sources import Source
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.load.inputs import input_file
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.table import NodeLayout
 
 # A category's cell is one feature for each value, in its block, in the matrix and in a mask.
 _ONE_HOT_BYTES = 9
@@ -21,6 +25,8 @@ def open_nodes(
     """Its files, if any. Without one, the options that need one are refused."""
     settings = context.settings.load
     if sources := context.sources.get("nodes"):
+        from graphmill.storage.readers.nodes.files import open_node_tables
+
         return open_node_tables([input_file(context, placed(each)) for each in sources], settings)
     if settings.features not in (None, ["none"]) or (
         (settings.id_column or settings.label_column)

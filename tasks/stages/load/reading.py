@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from graphmill.configs.errors import InputError
 from graphmill.configs.times import Window
 from graphmill.storage.files import Location
-from graphmill.storage.readers.tables.frames import on_frames
+from graphmill.storage.readers.tables.integer_lines import with_integer_lines
 from graphmill.tasks.stages.load import chunks
 from graphmill.tasks.stages.load.chunks import (
     CHUNK_SUFFIX,
@@ -41,10 +41,11 @@ class ChunkReader:
     window: Window
     frames: str | None
     chunk_bytes: int
+    compiles: bool
 
     @classmethod
     def of(cls, job: LoadJob) -> ChunkReader:
-        return cls(job.sides, job.settings.window, job.frames, chunks.CHUNK_BYTES)
+        return cls(job.sides, job.settings.window, job.frames, chunks.CHUNK_BYTES, job.compiles)
 
     def read(
         self, task: ReadTask, threads: int, keep: Callable[[Chunk, Location | None], T]
@@ -70,7 +71,11 @@ class ChunkReader:
         if isinstance(task.source, Location):
             yield Chunk.load(task.source), task.source
             return
-        piece = on_frames(task.source, self.frames) if self.frames else task.source
+        piece = with_integer_lines(task.source) if self.compiles else task.source
+        if self.frames:
+            from graphmill.storage.readers.tables.frames import on_frames
+
+            piece = on_frames(piece, self.frames)
         renumberer, file = renumberer_of(self.frames), None
         encoded = encode_chunks(piece(threads), self.sides, renumberer, self.chunk_bytes)
         for number, chunk in enumerate(encoded):

@@ -285,7 +285,8 @@ def _spill_ends(run: str, shared: _Shared, starts: range) -> Spill:
 def _write_edges(
     part: tuple[int | None, list[RowSlice]], shared: _Shared, draft: Draft, weighted: bool
 ) -> None:
-    write_edges(draft, part[0], *shared.scratch.get_edges(part[1], weighted))
+    keys, weights = shared.scratch.get_edges(part[1], weighted)
+    write_edges(draft, part[0], *unpack(keys), weights)
 
 
 def _write_events(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import to_arrow
-from graphmill.storage.renumbering import Keys, unpack
+from graphmill.storage.renumbering import Indices
 from graphmill.tasks.stages.load.rows import EdgeRows
 
 PART_EDGES = 1 << 21
@@ -24,9 +24,9 @@ def table_parts(edges: int) -> list[tuple[int | None, range]]:
 
 
 def write_edges(
-    draft: Draft, part: int | None, keys: Keys, weights: NDArray[np.float64] | None
+    draft: Draft, part: int | None, src: Indices, dst: Indices, weights: NDArray[np.float64] | None
 ) -> None:
-    columns = dict(zip(("src", "dst"), map(to_arrow, unpack(keys)), strict=True))
+    columns = {"src": to_arrow(src), "dst": to_arrow(dst)}
     if weights is not None:
         if not np.isfinite(weights).all():
             raise InputError(

@@ -1,9 +1,11 @@
 """Writing load's per-vertex tables, a range at a time. Where the ranges end changes no byte."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +14,12 @@ from numpy.typing import NDArray
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import string_array, to_arrow
 from graphmill.storage.readers.nodes.labels import SPLITS
-from graphmill.storage.readers.nodes.matrix import FeatureMatrix
 from graphmill.tasks.stages.load.job import LoadJob
 from graphmill.tasks.stages.load.tables import DELTA
 from graphmill.tasks.stages.load.vertices import VertexRange
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.matrix import FeatureMatrix
 
 GROUP_ROWS = 1 << 20
 _FEATURE_GROUP_BYTES = 4 << 20

@@ -1,8 +1,10 @@
 """The vertex set: the edges' ends, with those that the files declare and the node table lists."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +15,12 @@ from graphmill.configs.errors import InputError
 from graphmill.storage.merging import merge_ids
 from graphmill.storage.readers.buffers import first_true, string_array, to_arrow, to_numpy
 from graphmill.storage.readers.model import VERTEX_LIMIT
-from graphmill.storage.readers.nodes.table import NodeRows, NodeValues
 from graphmill.storage.readers.values import Place, folded, show
 from graphmill.storage.renumbering import HostRenumberer, Indices
 from graphmill.tasks.stages.load.job import LoadJob
+
+if TYPE_CHECKING:
+    from graphmill.storage.readers.nodes.table import NodeRows, NodeValues
 
 # A refusal looks among about this many bytes of ids for one to name.
 _LACKING_BYTES = 16 << 20
@@ -46,11 +50,11 @@ class Listed:
     rows: NDArray[np.int64]
 
     @classmethod
-    def nothing(cls) -> "Listed":
+    def nothing(cls) -> Listed:
         return cls(to_arrow(rows := np.empty(0, np.int64)), rows)
 
     @classmethod
-    def declared(cls, declared: pa.Array | int, rows: range | None = None) -> "Listed":
+    def declared(cls, declared: pa.Array | int, rows: range | None = None) -> Listed:
         """Some rows of a side of `EdgeFile.declared`, or all."""
         rows = range(declared_count(declared)) if rows is None else rows
         numbers = np.arange(rows.start, rows.stop)

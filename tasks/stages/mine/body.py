@@ -3,7 +3,7 @@
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.stage import Result
-from graphmill.tasks.stages.mine import divided, findings, resident
+from graphmill.tasks.stages.mine import findings, need, resident
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest, read_request
 from graphmill.tasks.stages.mine.static import mine_static
 from graphmill.tasks.stages.mine.tables import count_table
@@ -21,7 +21,9 @@ def _run(context: Context) -> Result:
     mined = Mined()
     request = read_request(context)
     context.seconds.update(prepare=0.0, compile=0.0, kernel=0.0)
-    if divided.is_needed(context, request):
+    if need.must_divide(context, request):
+        from graphmill.tasks.stages.mine import divided
+
         divided.count(context, request, mined)
     else:
         _mine_whole(context, request, mined)

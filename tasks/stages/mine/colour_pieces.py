@@ -32,13 +32,11 @@ from graphmill.tasks.data.by_range import MIN_BATCH_EDGES, Division, RangeArray
 from graphmill.tasks.data.edge_grid import Share
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import timed_findings
+from graphmill.tasks.stages.mine.need import PIECES_MAX_SIZE, arrow_vertex_bytes
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 
-MAX_SIZE = 3
-# What a piece holds at its peak, for each row and, with each pattern, for each vertex.
-_ROW_BYTES, _VERTEX_BYTES, _COUNT_BYTES, _THREAD_COUNT_BYTES = 120, 160, 64, 48
-# The whole graph's rows are not held as a table as well.
-_WHOLE_ROW_BYTES = 64
+# What a piece holds at its peak, for each row.
+_ROW_BYTES = 120
 # Smaller pieces would cost more in tasks than they save in memory.
 _MIN_PIECE = 1 << 15
 
@@ -69,7 +67,7 @@ class _Pieces:
         return -(-self.ranges.vertices // self.colours)
 
     def subsets(self) -> Iterator[Colours]:
-        for size in range(MAX_SIZE, 0, -1):
+        for size in range(PIECES_MAX_SIZE, 0, -1):
             yield from combinations(range(self.colours), size)
 
     def weight(self, subset: Colours) -> int:
@@ -84,29 +82,6 @@ class SmallCounts(NamedTuple):
     totals: dict[str, int]
     arrays: dict[str, RangeArray]
     pieces: int
-
-
-def can_count(shape: Pattern) -> bool:
-    return shape.size <= MAX_SIZE and not shape.labels
-
-
-def whole_need(context: Context, request: MiningRequest) -> int:
-    """The bytes that one process would need for the patterns with arrows or times."""
-    loaded, threads = context.graph, context.cluster.pool(small=True).threads
-    with_arrows = [pattern for pattern in request.static.values() if pattern.directed]
-    per_vertex = context.settings.mine.per_vertex
-    return max(
-        _WHOLE_ROW_BYTES * len(loaded.table(table))
-        + _vertex_bytes(len(patterns), per_vertex, threads) * loaded.vertices
-        if patterns
-        else 0
-        for table, patterns in (("edges", with_arrows), ("events", list(request.timed)))
-    )
-
-
-def _vertex_bytes(patterns: int, per_vertex: bool, threads: int) -> int:
-    each = _COUNT_BYTES + threads * _THREAD_COUNT_BYTES if per_vertex else 0
-    return _VERTEX_BYTES + patterns * each
 
 
 def count_all(division: Division, request: MiningRequest) -> SmallCounts:
@@ -136,7 +111,7 @@ def _count_in_pieces(
     context, pool, settings = division.context, division.pool, division.context.settings.mine
     timed = any(isinstance(pattern, TimedPattern) for pattern in patterns.values())
     table = context.graph.table("events" if timed else "edges")
-    vertex_bytes = _vertex_bytes(len(patterns), settings.per_vertex, pool.threads)
+    vertex_bytes = arrow_vertex_bytes(len(patterns), settings.per_vertex, pool.threads)
     most_rows = max(division.room // 2 // _ROW_BYTES, _MIN_PIECE)
     most_vertices = max(division.room // 4 // vertex_bytes, _MIN_PIECE)
     shrinking = max(sqrt(len(table) / most_rows), context.graph.vertices / most_vertices)
@@ -145,7 +120,7 @@ def _count_in_pieces(
         timed,
         settings.induced,
         settings.per_vertex,
-        max(ceil(MAX_SIZE * shrinking), MAX_SIZE + 1),
+        max(ceil(PIECES_MAX_SIZE * shrinking), PIECES_MAX_SIZE + 1),
         division.ranges,
         context.scratch,
         pool.threads,

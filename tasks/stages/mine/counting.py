@@ -3,11 +3,14 @@
 import io
 import json
 from collections.abc import Iterator, Sequence
-from time import perf_counter
+from math import inf
+from time import perf_counter, time
 
 import numpy as np
 
+from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.job import MiningJob, PartialCounts
+from graphmill.engines.stopping import Stopped, stop_when
 from graphmill.storage.outputs import Checkpoints
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.stages.mine import resident
@@ -15,16 +18,19 @@ from graphmill.tasks.stages.mine.mining import MiningRun
 from graphmill.tasks.stages.mine.resident import MiningInput
 
 # The time of one unit of the planner's cost.
-_OPERATION_SECONDS = 1e-9
+OPERATION_SECONDS = 1e-9
 _BATCH_SECONDS = 1.0
 _CHUNKS_PER_THREAD = 4  # in a batch, so that threads wait little for its last chunk
 _SAVING_SHARE = 0.05  # of the time, at most, goes to writing checkpoints
 
 
 def count_chunks(
-    mining: MiningRun, job: MiningJob, chunks: Sequence[int]
+    mining: MiningRun, job: MiningJob, chunks: Sequence[int], deadline: float = inf
 ) -> tuple[PartialCounts, Pool, int]:
-    """The chunks' counts, the pool that ran them, and how many an earlier attempt had finished."""
+    """The chunks' counts, the pool that ran them, and how many an earlier attempt had finished.
+
+    Raises `Stopped` soon after `time()` passes the deadline.
+    """
     context, inputs = mining.context, mining.inputs
     counts = _restore(context.checkpoints, job)
     waiting = [chunk for chunk in chunks if chunk not in counts.sums]
@@ -32,21 +38,21 @@ def count_chunks(
     if reused:
         context.note(f"resuming with {reused} of {len(chunks)} chunks counted")
 
-    seconds = sum(job.costs) * _OPERATION_SECONDS
+    seconds = sum(job.costs) * OPERATION_SECONDS
     if context.cluster.is_local and context.cluster.workers > 1 and not inputs.gpu:
         # Compiling here first also spares every worker from doing it.
         with context.timed("compile"):
-            pilot = inputs.counter(job, context.cluster.pool(small=True).threads)
+            pilot = _counter(inputs, job, context.cluster.pool(small=True).threads, deadline)
         # The pilot run misses the top hubs, which can be most of the work.
         seconds = max(seconds, pilot.estimate_seconds())
     pool = mining.pool(seconds * len(waiting) / job.chunks)
     with context.timed("compile"):
-        pool.on_each(_compile, inputs, job, pool.threads)
+        pool.on_each(_compile, inputs, job, pool.threads, deadline)
 
     batches = _batches(waiting, counts, pool)
     with context.timed("kernel"), context.progress("counting", len(chunks), reused) as advance:
         due = perf_counter() + _BATCH_SECONDS / 2
-        for batch, part in pool.map(_count, batches, inputs, job, pool.threads):
+        for batch, part in pool.map(_count, batches, inputs, job, pool.threads, deadline):
             counts.add(part)
             if (started := perf_counter()) >= due:
                 _save(context.checkpoints, job, counts)
@@ -68,12 +74,21 @@ def _batches(waiting: list[int], counts: PartialCounts, pool: Pool) -> Iterator[
         waiting = waiting[size:]
 
 
-def _compile(inputs: MiningInput, job: MiningJob, threads: int) -> None:
-    inputs.counter(job, threads)
+def _counter(inputs: MiningInput, job: MiningJob, threads: int, deadline: float) -> PatternCounter:
+    with stop_when(lambda: time() > deadline):
+        return inputs.counter(job, threads)
 
 
-def _count(chunks: list[int], inputs: MiningInput, job: MiningJob, threads: int) -> PartialCounts:
-    with resident.in_use:
+def _compile(inputs: MiningInput, job: MiningJob, threads: int, deadline: float) -> None:
+    _counter(inputs, job, threads, deadline)
+
+
+def _count(
+    chunks: list[int], inputs: MiningInput, job: MiningJob, threads: int, deadline: float
+) -> PartialCounts:
+    if time() > deadline:
+        raise Stopped
+    with resident.in_use, stop_when(lambda: time() > deadline):
         return inputs.counter(job, threads).run(chunks)
 
 

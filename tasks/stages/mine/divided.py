@@ -1,81 +1,34 @@
-"""Mining a graph that does not fit one process: which jobs can be divided, and their results."""
+"""Mining a graph that does not fit one process."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.job import MOTIF, MiningJob, Query, short_name
-from graphmill.engines.mining.pattern import Pattern, motifs, shape_name
-from graphmill.engines.mining.terms import PivotCliques, Squares, Stars
-from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn, require_room
+from graphmill.engines.mining.job import MiningJob, short_name
+from graphmill.engines.mining.terms import Squares, Stars
+from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn
 from graphmill.tasks.data.edge_grid import Share
-from graphmill.tasks.data.footprints import least_need, require_graph_fits
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import colour_pieces, divided_counts, findings
 from graphmill.tasks.stages.mine.divided_blocks import Ranking, build_blocks, rank_vertices
-from graphmill.tasks.stages.mine.divided_counts import Searched, Tally
+from graphmill.tasks.stages.mine.divided_counts import Tally
+from graphmill.tasks.stages.mine.need import Shape, ShapeSum, queries_of, shape_sum
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 
-Shape = Searched | Stars
-
-# The whole path's peak. For an edge: the graph (8), and beside it the ranked graph's targets,
-# suffix lengths and higher neighbours (20). Taking the direction off an edge needs more.
-_EDGE_BYTES, _DIRECTED_EDGE_BYTES, _VERTEX_BYTES = 28, 32, 104
-# Counts per vertex, for each pattern: on each thread, and as they are combined and stored.
-_THREAD_COUNT_BYTES, _COUNT_BYTES = 16, 56
-# What a divided task holds for each vertex of its range.
+# What a task holds for each vertex of its range.
 _RANGE_VERTEX_BYTES = 48
-_ONLY_WHOLE = (
-    "list",
-    "frequent",
-    "estimate",
-    "explain",
-    "triads",
-    "temporal_motifs",
-    "around",
-    "significance",
-    "by_direction",
-)
-
-
-class _Formula(NamedTuple):
-    """A count as a sum of shapes' counts, each times its coefficient, over a divisor."""
-
-    coefficients: Mapping[Shape, int]
-    divisor: int = 1
-
-
-def is_needed(context: Context, request: MiningRequest) -> bool:
-    """Refuses a job that neither fits nor can be divided."""
-    loaded, need = context.graph, colour_pieces.whole_need(context, request)
-    if context.settings.mine.uses_edges:
-        need = max(need, _whole_need(context, request))
-    if obstacle := _obstacle(context, request):
-        what = f"mine: {obstacle} cannot be divided, and on {loaded.edges:,} edges it"
-        advice = "count only cliques, 4-cycles, stars and patterns of 3 vertices"
-        least = least_need(loaded, "mine") if context.settings.mine.uses_edges else None
-        require_room(context, what, need, advice, least=least)
-        return False
-    what = f"mine: a graph of {loaded.edges:,} edges"
-    # The driver plans on the whole graph, and each worker then holds it too.
-    tighter_here = context.cluster.room(driver=True) < context.cluster.room()
-    if loaded.edges and context.must_divide(what, need, driver=tighter_here):
-        return True
-    require_graph_fits(context, "mine")
-    return False
 
 
 def count(context: Context, request: MiningRequest, mined: Mined) -> None:
     """Add the totals to `mined`, and write the table `per_vertex` if it is asked for."""
-    settings, queries = context.settings.mine, _queries(context, request)
+    settings, queries = context.settings.mine, queries_of(context, request)
     with_arrows = any(query.pattern.directed for query in queries)
     if context.graph.directed and not (with_arrows or settings.uses_events):
         context.warn(findings.DIRECTION_IGNORED)
     if context.cluster.device == "gpu":
         context.note("divided mining runs on the CPU")
-    formulas = {q.name: f for q in queries if (f := _formula(q, settings.per_vertex))}
+    formulas = {q.name: f for q in queries if (f := shape_sum(q, settings.per_vertex))}
     shapes = list(dict.fromkeys(shape for f in formulas.values() for shape in f.coefficients))
     with Division(context, _RANGE_VERTEX_BYTES, keep_edges=False) as division:
         small = colour_pieces.count_all(division, request)
@@ -100,61 +53,6 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
             _check_fits_64_bits(totals | small.totals)
             names = [*totals, *request.timed]
             _write_per_vertex(division, ranking, formulas, tallies, small.arrays, names, mined)
-
-
-def _whole_need(context: Context, request: MiningRequest) -> int:
-    loaded, settings = context.graph, context.settings.mine
-    vertex_bytes = _VERTEX_BYTES
-    if settings.per_vertex:
-        threads = context.cluster.pool(small=True).threads
-        patterns = len(_queries(context, request))
-        vertex_bytes += patterns * (_COUNT_BYTES + threads * _THREAD_COUNT_BYTES)
-    edge_bytes = _DIRECTED_EDGE_BYTES if loaded.directed else _EDGE_BYTES
-    return edge_bytes * loaded.edges + vertex_bytes * loaded.vertices
-
-
-def _obstacle(context: Context, request: MiningRequest) -> str | None:
-    """The part of the request that needs the whole graph."""
-    settings = context.settings.mine
-    for name in _ONLY_WHOLE:
-        if getattr(settings, name):
-            return f"--{name.replace('_', '-')}"
-    for name, timed in request.timed.items():
-        if not colour_pieces.can_count(timed.shape):
-            return f"the pattern {name!r}"
-    for query in _queries(context, request):
-        in_pieces = query.pattern.directed and colour_pieces.can_count(query.pattern)
-        if _formula(query, False) is None and not in_pieces:
-            is_own = query.name in request.static
-            return f"the pattern {query.name!r}" if is_own else f"--motifs {settings.motifs}"
-    return None
-
-
-def _queries(context: Context, request: MiningRequest) -> list[Query]:
-    settings = context.settings.mine
-    census: Mapping[str, Pattern] = motifs(settings.motifs) if settings.motifs else {}
-    return [
-        *(Query(name, shape, settings.induced, (), 1) for name, shape in request.static.items()),
-        *(Query(MOTIF + name, shape, True, (), 1) for name, shape in census.items()),
-    ]
-
-
-def _formula(query: Query, per_vertex: bool) -> _Formula | None:
-    pattern = query.pattern
-    if not pattern.is_plain:
-        return None
-    if pattern.size == 2:
-        # Either end of an edge is the centre of a star.
-        return _Formula({Stars(1, per_vertex): 1}, 2)
-    if pattern.is_clique:
-        return _Formula({PivotCliques(pattern.size, per_vertex): 1})
-    if query.induced:
-        open_wedges: dict[Shape, int] = {Stars(2, per_vertex): 1, PivotCliques(3, per_vertex): -3}
-        return _Formula(open_wedges) if pattern.size == 3 else None
-    if pattern.is_star:
-        return _Formula({Stars(pattern.size - 1, per_vertex): 1})
-    is_square = pattern.size == 4 and shape_name(pattern) == "4-cycle"
-    return _Formula({Squares(per_vertex): 1}) if is_square else None
 
 
 def _count_shapes(
@@ -189,7 +87,7 @@ def _check_fits_64_bits(totals: Mapping[str, int]) -> None:
 def _write_per_vertex(
     division: Division,
     ranking: Ranking,
-    formulas: Mapping[str, _Formula],
+    formulas: Mapping[str, ShapeSum],
     tallies: Mapping[Shape, Tally],
     counted: Mapping[str, RangeArray],
     names: Sequence[str],
@@ -216,7 +114,7 @@ def _write_per_vertex(
 
 
 def _combine(
-    share: Share, formula: _Formula, by_shape: Mapping[Shape, RangeArray], counts: RangeArray
+    share: Share, formula: ShapeSum, by_shape: Mapping[Shape, RangeArray], counts: RangeArray
 ) -> None:
     sums = np.zeros(len(share.vertices), np.uint64)
     for shape, times in formula.coefficients.items():

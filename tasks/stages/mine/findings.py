@@ -75,14 +75,21 @@ def around_note(around: Sequence[str]) -> str:
 
 
 def estimates(
-    job: MiningJob, intervals: Mapping[str, "Interval"], sampled: int, seconds: float
+    job: MiningJob,
+    intervals: Mapping[str, "Interval"],
+    sampled: int,
+    walks: Mapping[str, int],
+    seconds: float,
 ) -> Iterator[Finding]:
+    sources = [f"{sampled:,} of {job.chunks:,} chunks"] if sampled else []
+    sources += [f"{sum(walks.values()):,} random walks"] if walks else []
+    how_near = "very roughly" if walks else "about"
     yield Table(
         "Estimated counts",
         ("pattern", "estimate", "95% from", "to"),
         [[name, found.value, found.low, found.high] for name, found in intervals.items()],
-        f"From {sampled:,} of {job.chunks:,} chunks. "
-        f"The exact count should take about {_duration(seconds)} on the same workers.",
+        f"From {' and '.join(sources)}. "
+        f"The exact count should take {how_near} {_duration(seconds)} on the same workers.",
     )
 
 

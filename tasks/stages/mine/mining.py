@@ -8,6 +8,7 @@ from graphmill.engines.mining.job import MiningJob, plan_job
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.cluster.pool import Pool
+from graphmill.tasks.data.prepared import share_with_workers
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import resident
@@ -54,6 +55,7 @@ class MiningRun:
         if pool.client is not None:
             self._workers = pool
             with self.context.timed("prepare"):
+                share_with_workers()
                 pool.on_each(self.inputs.prepare)
         return pool
 
@@ -80,6 +82,7 @@ def start_mining(
             f"mine: {with_arrows[0]} needs a directed graph, and this one was loaded as "
             "undirected; add --directed"
         )
-    inputs = MiningInput(loaded, labelled, gpu, bool(with_arrows), tuple(sorted(set(around))))
+    around, threads = tuple(sorted(set(around))), context.cluster.own_threads
+    inputs = MiningInput(loaded, labelled, gpu, bool(with_arrows), around, threads)
     with Clock(context.seconds).timed("prepare"):
         return MiningRun(context, inputs, resident.ranked(inputs))

@@ -14,9 +14,11 @@ from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cpu.support import SupportCounter
 from graphmill.engines.mining.job import MiningJob, chunk_roots
 from graphmill.engines.mining.listing import list_matches
+from graphmill.engines.mining.ordering import Adjacency, rank_by_degree
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
+from graphmill.tasks.data.prepared import kept_arrays
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
@@ -34,6 +36,7 @@ class MiningInput:
     gpu: bool
     directed: bool = False  # whether the job reads the arcs' directions
     around: tuple[int, ...] = ()
+    threads: int = 1  # those that prepare the graph, if no earlier process has
 
     def prepare(self) -> None:
         """Fill a worker's cache. It returns nothing, so the graph is not sent back."""
@@ -103,8 +106,17 @@ def read_labels(loaded: StoredGraph) -> Labels:
 
 @held
 def ranked(inputs: MiningInput) -> RankedGraph:
-    graph, labels = inputs.loaded.csr(undirected=not inputs.directed), inputs.label_codes()
-    return RankedGraph.of(graph, labels, directed=inputs.directed, around=inputs.around)
+    loaded, labels, threads = inputs.loaded, inputs.label_codes(), inputs.threads
+
+    def by_degree() -> list[NDArray[Any]]:
+        order, csr = rank_by_degree(
+            loaded.csr(undirected=True, threads=threads), inputs.around, threads
+        )
+        return [order, *csr]
+
+    order, *csr = by_degree() if inputs.around else kept_arrays(loaded, "ranked", by_degree)
+    arrows = loaded.csr(threads=threads) if inputs.directed and loaded.directed else None
+    return RankedGraph.of_rows(order, Adjacency(*csr), labels, arrows, inputs.around)
 
 
 @held

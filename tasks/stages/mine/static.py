@@ -1,7 +1,7 @@
 """Patterns without times: plan, count, and then list, rewire and search as asked."""
 
 from collections.abc import Mapping
-from fractions import Fraction
+from time import time
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,12 +14,9 @@ from graphmill.tasks.stages.mine.counting import count_chunks
 from graphmill.tasks.stages.mine.frequent import find_frequent, frequent_table
 from graphmill.tasks.stages.mine.matches import write_matches
 from graphmill.tasks.stages.mine.mining import MiningRun, start_mining
-from graphmill.tasks.stages.mine.plans import explain
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
-from graphmill.tasks.stages.mine.tables import count_table
 
 _ESTIMATE_CHUNKS = 2048
-_NAMED_IN_WARNING = 5
 
 
 def mine_static(context: Context, request: MiningRequest, mined: Mined) -> None:
@@ -48,7 +45,7 @@ def _count(
 ) -> None:
     """`cugraph_counts` are the triangles at each vertex, if cuGraph has already counted them."""
     context, graph, patterns = mining.context, mining.graph, request.static
-    settings = context.settings.mine
+    settings, started = context.settings.mine, time()
     with context.timed("compile"):
         chunks = _ESTIMATE_CHUNKS if settings.estimate else None
         job = mining.plan(patterns, per_vertex=settings.per_vertex, chunks=chunks)
@@ -57,7 +54,9 @@ def _count(
             for name, pattern in (patterns if settings.list else {}).items()
         }
     if settings.estimate:
-        _estimate(mining, job, mined)
+        from graphmill.tasks.stages.mine.estimating import estimate
+
+        estimate(mining, job, started, mined)
     else:
         totals = _count_exactly(mining, job, request, cugraph_counts, mined)
         if listings:
@@ -69,6 +68,8 @@ def _count(
             mined.metrics |= metrics
             mined.shown += shown
     if settings.explain:
+        from graphmill.tasks.stages.mine.plans import explain
+
         metrics, plan = explain(context, job, listings)
         mined.metrics |= metrics
         mined.shown.append(plan)
@@ -103,42 +104,3 @@ def _count_exactly(
         for name, values in columns.items()
     }
     return totals
-
-
-def _estimate(mining: MiningRun, job: MiningJob, mined: Mined) -> None:
-    from graphmill.engines.mining.estimate import CONFIDENCE, StratifiedSample
-
-    context = mining.context
-    sample = StratifiedSample.draw(
-        job.chunks, context.settings.mine.estimate_share, context.settings.seed
-    )
-    counts, pool, _ = count_chunks(mining, job, sample.chunks)
-    intervals = {
-        query.name: sample.interval(
-            {c: job.partial_count(query, sums) for c, sums in counts.sums.items()}
-        )
-        for query in job.queries
-    }
-    unseen = [name for name, interval in intervals.items() if not interval.high]
-    if unseen and len(sample.chunks) < job.chunks:
-        names = "; ".join(unseen[:_NAMED_IN_WARNING])
-        if len(unseen) > _NAMED_IN_WARNING:
-            names += f" and {len(unseen) - _NAMED_IN_WARNING} more"
-        context.warn(f"the sample met no match of {names}, which does not show that there is none")
-    threads = pool.workers * (1 if mining.inputs.gpu else pool.threads)
-    seconds = float(sample.total({c: Fraction(s) for c, s in counts.seconds.items()})) / threads
-    estimates = {
-        name: {"count": found.value, "low": found.low, "high": found.high}
-        for name, found in intervals.items()
-    }
-    columns = {key: [row[key] for row in estimates.values()] for key in ("count", "low", "high")}
-    context.draft.write("estimates", count_table(job, **columns))
-    del mined.metrics["counts"]
-    mined.metrics |= {
-        "estimates": estimates,
-        "confidence": CONFIDENCE,
-        "expected_seconds": seconds,
-        "chunks": job.chunks,
-        "chunks_sampled": len(sample.chunks),
-    }
-    mined.shown += findings.estimates(job, intervals, len(sample.chunks), seconds)

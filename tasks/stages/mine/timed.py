@@ -11,7 +11,7 @@ from graphmill.engines.mining.temporal.listing import plan_timed_listing
 from graphmill.engines.mining.temporal.plan import TimedPlan
 from graphmill.engines.mining.temporal.source import timed_source
 from graphmill.engines.mining.temporal.timelines import timelines_of
-from graphmill.tasks.data.by_range import require_room
+from graphmill.tasks.data.footprints import require_room
 from graphmill.tasks.runtime.clock import Clock
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.findings import Table

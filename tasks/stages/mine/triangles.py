@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from graphmill.engines.mining.pattern import Pattern
-from graphmill.tasks.cluster.gpu import cugraph_calls
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.multi_gpu import on_enough_gpus
 from graphmill.tasks.runtime.context import Context
@@ -26,7 +28,7 @@ def uses_cugraph(context: Context, patterns: Mapping[str, Pattern]) -> bool:
     return context.cluster.on_gpu("cugraph triangles", context.listener)
 
 
-def count(context: Context) -> cugraph_calls.Integers | None:
+def count(context: Context) -> NDArray[np.int64] | None:
     """The triangles at each vertex, or None if the GPUs cannot hold the graph."""
     loaded, pool = context.graph, context.cluster.pool(small=True, gpu=True)
     with context.timed("kernel"):
@@ -38,5 +40,7 @@ def count(context: Context) -> cugraph_calls.Integers | None:
         )
 
 
-def _count(loaded: StoredGraph, client: Any = None) -> cugraph_calls.Integers:
+def _count(loaded: StoredGraph, client: Any = None) -> NDArray[np.int64]:
+    from graphmill.tasks.cluster.gpu import cugraph_calls
+
     return cugraph_calls.triangles(loaded.csr(undirected=True), client)

@@ -124,7 +124,7 @@ def _cores(job: TraversalJob, threads: int, client: Any) -> TraversalResult:
         graph = graph.undirected()
     with clock.timed("kernel"):
         on_gpu = job.route == "cugraph"
-        numbers = cugraph_calls.cores(graph, client) if on_gpu else cores.cores(graph)
+        numbers = cugraph_calls.cores(graph, client) if on_gpu else cores.cores(graph, threads)
     metrics = {"max_core": numbers.max(initial=0)}
     return TraversalResult(numbers.astype(np.int64), clock.seconds, metrics, route=job.route)
 

@@ -1,5 +1,7 @@
 """Betweenness: batches of sources run on the workers, and their running sum is checkpointed."""
 
+from __future__ import annotations
+
 import threading
 import time
 from dataclasses import dataclass

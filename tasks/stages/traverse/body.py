@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
 from graphmill.configs.errors import InputError
 from graphmill.engines.traversal.checks import BadWeight
+from graphmill.storage.readers.buffers import to_arrow
 from graphmill.tasks.cluster.gpu.memory import explain_gpu_oom
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.lookup import find_vertex
@@ -16,9 +15,7 @@ from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.stage import Result
 from graphmill.tasks.stages.traverse import algorithms, batches, findings, need, routes
-from graphmill.tasks.stages.traverse.divided import solve as divided
-from graphmill.tasks.stages.traverse.findings import AnyResult
-from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult, drop_graph
+from graphmill.tasks.stages.traverse.job import AnyResult, TraversalJob, TraversalResult, drop_graph
 
 
 @explain_gpu_oom("traverse")
@@ -27,7 +24,7 @@ def run(context: Context) -> Result:
     job = _job(context)
     _warn_of_unused(context, job)
     try:
-        results = divided.solve(context, job) if is_divided else _solve_whole(context, job)
+        results = (_solve_divided if is_divided else _solve_whole)(context, job)
     except BadWeight as bad:
         ends = job.loaded.vertex_names([bad.src, bad.dst])
         raise InputError(f"traverse: {bad.describe(*ends)}") from None
@@ -40,14 +37,22 @@ def run(context: Context) -> Result:
     return Result(_metrics(results), findings.describe(job, results), device)
 
 
+def _solve_divided(context: Context, job: TraversalJob) -> Mapping[str, AnyResult]:
+    from graphmill.tasks.stages.traverse.divided.solve import solve
+
+    return solve(context, job)
+
+
 def _solve_whole(context: Context, job: TraversalJob) -> Mapping[str, AnyResult]:
     """Write the table `values`, and return each algorithm's result."""
     try:
         results = _solve(context, job)
     finally:
         _release()
-    columns = {name: pa.array(r.values, mask=r.unreached) for name, r in results.items()}
-    context.draft.write("values", job.loaded.with_ids(columns))
+    columns = {name: to_arrow(r.values, r.unreached) for name, r in results.items()}
+    # Trying a dictionary on values that are all distinct would take most of the time to write them.
+    repeating = ["side", "bfs", "components", "cores"]
+    context.draft.write("values", job.loaded.with_ids(columns), use_dictionary=repeating)
     return results
 
 
@@ -60,7 +65,7 @@ def _job(context: Context) -> TraversalJob:
     source = -1 if settings.source is None else find(settings.source, "--source")
     restarts = settings.personalise if "pagerank" in settings.algorithms else []
     personalise = tuple(find(name, "--personalise") for name in restarts)
-    return TraversalJob(loaded, settings, source, personalise)
+    return TraversalJob(loaded, settings, source, personalise, threads=context.cluster.own_threads)
 
 
 def _solve(context: Context, job: TraversalJob) -> dict[str, TraversalResult]:

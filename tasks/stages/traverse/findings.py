@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.tasks.runtime.findings import Cell, Chart, Finding, Table
-from graphmill.tasks.stages.traverse.divided.columns import DividedResult
-from graphmill.tasks.stages.traverse.job import TraversalJob, TraversalResult
-
-AnyResult = TraversalResult | DividedResult
+from graphmill.tasks.stages.traverse.job import AnyResult, TraversalJob
 
 _TOP = 10
 _MAX_BARS = 40
@@ -30,7 +27,7 @@ def _pagerank(job: TraversalJob, result: AnyResult) -> Iterator[Finding]:
     iterations = result.metrics["iterations"]
     note = "By cuGraph." if iterations is None else f"After {iterations:,} iterations."
     yield Table(title, ["vertex", "PageRank", "times the mean"], rows, note)
-    places = np.unique(np.geomspace(1, count, 60).round().astype(np.int64))
+    places = np.array(sorted({round(place) for place in np.geomspace(1, count, 60).tolist()}))
     held = _at_places(_running_sums(result.descending()), places - 1)
     series = {"PageRank": (places.tolist(), held.tolist())}
     labels = "highest-ranked vertices", "share of all rank"

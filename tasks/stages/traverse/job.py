@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,12 @@ class TraversalJob:
     source: int
     personalise: tuple[int, ...]
     route: Route = "cpu"
+    # Those that build the graph, if no earlier process has.
+    threads: int = 1
 
     def graph(self, *, weights: bool = False) -> Graph:
-        read = _read(self.loaded, self.settings.weighted or "sssp" in self.settings.algorithms)
+        with_weights = self.settings.weighted or "sssp" in self.settings.algorithms
+        read = _read(self.loaded, with_weights, self.threads)
         return read.graph if weights else read.unweighted
 
     def plan(self, threads: int) -> BlockingPlan:
@@ -42,6 +45,24 @@ class ComponentSizes(NamedTuple):
     # The size and the first vertex of the first few components.
     largest: list[tuple[int, int]]
     isolated: int
+
+
+class AnyResult(Protocol):
+    """What the findings read of a result, whether it is whole or divided."""
+
+    @property
+    def seconds(self) -> dict[str, float]: ...
+    @property
+    def metrics(self) -> dict[str, Any]: ...
+    @property
+    def blocking(self) -> str: ...
+    @property
+    def route(self) -> Route: ...
+    @property
+    def device(self) -> str: ...
+    def highest(self, count: int) -> list[tuple[int, Any]]: ...
+    def descending(self) -> Iterator[NDArray[Any]]: ...
+    def component_sizes(self) -> ComponentSizes: ...
 
 
 @dataclass(frozen=True)
@@ -94,8 +115,8 @@ class _CachedGraph:
 
 
 @held
-def _read(loaded: StoredGraph, weights: bool) -> _CachedGraph:
-    return _CachedGraph(loaded.csr(weights=weights))
+def _read(loaded: StoredGraph, weights: bool, threads: int) -> _CachedGraph:
+    return _CachedGraph(loaded.csr(weights=weights, threads=threads))
 
 
 def drop_graph() -> None:

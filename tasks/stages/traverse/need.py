@@ -1,7 +1,6 @@
 """What the whole-graph path needs at its peak, and so whether the work is divided."""
 
-from graphmill.tasks.data.by_range import require_room
-from graphmill.tasks.data.footprints import least_need, require_graph_fits
+from graphmill.tasks.data.footprints import least_need, require_graph_fits, require_room
 from graphmill.tasks.runtime.context import Context
 
 # The offsets, an algorithm's own arrays, and what the findings and the table take.

@@ -152,7 +152,7 @@ def test_frequent_patterns_can_be_counted_by_their_text(
 def test_an_estimate_brackets_the_count_and_depends_on_the_seed(run_stage, tmp_path):
     big = nx.powerlaw_cluster_graph(3000, 5, 0.6, seed=2)
     file = write_csv(tmp_path / "big.csv", ["src", "dst"], big.edges)
-    mine = {"patterns": ["triangle", "12-clique"], "estimate": True}
+    mine = {"patterns": ["triangle", "12-clique"], "estimate": True, "estimate_seconds": 900}
     first, second = (run_stage("mine", file, mine=mine, seed=seed) for seed in (1, 2))
     found = first.metrics["estimates"]["triangle"]
     assert found["low"] < sum(nx.triangles(big).values()) // 3 < found["high"]
@@ -161,6 +161,20 @@ def test_an_estimate_brackets_the_count_and_depends_on_the_seed(run_stage, tmp_p
     assert first.metrics["expected_seconds"] > 0
     assert "no match of 12-clique" in first.output.manifest["warnings"][0]
     assert "counts" not in first.metrics
+    assert first.metrics["walks"] == {}
+
+
+def test_an_estimate_with_no_time_for_chunks_comes_from_walks(run_stage, tmp_path):
+    file = write_csv(tmp_path / "g.csv", ["src", "dst"], nx.complete_graph(30).edges)
+    mine = {"patterns": ["6-cycle", "triangle"], "estimate": True, "estimate_seconds": 1e-6}
+    result = run_stage("mine", file, mine=mine)
+    assert (result.metrics["chunks_sampled"], list(result.metrics["walks"])) == (
+        0,
+        mine["patterns"],
+    )
+    cycles = result.metrics["estimates"]["6-cycle"]["count"]
+    assert cycles == pytest.approx(30 * 29 * 28 * 27 * 26 * 25 / 12)
+    assert result.table("estimates")["count"][0].as_py() == cycles
 
 
 class Interrupting(Listener):

@@ -76,7 +76,12 @@ def test_an_interrupted_count_per_vertex_resumes(run_stage, graph, monkeypatch):
 
 
 def test_an_estimate_from_all_chunks_is_the_count(run_stage, graph):
-    mine = {"patterns": [CYCLE.text], "estimate": True, "estimate_share": 1}
+    mine = {
+        "patterns": [CYCLE.text],
+        "estimate": True,
+        "estimate_share": 1,
+        "estimate_seconds": 900,
+    }
     estimates = run_stage("mine", graph, load=DIRECTED, mine=mine).metrics["estimates"]
     assert set(estimates[CYCLE.text].values()) == {len(CYCLE.matches(GRAPH))}
 
