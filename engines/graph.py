@@ -65,6 +65,12 @@ class Graph:
         """Arcs out of each vertex."""
         return np.diff(self.offsets)
 
+    @cached_property
+    def weight_range(self) -> tuple[float, float]:
+        """The least and the greatest weight. Both are NaN if any weight is."""
+        weights = _NO_WEIGHTS if self.weights is None else self.weights
+        return float(weights.min(initial=np.inf)), float(weights.max(initial=0.0))
+
     def sources(self) -> NDArray[np.uint32]:
         """The vertex that each arc leaves."""
         return np.repeat(np.arange(self.vertices, dtype=np.uint32), self.degrees)

@@ -28,8 +28,9 @@ def checked_weights(graph: Graph, algorithm: str, *, positive: bool = False) -> 
     """The weights, which are finite and not negative, and with `positive` not zero either."""
     if graph.weights is None:
         raise no_weights(algorithm)
-    usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
-    if not usable.all():
+    least, greatest = graph.weight_range
+    if not ((least > 0 if positive else least >= 0) and greatest < np.inf):
+        usable = (graph.weights > 0 if positive else graph.weights >= 0) & (graph.weights < np.inf)
         raise bad_weight(graph, int(usable.argmin()), needs_usable(algorithm, positive=positive))
     return graph.weights
 
@@ -50,7 +51,7 @@ def bad_weight(graph: Graph, arc: int, reason: str) -> BadWeight:
 
 def check_distances(graph: Graph, weights: NDArray[np.float64]) -> None:
     """An overflowing distance would look like an unreachable vertex."""
-    if float(weights.max(initial=0.0)) * graph.vertices == np.inf:
+    if graph.weight_range[1] * graph.vertices == np.inf:
         raise bad_weight(graph, int(weights.argmax()), COULD_OVERFLOW)
 
 

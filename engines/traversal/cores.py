@@ -1,7 +1,7 @@
 """Core numbers, by peeling the undirected graph one degree at a time.
 
-The threads share each level as in PKC (Kabir and Madduri, IPDPSW 2017): each finds the level's
-vertices in its own share, and goes on with whichever neighbours it is the one to bring down.
+Each thread owns a range of the vertices. In a round it follows the peeled vertices' arcs into that
+range alone, so no degree is shared and none needs an atomic operation.
 """
 
 import numpy as np
@@ -9,94 +9,98 @@ from numpy.typing import NDArray
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.handoff import barrier
-from graphmill.engines.jit import fetch_add, inlined, kernel
+from graphmill.engines.jit import inlined, kernel
 from graphmill.engines.threads import on_threads
 from graphmill.engines.traversal.bfs import prefetch_row
 from graphmill.engines.traversal.intrinsics import U
 from graphmill.engines.traversal.scheduling import useful_threads
 
-_AT_ONCE = 256
+# Every thread visits every row, which pays only if it finds this many arcs in it on average.
+_ARCS_PER_VISIT = 6
+_LINE = 16
 
 
 def cores(graph: Graph, threads: int = 1) -> NDArray[np.int32]:
     """For each vertex, the largest k such that it lies in a subgraph of minimum degree k."""
     graph = graph.undirected()
-    degrees, threads = graph.degrees.astype(np.int32), useful_threads(threads, graph.arcs // 16)
-    shares = [np.arange(t, graph.vertices, threads, dtype=np.uint32) for t in range(threads)]
-    # Only the pages that a queue reaches are ever touched.
-    queues = [np.empty(graph.vertices + 1, np.uint32) for _ in shares]
-    lists = np.empty((threads, _AT_ONCE), np.uint32)
-    shared = graph.offsets, graph.targets, degrees, np.zeros(1, np.int64), np.zeros(1, np.int64)
-    on_threads(lambda t: _peel(threads, *shared, shares[t], queues[t], lists[t]), threads)
+    degrees, vertices = graph.degrees.astype(np.int32), graph.vertices
+    most = graph.arcs // (_ARCS_PER_VISIT * max(np.count_nonzero(degrees), 1))
+    threads = useful_threads(min(threads, int(most)), graph.arcs // 16)
+    cuts = np.r_[
+        np.searchsorted(graph.offsets, np.arange(threads) * graph.arcs // threads), vertices
+    ]
+    # Thread t's peeled vertices follow one another from `cuts[t] + t`, which leaves each a spare.
+    peeled, tails = np.empty(vertices + threads, np.uint32), np.zeros((2, threads, _LINE), np.int64)
+    shared = graph.offsets, graph.targets, cuts, degrees, peeled, tails, np.zeros(1, np.int64)
+
+    def peel(thread: int) -> None:
+        remaining = np.arange(cuts[thread], cuts[thread + 1], dtype=np.uint32)
+        _peel(thread, *shared, cuts[:-1] + np.arange(threads), remaining)
+
+    on_threads(peel, threads)
     return degrees
 
 
 @kernel
 def _peel(
-    threads: int,
+    thread: int,
     offsets: NDArray[np.int64],
     targets: NDArray[np.uint32],
+    cuts: NDArray[np.int64],
     degrees: NDArray[np.int32],
+    peeled: NDArray[np.uint32],
+    tails: NDArray[np.int64],
     arrivals: NDArray[np.int64],
-    peeled: NDArray[np.int64],
+    heads: NDArray[np.int64],
     remaining: NDArray[np.uint32],
-    queue: NDArray[np.uint32],
-    above: NDArray[np.uint32],
 ) -> None:
-    """A degree never stays below the current k, so it ends as the core number.
+    """A degree never falls below the current k, so it ends as the core number.
 
     A vertex is scanned once for each k up to its own, which is linear in the arcs overall.
     """
-    count, k = len(remaining), 0
-    while peeled[0] < len(degrees):
-        kept = tail = 0
+    threads, low, high = len(heads), cuts[thread], cuts[thread + 1]
+    count, tail, left, k, turn = len(remaining), heads[thread], len(degrees), 0, 0
+    while left:
+        kept = 0
         for i in range(count):
             vertex = remaining[i]
-            remaining[U(kept)] = queue[U(tail)] = vertex
+            remaining[U(kept)] = peeled[U(tail)] = vertex
             kept += degrees[vertex] > k
             tail += degrees[vertex] == k
-        barrier(arrivals, threads)
-        head = 0
-        while head < tail:
-            prefetch_row(offsets, targets, queue, head, tail)
-            vertex = queue[U(head)]
-            head += 1
-            start, end = offsets[vertex], offsets[vertex + 1]
-            if threads > 1:
-                tail = _lower_shared(targets, start, end, k, degrees, queue, tail, above)
-                continue
-            for arc in range(start, end):
-                target = targets[U(arc)]
-                degree = degrees[target]
-                degrees[target] = degree - (degree > k)
-                queue[U(tail)] = target
-                tail += degree == k + 1
-        fetch_add(peeled, 0, tail)
-        barrier(arrivals, threads)
+        found = 1
+        while found:
+            # Two sets of tails take turns, so that one barrier serves a round.
+            found, turn = 0, 1 - turn
+            tails[turn, thread, 0] = tail
+            barrier(arrivals, threads)
+            for owner in range(threads):
+                last = tails[turn, owner, 0]
+                for head in range(heads[owner], last):
+                    prefetch_row(offsets, targets, peeled, head, last)
+                    start, end = offsets[peeled[U(head)]], offsets[peeled[U(head)] + 1]
+                    if thread > 0:
+                        start = _first_from(targets, start, end, low)
+                    if thread < threads - 1:
+                        end = _first_from(targets, start, end, high)
+                    for arc in range(start, end):
+                        target = targets[U(arc)]
+                        degree = degrees[target]
+                        degrees[target] = degree - (degree > k)
+                        peeled[U(tail)] = target
+                        tail += degree == k + 1
+                found, heads[owner] = found + last - heads[owner], last
+            left -= found
         count, k = kept, k + 1
 
 
 @inlined
-def _lower_shared(
-    targets: NDArray[np.uint32],
-    start: int,
-    end: int,
-    k: int,
-    degrees: NDArray[np.int32],
-    queue: NDArray[np.uint32],
-    tail: int,
-    above: NDArray[np.uint32],
-) -> int:
-    """An atomic operation waits for its cache line, so plain loads fetch many of them first."""
-    for first in range(start, end, _AT_ONCE):
-        found = 0
-        for arc in range(first, min(first + _AT_ONCE, end)):
-            above[U(found)] = targets[U(arc)]
-            found += degrees[targets[U(arc)]] > k
-        for i in range(found):
-            degree = fetch_add(degrees, above[i], -1)
-            queue[U(tail)] = above[i]
-            tail += degree == k + 1
-            if degree <= k:
-                fetch_add(degrees, above[i], 1)
-    return tail
+def _first_from(targets: NDArray[np.uint32], start: int, end: int, vertex: int) -> int:
+    """The first of a row's arcs whose target is at least this vertex."""
+    length = end - start
+    while length > 1:
+        half = length >> 1
+        start += half * (targets[U(start + half - 1)] < vertex)
+        length -= half
+    if length:
+        start += targets[U(start)] < vertex
+    return start

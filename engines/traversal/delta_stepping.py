@@ -91,8 +91,8 @@ def _delta(graph: Graph) -> float:
     sample = np.sort(graph.weights[:: graph.arcs // _SAMPLED_ARCS + 1])
     positive = sample[sample > 0]
     typical = float(positive[len(positive) // 2]) if len(positive) else 1.0
-    degree = max(graph.arcs / graph.vertices, 1.0)
-    return min(max(typical * 16 / degree**2, typical / 256, 1e-300), 1e300)
+    degree = max(graph.arcs, 1) / max(int(np.count_nonzero(graph.degrees)), 1)
+    return min(max(typical * 16 / degree**2, typical / 64, 1e-300), 1e300)
 
 
 @kernel
@@ -129,14 +129,14 @@ def _search(
             for place in range(first, last):
                 prefetch(offsets, queue[U(min(place + _AHEAD, count - 1))])
                 soon = queue[U(min(place + _AHEAD // 2, count - 1))]
-                prefetch(targets, offsets[soon])
-                prefetch(weights, offsets[soon])
+                for line in range(offsets[soon], min(offsets[soon + 1], offsets[soon] + 64), 8):
+                    prefetch(targets, line)
+                    prefetch(weights, line)
                 prefetch(distances, soon)
                 vertex = queue[U(place)]
                 distance, start, end = distances[vertex], offsets[vertex], offsets[vertex + 1]
                 work += end - start + 1
                 for arc in range(start, end):
-                    prefetch(distances, targets[U(min(arc + 2 * _AHEAD, end - 1))])
                     target, shorter = targets[U(arc)], distance + weights[U(arc)]
                     known = distances[target]
                     while shorter < known:
