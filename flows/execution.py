@@ -246,7 +246,8 @@ class Execution:
             return Failed(message="\n".join([*lines, _RETRY_OR_COPY, self._how_to_resume()]))
         message = f"The report is {result.report}" if result.report else f"Run {run.id} is done."
         with artifacts.best_effort("report", self.listener()):
-            if result.report and (address := reports.publish_link(result.report)):
+            is_served = result.report and not self._caller.embedded
+            if is_served and (address := reports.publish_link(str(result.report))):
                 message = f"The report is at {address}"
         get_run_logger().info("%s", message)
         return Completed(message=message)

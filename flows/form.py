@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from prefect import Flow
@@ -165,6 +166,7 @@ def _stripped(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+@cache
 def _schemas(model: type[Section]) -> dict[str, Values]:
     """Flat schemas with no unions and no references, which the UI draws badly."""
     declared = model.model_json_schema()["properties"]

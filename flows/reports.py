@@ -37,6 +37,7 @@ from graphmill.tasks.stages.report import REPORT_FILE
 # Where `serve` tells its runs that reports are served, when Prefect's server is not its own.
 _ADDRESS = "GRAPHMILL_SERVED_REPORTS"
 _LINKS = "/graphmill/report-links"
+FIRST_ARTIFACT = "/graphmill/first-artifacts"
 _PORTS_TRIED = 100
 _ROUNDS = 50
 _HEADERS = {
@@ -60,14 +61,18 @@ def publish_link(report: str) -> str | None:
 def _link_first(client: SyncPrefectClient, address: str) -> None:
     """The UI sorts a run's artifacts by id, and the server draws ids at random.
 
-    So until the link leads, both it and the artifact that does are made anew. A dozen artifacts
-    take about four rounds.
+    The server of `serve` has a route that gives a high one. On any other, both the link and the
+    artifact that leads are made anew until the link does. A dozen artifacts take about four rounds.
     """
     link, run = f"[Open the report]({address})", runtime.flow_run.id
     of_run = ArtifactFilter.model_validate({"flow_run_id": {"any_": [run]}})
     ours = ArtifactCreate(
         key="open-report", type="link", data=link, description=link, flow_run_id=run
     )
+    if _ADDRESS not in os.environ:
+        with suppress(httpx.HTTPStatusError):
+            client.request("POST", FIRST_ARTIFACT, json=ours.model_dump(mode="json"))  # type: ignore[arg-type]
+            return
     for _ in range(_ROUNDS):
         made = client.create_artifact(ours)
         (first,) = client.read_artifacts(artifact_filter=of_run, sort=ArtifactSort.ID_DESC, limit=1)

@@ -6,14 +6,16 @@ Prefect's own temporary server is stopped only by `atexit`, so `kill -9` would o
 import gc
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
@@ -54,12 +56,18 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
         # Prefect would unpack the UI inside its own package, which may be read-only.
         environment.setdefault("PREFECT_UI_STATIC_DIRECTORY", str(home() / "ui"))
     else:
-        environment |= {"PREFECT_UI_ENABLED": "0", "PREFECT_API_BLOCKS_REGISTER_ON_START": "0"}
+        environment |= {
+            "PREFECT_UI_ENABLED": "0",
+            "PREFECT_API_BLOCKS_REGISTER_ON_START": "0",
+            # Even to register nothing, it would import every installed Prefect integration.
+            "PREFECT_MEMOIZE_BLOCK_AUTO_REGISTRATION": "0",
+        }
     command = [sys.executable, "-P", "-m", __name__, str(listener.fileno()), str(int(full))]
     # Two servers must not create or migrate the database at once.
     starting = FileLock(home() / "starting.lock")
     with tempfile.TemporaryFile() as log, listener, starting:
         _drop_half_made_database()
+        environment |= {} if full else _needless_work()
         server = subprocess.Popen(
             command,
             env=environment,
@@ -77,7 +85,7 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
                 log.seek(0)
                 said = log.read().decode(errors="replace")[-2000:]
                 raise OSError(f"Prefect's server, with data in {home()}, did not start:\n{said}")
-            (home() / _MADE).touch()
+            (home() / _MADE).write_text(_schema())
             starting.release()
             return api
 
@@ -96,6 +104,36 @@ def _drop_half_made_database() -> None:
     if not os.environ.get("PREFECT_HOME") and not (home() / _MADE).exists():
         for file in home().glob("prefect.db*"):
             file.unlink()
+
+
+def _needless_work() -> dict[str, str]:
+    """Settings that turn off what this database does not need. Each saves half a second."""
+    settings = {}
+    if _query("SELECT count(*) FROM automation") == 0:
+        settings["PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED"] = "0"
+    with suppress(FileNotFoundError):
+        if (home() / _MADE).read_text() == _schema() != "":
+            settings["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "0"
+    return settings
+
+
+def _schema() -> str:
+    """This Prefect's version and the database's revision, or nothing if that is not known."""
+    revision = _query("SELECT version_num FROM alembic_version")
+    return f"{version('prefect')} {revision}" if revision else ""
+
+
+def _query(sql: str) -> object:
+    """One value from Prefect's database, or None unless that is sure to be the default file."""
+    configs = (home() / "profiles.toml", Path("prefect.toml"), Path("pyproject.toml"), Path(".env"))
+    if any(name.startswith("PREFECT_") and "DATABASE" in name for name in os.environ) or any(
+        file.is_file() and b"database" in file.read_bytes().lower() for file in configs
+    ):
+        return None
+    address = f"{(home() / 'prefect.db').absolute().as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        return (database.execute(sql).fetchone() or [None])[0]
+    return None
 
 
 def _answers(port: int) -> bool:
@@ -128,9 +166,12 @@ def _serve(descriptor: int, full: bool) -> None:
 
     app = application(full)
     gc.freeze()
+    gc.set_threshold(100_000)
     gc.enable()
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=3)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+    # The database is closed, and the caller would wait while Python took its objects apart.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -6,19 +6,25 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from prefect.server.api.server import create_app
+from prefect.server.api import server
 from prefect.server.database import provide_database_interface
 from prefect.server.database.configurations import AioSqliteConfiguration
 from prefect.server.database.dependencies import set_database_config
 from prefect.server.database.orm_models import Deployment
+from prefect.server.models.artifacts import create_artifact
+from prefect.server.schemas.actions import ArtifactCreate
+from prefect.server.schemas.core import Artifact
 from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from graphmill.flows.guard import OriginGuard
 
 _SUBMIT = re.compile(r"/api/deployments/([0-9a-f-]{36})/create_flow_run")
+_USED_BY_A_RUN = ("/flows", "/flow_runs", "/logs", "/artifacts", "/events", "/admin", "")
 _IN_REQUEST = ContextVar("graphmill_in_request", default=False)
 
 
@@ -27,13 +33,17 @@ def application(full: bool) -> ASGIApp:
     database = provide_database_interface().database_config
     if isinstance(database, AioSqliteConfiguration):
         set_database_config(_WaitingSqlite(database.connection_url))
-    app = create_app(ephemeral=not full, final=True)
+    # FastAPI prepares a router when a request first passes it, so a run's own come first.
+    routers = sorted(server.API_ROUTERS, key=lambda router: router.prefix not in _USED_BY_A_RUN)
+    server.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
+    app = server.create_app(ephemeral=not full, final=full)
     if full:
         from graphmill.flows import reports
 
+        first = Route(reports.FIRST_ARTIFACT, _create_first_artifact, methods=["POST"])
         # The UI, mounted at /, would answer before a route that came after it.
         app.router.routes.insert(0, reports.PAGES)
-        app.api_app.router.routes.append(reports.NEW_LINK)  # type: ignore[attr-defined]
+        app.api_app.router.routes[:0] = [reports.NEW_LINK, first]  # type: ignore[attr-defined]
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         _IN_REQUEST.set(scope["type"] == "http")
@@ -46,6 +56,18 @@ def application(full: bool) -> ASGIApp:
         await app(scope, receive, send)
 
     return OriginGuard(answer)
+
+
+async def _create_first_artifact(request: Request) -> Response:
+    """The UI sorts a run's artifacts by id, and Prefect's own route draws the id at random."""
+    try:
+        given = ArtifactCreate.model_validate_json(await request.body())
+    except ValueError:
+        return PlainTextResponse("That is not an artifact.", 422)
+    artifact = Artifact(id=UUID("f" * 8 + uuid4().hex[8:]), **given.model_dump())
+    async with provide_database_interface().session_context(begin_transaction=True) as session:
+        await create_artifact(session=session, artifact=artifact)
+    return Response(status_code=201)
 
 
 class _WaitingSqlite(AioSqliteConfiguration):
