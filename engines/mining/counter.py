@@ -64,9 +64,11 @@ class PatternCounter:
         on_stoppable_threads(lambda _: self._sum_terms(0, no_roots, counts))
 
     def run(self, chunks: Iterable[int]) -> PartialCounts:
-        """Count these chunks. Each thread takes the next one when it is free."""
-        job, partial = self.job, PartialCounts()
-        waiting = iter(list(chunks))  # a list's iterator is safe to share between threads
+        """Count these chunks. Each thread takes the next one when it is free.
+
+        So their iterator must be safe to share, as a list's is and a generator is not.
+        """
+        job, partial, waiting = self.job, PartialCounts(), iter(chunks)
         by_thread = [self._zero_counts() for _ in self._runners]
 
         def work(thread: int) -> None:
