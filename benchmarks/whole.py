@@ -49,7 +49,8 @@ def text_file(dataset: Dataset) -> Path:
 
 def ours(arguments: list[str], file: Path | str, options: argparse.Namespace) -> Timing:
     store = tempfile.mkdtemp(dir=options.work)
-    command = [arguments[0], file, *arguments[1:], "--undirected", "--threads", options.threads]
+    command = [arguments[0], file, *arguments[1:], "--undirected"]
+    command += ["--workers", 1, "--threads", options.threads]
     try:
         return timed(partial(run_graphmill, *command, "--store", store))
     finally:

@@ -1,7 +1,6 @@
 """A mining job's kernels, ready to run on some threads or on a device."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,13 +14,10 @@ from graphmill.engines.mining.hubs import HubSplit, pieces_in
 from graphmill.engines.mining.job import MiningJob, PartialCounts, chunk_roots
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import CensusClass, spread_directions
-from graphmill.engines.stopping import Stopped, on_stoppable_threads, raise_if_stopped, stop_when
+from graphmill.engines.stopping import on_stoppable_threads, raise_if_stopped
 
 if TYPE_CHECKING:
     from graphmill.engines.mining.cuda.runners import DeviceGraph
-
-_PILOT_SLICES = 128
-_PILOT_SECONDS = 0.5
 
 
 class _VertexCounts(NamedTuple):
@@ -64,11 +60,9 @@ class PatternCounter:
         on_stoppable_threads(lambda _: self._sum_terms(0, no_roots, counts))
 
     def run(self, chunks: Iterable[int]) -> PartialCounts:
-        """Count these chunks. Each thread takes the next one when it is free.
-
-        So their iterator must be safe to share, as a list's is and a generator is not.
-        """
-        job, partial, waiting = self.job, PartialCounts(), iter(chunks)
+        """Count these chunks. Each thread takes the next one when it is free."""
+        job, partial = self.job, PartialCounts()
+        waiting = iter(list(chunks))  # a list's iterator is safe to share between threads
         by_thread = [self._zero_counts() for _ in self._runners]
 
         def work(thread: int) -> None:
@@ -91,17 +85,6 @@ class PatternCounter:
             raise_if_stopped()
             partial.sums[chunk] = self._sum_chunk(0, chunk, counts)
         return job.totals(partial)
-
-    def estimate_seconds(self) -> float:
-        """Roughly the seconds that one thread needs for the job, from a sample of the roots.
-
-        The sample stops after `_PILOT_SECONDS`, so for a long job this is a lower bound.
-        """
-        roots = chunk_roots(self.graph.vertices, self.job.roots, _PILOT_SLICES // 2, _PILOT_SLICES)
-        counts, started = self._zero_counts(), perf_counter()
-        with suppress(Stopped), stop_when(lambda: perf_counter() - started > _PILOT_SECONDS):
-            on_stoppable_threads(lambda _: self._sum_terms(0, roots, counts))
-        return (perf_counter() - started) * _PILOT_SLICES
 
     def _cpu_runners(self) -> list[Runner]:
         """One thread's runners, in the order of the job's terms."""

@@ -63,10 +63,6 @@ class Cluster:
         self._opened.close()
 
     @property
-    def is_started(self) -> bool:
-        return self._client is not None
-
-    @property
     def is_local(self) -> bool:
         """Whether the workers are this process's own children."""
         return self.settings.scheduler is None

@@ -46,14 +46,12 @@ class MiningRun:
             chunks=chunks,
         )
 
-    def is_small(self, seconds: float) -> bool:
-        return seconds < SMALL_SECONDS + self.context.seconds["prepare"]
-
     def pool(self, seconds: float) -> Pool:
         """Where to run work of about this length, with the graph in place."""
         if self._workers:
             return self._workers
-        pool = self.context.cluster.pool(small=self.is_small(seconds), gpu=self.inputs.gpu)
+        small = seconds < SMALL_SECONDS + self.context.seconds["prepare"]
+        pool = self.context.cluster.pool(small=small, gpu=self.inputs.gpu)
         if pool.client is not None:
             self._workers = pool
             with self.context.timed("prepare"):
