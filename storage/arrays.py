@@ -1,11 +1,12 @@
 """Arrays in one local file, which processes map instead of reading, and so share.
 
-The file is a line of JSON with each array's type, length and sum, and then the arrays.
+The file is a line of JSON with each array's type, length and checksum, and then the arrays.
 """
 
 import json
 import mmap
 import os
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ALIGNMENT = 64
+_BLOCK_BYTES = 4096
 
 
 def save_arrays(path: Path, arrays: Sequence[NDArray[Any]]) -> None:
     """Write the file whole, or not at all. It only saves time, so a failure is not an error."""
-    header = json.dumps([[array.dtype.str, len(array), _sum(array)] for array in arrays])
+    header = json.dumps([[array.dtype.str, len(array), _checksum(array)] for array in arrays])
     draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}")
     try:
         with suppress(OSError):
@@ -42,19 +44,22 @@ def map_arrays(path: Path) -> list[NDArray[Any]] | None:
         with path.open("rb") as file:
             header, place = json.loads(file.readline(1 << 16)), file.tell()
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        for dtype, length, total in header:
+        for dtype, length, checksum in header:
             place += -place % _ALIGNMENT
             arrays.append(np.frombuffer(mapped, dtype, length, place))
             place += arrays[-1].nbytes
             # Kernels check no bounds, and a crash of the machine can leave pages unwritten.
-            if _sum(arrays[-1]) != total:
+            if _checksum(arrays[-1]) != checksum:
                 return None
-    except (OSError, ValueError, TypeError):
+    # NumPy raises SyntaxError for some garbled types.
+    except (OSError, ValueError, TypeError, OverflowError, SyntaxError):
         return None
     return arrays
 
 
-def _sum(array: NDArray[Any]) -> int:
+def _checksum(array: NDArray[Any]) -> int:
+    """A CRC of every byte would be too slow, so each whole block is summed first."""
     data = array.view(np.uint8)
-    whole = len(data) // 8 * 8
-    return int(data[:whole].view(np.uint64).sum()) + int(data[whole:].sum())
+    whole = len(data) // _BLOCK_BYTES * _BLOCK_BYTES
+    sums = data[:whole].view(np.uint64).reshape(-1, _BLOCK_BYTES // 8).sum(axis=1)
+    return zlib.crc32(array.dtype.str.encode() + sums.tobytes() + data[whole:].tobytes())

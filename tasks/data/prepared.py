@@ -1,8 +1,8 @@
 """What stages work out from a loaded graph, such as its CSR: made once, and then mapped.
 
 The files lie in `arrays/` beside load's output. They are no part of it, and may be deleted.
-Straight after a load, its edges are taken from memory. What is made from them is written only when
-workers or another stage can use it, so a single command does not wait for that.
+Straight after a load, its edges are taken from memory. If that stage is also the command's last,
+what it makes from them is written only for its workers, so the command does not wait for that.
 """
 
 from __future__ import annotations
@@ -38,17 +38,18 @@ class Handover:
     edges: dict[Location, Mapping[str, NDArray[Any]]] = field(default_factory=dict)
     unsaved: dict[Path, Arrays] = field(default_factory=dict)
     is_first_stage: bool = False
+    defers_saving: bool = False
 
-    def begin_stage(self) -> None:
-        """Only the stage straight after load gets its edges."""
-        self.save()
+    def begin_stage(self, *, may_defer: bool) -> None:
+        """Only the stage straight after load gets its edges.
+
+        A stage `may_defer` saving if no other follows it, and it writes to none of its arrays.
+        """
         self.is_first_stage = bool(self.edges) and not self.is_first_stage
+        self.defers_saving = self.is_first_stage and may_defer
+        self.unsaved.clear()
         if not self.is_first_stage:
             self.edges.clear()
-
-    def save(self) -> None:
-        while self.unsaved:
-            _save(*self.unsaved.popitem())
 
 
 # The runner sets it while a stage's body runs. A worker has none.
@@ -67,7 +68,7 @@ def kept_arrays(loaded: Output, name: str, build: Callable[[], Arrays]) -> Array
     if arrays := (handover and handover.unsaved.get(path)) or map_arrays(path):
         return arrays
     arrays = build()
-    if handover and handover.is_first_stage:
+    if handover and handover.defers_saving:
         handover.unsaved[path] = arrays
     else:
         _save(path, arrays)
@@ -76,8 +77,9 @@ def kept_arrays(loaded: Output, name: str, build: Callable[[], Arrays]) -> Array
 
 def share_with_workers() -> None:
     """Call this before workers ask for what this process has prepared."""
-    if handover := HANDOVER.get():
-        handover.save()
+    handover = HANDOVER.get()
+    while handover and handover.unsaved:
+        _save(*handover.unsaved.popitem())
 
 
 def _save(path: Path, arrays: Arrays) -> None:

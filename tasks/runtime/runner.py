@@ -155,7 +155,9 @@ class Runner:
 
     def _make(self, stage: Stage, context: Context, recipe: dict[str, Any]) -> Output:
         start = time.perf_counter()
-        self.handover.begin_stage()
+        is_last = stage.name == self.plan.command
+        # A plugin may write to the arrays that it is given.
+        self.handover.begin_stage(may_defer=is_last and stage.name in registry.built_in())
         self.cluster.begin_stage()
         # Under a limit, a stage's need is reckoned without what another left.
         limits = self.cluster.settings.memory_bytes or self.cluster.settings.working_bytes

@@ -5,6 +5,8 @@ import pytest
 
 import graphmill
 from graphmill.engines.graph import Graph
+from graphmill.storage.cleanup import collect
+from graphmill.storage.store import Store
 from graphmill.tasks.data.graph import StoredGraph
 
 GRAPH = nx.gnm_random_graph(200, 1500, 0)
@@ -64,11 +66,32 @@ def test_a_damaged_file_is_made_again(tmp_path, builds, damage):
 
 
 def test_gc_takes_them_with_their_graph(tmp_path, builds):
-    from graphmill.storage.cleanup import collect
-    from graphmill.storage.store import Store
-
     for _ in range(2):
         triangles(tmp_path)
     assert kept(tmp_path)
     collect(Store.open(tmp_path), ["load", "mine"], keep=0, days=0, dry_run=False)
     assert not list(tmp_path.glob("load/*"))
+
+
+def test_what_a_stage_does_to_its_arrays_reaches_no_later_stage(tmp_path, builds, monkeypatch):
+    from graphmill.tasks.stages.mine import resident
+
+    rank_by_degree = resident.rank_by_degree
+
+    def overwriting(graph, *arguments):
+        ranked = rank_by_degree(graph, *arguments)
+        graph.targets[:] = 0
+        return ranked
+
+    monkeypatch.setattr(resident, "rank_by_degree", overwriting)
+    loaded = graphmill.features(GRAPH, store=tmp_path).origin
+    graph = StoredGraph.of(Store.open(tmp_path).find("load", loaded.key)).csr()
+    assert builds.count("build") == 1
+    assert graph.targets.tolist() == [other for v in GRAPH for other in sorted(GRAPH[v])]
+
+
+def test_a_folder_that_cannot_be_written_costs_only_time(tmp_path, builds):
+    triangles(tmp_path)
+    (key,) = tmp_path.glob("load/*")
+    (key / "arrays").touch()
+    assert triangles(tmp_path) == TRIANGLES
