@@ -14,6 +14,8 @@ from graphmill.engines.distributed.errors import PeerLost
 from graphmill.engines.distributed.traffic import Collective, Traffic
 
 CPU = torch.device("cpu")
+# NCCL's blocking wait sleeps a millisecond at a time, far longer than a small collective takes.
+_SPIN_SECONDS = 0.002
 
 
 class Communicator:
@@ -93,11 +95,14 @@ class Communicator:
             traffic.sent_bytes += sent
 
     def _call(self, start: Callable[[], Any]) -> None:
-        if self.device.type == "cuda":
+        if cuda := self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
         began = time.perf_counter()
         try:
-            start().wait()
+            work = start()
+            while cuda and not work.is_completed() and time.perf_counter() < began + _SPIN_SECONDS:
+                pass
+            work.wait()
         except RuntimeError as error:
             raise PeerLost(str(error)) from None
         self.seconds += time.perf_counter() - began
@@ -124,7 +129,10 @@ def _nccl(arguments: tuple[Any, ...], host: str, device: torch.device) -> Any:
     # Raise in the caller on a timeout. By default NCCL's watchdog kills the whole worker.
     os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")
     torch.cuda.set_device(device)
-    return dist.ProcessGroupNCCL(*arguments)
+    group = dist.ProcessGroupNCCL(*arguments)
+    # Otherwise it connects at the first collective, after a rank may have failed or filled its GPU.
+    group.eager_connect_single_device(device)
+    return group
 
 
 def _gloo(arguments: tuple[Any, ...], host: str) -> Any:

@@ -110,6 +110,8 @@ class Member:
                 if time.monotonic() > deadline:
                     raise PeerLost(f"only {arrived} of {self.world_size} ranks started in time")
                 time.sleep(0.02)
+            # NCCL's ranks wait in the store for rank 0, under the store's own timeout.
+            self.store.set_timeout(timedelta(seconds=self.timeout))
         except RuntimeError as error:
             raise PeerLost(f"rendezvous at {address[0]}:{address[1]}: {error}") from None
 

@@ -78,6 +78,12 @@ def test_a_stalled_rank_is_named(client):
     assert_usable(client)
 
 
+def test_the_store_waits_as_long_as_the_ranks_do(client):
+    """NCCL's ranks meet in the store, and under its timeout."""
+    waits = Gang(client, lambda member, _: member.store.timeout.seconds, [0, 1], timeout=77)
+    assert waits.run() == [77, 77]
+
+
 def test_too_few_workers_is_an_error(client):
     with pytest.raises(GangFailed, match="the job needs 3 workers, and 2 are left"):
         gang(client, "", "", "", replacement_seconds=0).run()
