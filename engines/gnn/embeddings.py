@@ -30,6 +30,8 @@ from graphmill.engines.gnn.tiers import Slots, TieredRows
 
 # Near zero, so that a row which training never reaches adds no noise.
 _INITIAL_SCALE = 0.01
+# Each round waits for the host and for three collectives, which costs a GPU more than a block does.
+_GPU_BLOCKS_PER_ROUND = 64
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class EmbeddingOptions:
     cache: float = 1.0
     learning_rate: float = 0.03
     spill_dir: str | None = None
-    round_bytes: int = 2 << 20
+    block_bytes: int = 2 << 20
 
 
 class EmbeddingTable:
@@ -55,8 +57,9 @@ class EmbeddingTable:
     ) -> None:
         self.dim, self.options, self.comm, self.ops = dim, options, comm, ops
         self.owned = np.concatenate([shard.vertices for shard in shards])
-        rounds = max(1, -(-options.vertices * dim * 4 // options.round_bytes))
-        self.layout = SlotLayout(self.owned, options.vertices, rounds)
+        blocks = max(1, -(-options.vertices * dim * 4 // options.block_bytes))
+        blocks_per_round = _GPU_BLOCKS_PER_ROUND if ops.device.type == "cuda" else 1
+        self.layout = SlotLayout(self.owned, options.vertices, blocks, blocks_per_round)
         dependencies = [shard.pop_dependencies("neighbours") for shard in shards]
         self._exchange = RowExchange(dependencies, self.layout, comm)
         weights = sparse.vstack(list(self._exchange.weights(dependencies)), format="csr")
@@ -91,7 +94,7 @@ class EmbeddingTable:
     def backward(self, grad: Tensor, projection: Tensor, projection_grad: Tensor) -> None:
         """Backpropagate through `aggregate`: add to `projection_grad`, and update the rows."""
         grad = self.ops.spmm(self._transpose, grad)
-        for i, span in enumerate(self.layout.spans()):
+        for i, span in enumerate(self.layout.round_spans()):
             round_ = self._exchange.rounds[i]
             # A tiered table has no room to keep what it fetched, so it fetches again.
             rows = self._fetched[i] if self._fetched else self._fetch(round_, training=True)
@@ -104,15 +107,15 @@ class EmbeddingTable:
 
     def save_best(self) -> None:
         """Remember the rows as the best so far."""
-        for slots in self.layout.spans():
+        for slots in self.layout.round_spans():
             self.best.write(slots, self.rows.read(slots))
 
     def restore_best(self) -> None:
-        for slots in self.layout.spans():
+        for slots in self.layout.round_spans():
             self.rows.write(slots, self.best.read(slots))
 
     def blocks(self) -> Iterator[tuple[NDArray[np.int64], Floats]]:
-        """This rank's (vertices, rows), a round at a time."""
+        """This rank's (vertices, rows), a block at a time."""
         for slots in self.layout.spans():
             yield self.layout.vertices[slots], self.rows.read(slots).cpu().numpy()
 

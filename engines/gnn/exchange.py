@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +17,29 @@ from graphmill.engines.gnn.tiers import Slots
 
 
 class SlotLayout:
-    """Orders a rank's vertices by round (v modulo `rounds`), so a round's slots are contiguous."""
+    """Orders a rank's vertices by block (v modulo `blocks`). A round is consecutive blocks.
 
-    def __init__(self, owned: Indices, total: int, rounds: int = 1) -> None:
-        self.total, self.rounds = total, rounds
-        self.vertices = owned[np.argsort(owned % rounds, kind="stable")].astype(np.int64)
-        self.bounds = np.searchsorted(self.vertices % rounds, np.arange(rounds + 1))
+    Checkpoints hold rows by block, so they can be resumed with rounds of another size.
+    """
 
-    def spans(self) -> Iterator[Slots]:
-        for i in range(self.rounds):
-            yield np.arange(self.bounds[i], self.bounds[i + 1])
+    def __init__(
+        self, owned: Indices, total: int, blocks: int = 1, blocks_per_round: int = 1
+    ) -> None:
+        self.total, self._blocks, self._blocks_per_round = total, blocks, blocks_per_round
+        self.rounds = -(-blocks // blocks_per_round)
+        self.vertices = owned[np.argsort(owned % blocks, kind="stable")].astype(np.int64)
+        self._bounds = np.searchsorted(self.vertices % blocks, np.arange(blocks + 1))
+
+    def round_of(self, vertices: NDArray[Any]) -> NDArray[Any]:
+        return vertices % self._blocks // self._blocks_per_round
+
+    def spans(self, blocks: int = 1) -> Iterator[Slots]:
+        """The slots of each block, or of that many at a time."""
+        for i in range(0, self._blocks, blocks):
+            yield np.arange(self._bounds[i], self._bounds[min(i + blocks, self._blocks)])
+
+    def round_spans(self) -> Iterator[Slots]:
+        return self.spans(self._blocks_per_round)
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class RowExchange:
         vertices = np.concatenate([each.vertices for each in dependencies])
         needed, first = np.unique(vertices, return_index=True)
         owners = np.concatenate([each.owners for each in dependencies])[first] % comm.world_size
-        round_of = needed % layout.rounds
+        round_of = layout.round_of(needed)
         recv_counts = np.zeros((comm.world_size, layout.rounds), np.int64)
         np.add.at(recv_counts, (owners, round_of), 1)
 
@@ -66,7 +80,7 @@ class RowExchange:
         send_counts = all_to_all(recv_counts, [1] * comm.world_size, [1] * comm.world_size)
         by_owner = needed[np.lexsort((round_of, owners))]
         requests = all_to_all(by_owner, recv_counts.sum(1).tolist(), send_counts.sum(1).tolist())
-        requests = requests[np.argsort(requests % layout.rounds, kind="stable")]
+        requests = requests[np.argsort(layout.round_of(requests), kind="stable")]
         self.slots = inverse_index(layout.vertices, layout.total)[requests].astype(np.int64)
         self.rows = len(needed)
         ends = np.r_[0, np.cumsum(recv_counts.sum(0))]

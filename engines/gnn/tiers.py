@@ -16,12 +16,12 @@ from graphmill.engines.gnn.records import TierCounts
 
 Slots = NDArray[np.int64]
 
-# The most of the slow tier's file that is mapped at once, apart from a margin.
+# The most of the slow tier that is mapped at once, apart from a margin, or staged for a GPU.
 _WINDOW_BYTES = 32 << 20
 
 
 class TieredRows:
-    """The slow tier is pinned host memory beside a GPU, and a memory-mapped file on the CPU."""
+    """The slow tier is host memory beside a GPU, and a memory-mapped file on the CPU."""
 
     def __init__(
         self, hot: NDArray[np.bool_], width: int, device: torch.device, folder: str | None = None
@@ -35,7 +35,7 @@ class TieredRows:
             self._map = _mapped_file(cold * width * 4, folder)
             self._slow = torch.frombuffer(self._map, dtype=torch.float32).view(cold, width)
         else:
-            self._slow = torch.empty(cold, width, pin_memory=device.type == "cuda")
+            self._slow = torch.empty(cold, width)
 
     def read(self, slots: Slots, counts: TierCounts | None = None) -> Tensor:
         hot, fast, slow = self._split(slots)
@@ -48,7 +48,8 @@ class TieredRows:
         rows = self.fast.new_empty(len(slots), self._width)
         rows.index_copy_(0, self._on_device(np.flatnonzero(hot)), self.fast.index_select(0, fast))
         for places, indices in self._windows(np.flatnonzero(~hot), slow):
-            rows.index_copy_(0, places, self._slow.index_select(0, indices).to(self._device))
+            staged = torch.index_select(self._slow, 0, indices, out=self._staging(len(indices)))
+            rows.index_copy_(0, places, staged.to(self._device))
         return rows
 
     def write(self, slots: Slots, rows: Tensor, counts: TierCounts | None = None) -> None:
@@ -61,7 +62,14 @@ class TieredRows:
             return
         self.fast.index_copy_(0, fast, rows.index_select(0, self._on_device(np.flatnonzero(hot))))
         for places, indices in self._windows(np.flatnonzero(~hot), slow):
-            self._slow.index_copy_(0, indices, rows.index_select(0, places).cpu())
+            staged = rows.index_select(0, places)
+            if self._device.type == "cuda":
+                staged = self._staging(len(staged)).copy_(staged)
+            self._slow.index_copy_(0, indices, staged)
+
+    def _staging(self, count: int) -> Tensor:
+        """Only this is pinned, since PyTorch rounds pinned memory up and never frees it."""
+        return torch.empty(count, self._width, pin_memory=self._device.type == "cuda")
 
     def _split(self, slots: Slots) -> tuple[NDArray[np.bool_], Tensor, Slots]:
         hot, index = self._hot[slots], self._index_in_tier[slots]
@@ -74,8 +82,9 @@ class TieredRows:
         """Both arrays, a window of the slow tier at a time. Each is released after its turn."""
         order = np.argsort(indices, kind="stable")
         places, indices = places[order], indices[order]
-        window = indices * (self._width * 4) // _WINDOW_BYTES
-        ends = np.flatnonzero(np.diff(window)) + 1 if self._map else ()
+        # A file's window is a range of its rows, and the host's is any rows of that size.
+        position = indices if self._map else np.arange(len(indices))
+        ends = np.flatnonzero(np.diff(position // max(_WINDOW_BYTES // (self._width * 4), 1))) + 1
         for start, stop in pairwise([0, *ends, len(indices)]):
             yield self._on_device(places[start:stop]), torch.from_numpy(indices[start:stop])
             self._release(indices[start:stop])

@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
-from benchmarks.gnn_common import fit
+from benchmarks.gnn_common import fit, on_ranks
 from graphmill.engines.distributed.communicator import Communicator
 from graphmill.engines.errors import Refusal
+from graphmill.engines.gnn import embeddings, tiers
 from graphmill.engines.gnn.embeddings import EmbeddingOptions, EmbeddingTable
 from graphmill.engines.gnn.labels import TEST, TRAIN, accuracy
 from graphmill.engines.gnn.network import named_views
@@ -14,14 +16,15 @@ from graphmill.engines.gnn.ops import CpuOps
 from graphmill.engines.gnn.records import TierCounts
 from graphmill.engines.gnn.tiers import TieredRows
 from graphmill.engines.gnn.training import Trainer
+from graphmill.storage.files import Location
 from tests.engines.gnn.support import adjacency, operator, plan_for, planted, split
 
 DATA, DIM = planted(), 5
-CPU = torch.device("cpu")
+CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 
 
 def plan_with(data=DATA, **options):
-    table = EmbeddingOptions(data.graph.vertices, round_bytes=600, **options)
+    table = EmbeddingOptions(data.graph.vertices, block_bytes=600, **options)
     return plan_for(data, embedding_dim=DIM, table=table)
 
 
@@ -122,6 +125,59 @@ def test_tiered_rows_behave_like_one_array(tmp_path):
     assert torch.equal(rows.read(slots, counts), plain[slots])
     assert counts == TierCounts(hot[slots].sum(), (~hot[slots]).sum(), (~hot[slots]).sum() * 1200)
     assert not list(tmp_path.iterdir())
+
+
+class PretendCuda(TorchFunctionMode):
+    """Puts what is meant for a GPU on the CPU, and records the size of what is pinned."""
+
+    def __init__(self):
+        super().__init__()
+        self.pinned = []
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        def on_cpu(value):
+            return CPU if isinstance(value, torch.device) else value
+
+        options = {name: on_cpu(value) for name, value in (options or {}).items()}
+        is_pinned = options.pop("pin_memory", False)
+        result = function(*map(on_cpu, arguments), **options)
+        if is_pinned:
+            self.pinned.append(result.nbytes)
+        return result
+
+
+def test_beside_a_gpu_the_slow_tier_travels_through_small_pinned_buffers(monkeypatch):
+    monkeypatch.setattr(tiers, "_WINDOW_BYTES", 1000)
+    rng, plain = np.random.default_rng(0), torch.rand(500, 7)
+    hot, slots = rng.random(500) < 0.2, rng.integers(500, size=900)
+    with PretendCuda() as cuda:
+        rows = TieredRows(hot, 7, CUDA)
+        rows.write(np.arange(500), plain)
+        assert torch.equal(rows.read(slots), plain[slots])
+    assert max(cuda.pinned) <= 1000
+    assert sum(cuda.pinned) == ((~hot).sum() + (~hot[slots]).sum()) * 7 * 4
+
+
+def test_a_gpu_exchanges_larger_rounds_and_its_checkpoint_resumes_on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(embeddings, "_GPU_BLOCKS_PER_ROUND", 3)
+    plan, parts = replace(plan_with(cache=0.5), checkpoint_every=5), split(DATA, 4)
+    straight, store = fit(plan, parts, DATA.labels, ranks=2), Location.of(tmp_path)
+
+    def on_gpu(comm):
+        ops, mine = CpuOps(), parts[comm.rank :: 2]
+        ops.device, ops.synchronize = CUDA, lambda: None
+        labels = {part.number: DATA.labels[part.vertices] for part in mine}
+        with PretendCuda():
+            trainer = Trainer(replace(plan, epochs=7), mine, labels, comm, ops, store)
+            trainer.fit()
+        return trainer.table.layout.rounds
+
+    assert (on_ranks(2, on_gpu), straight.trainers[0].table.layout.rounds) == ([2, 2], 4)
+    resumed = fit(plan, parts, DATA.labels, ranks=2, store=store)
+    assert resumed.trainers[0].resumed_from == 5
+    assert resumed.losses == pytest.approx(straight.losses, rel=1e-5)
+    tables = (whole_table([each.table for each in run.trainers]) for run in (resumed, straight))
+    assert np.allclose(*tables, atol=1e-5)
 
 
 def test_a_missing_spill_folder_is_named(tmp_path):

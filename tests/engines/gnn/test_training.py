@@ -58,7 +58,7 @@ def test_parts_with_no_training_vertex_no_cut_edge_or_no_vertex_work(approximati
     assignment[-1] = 2
     parts = split(DATA, 4, approximation, "sage", assignment=assignment)
     dim = 0 if approximation == "summary" else 3
-    table = EmbeddingOptions(120, cache=0.5, round_bytes=500) if dim else None
+    table = EmbeddingOptions(120, cache=0.5, block_bytes=500) if dim else None
     plan = plan_for(DATA, "sage", 3, embedding_dim=dim, table=table, sync_every=sync_every)
     fitted = fit(plan, parts, DATA.labels, ranks=4)
     assert np.allclose(fitted.probabilities.sum(1), 1)
@@ -137,7 +137,7 @@ def die_at(epoch):
 
 @pytest.mark.parametrize(("dim", "sync_every", "resumed"), [(0, 1, 9), (4, 1, 9), (4, 2, 8)])
 def test_a_resumed_run_is_the_uninterrupted_one(tmp_path, dim, sync_every, resumed):
-    table = EmbeddingOptions(120, cache=0.3, round_bytes=700) if dim else None
+    table = EmbeddingOptions(120, cache=0.3, block_bytes=700) if dim else None
     options = {"dropout": 0.5, "checkpoint_every": 3, "sync_every": sync_every, "epochs": 16}
     plan = plan_for(DATA, embedding_dim=dim, table=table, learning_rate=0.3, **options)
     run = {"plan": plan, "parts": split(DATA, 3, "ghost"), "labels": DATA.labels, "ranks": 2}
