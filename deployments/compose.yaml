@@ -4,8 +4,8 @@
 name: graphmill
 
 x-graphmill: &graphmill
-  build: {context: .., dockerfile: deployments/Dockerfile.cpu}
   image: graphmill
+  pull_policy: never
   init: true
   restart: unless-stopped
   volumes: ["${DATA:?the folder that holds graphmill.yaml}:/data"]
@@ -26,9 +26,16 @@ services:
 
   prefect:
     <<: *graphmill
+    # The other services use this image. If each built it, they would race for its tag.
+    build: {context: .., dockerfile: deployments/Dockerfile.cpu}
     command: [prefect, server, start, --host, 0.0.0.0]
     environment:
-      PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${DB_PASSWORD}@postgres/prefect
+      # Not as a URL, in which the password would have to be escaped.
+      PREFECT_SERVER_DATABASE_DRIVER: postgresql+asyncpg
+      PREFECT_SERVER_DATABASE_HOST: postgres
+      PREFECT_SERVER_DATABASE_NAME: prefect
+      PREFECT_SERVER_DATABASE_USER: prefect
+      PREFECT_SERVER_DATABASE_PASSWORD: ${DB_PASSWORD}
       PREFECT_SERVER_API_AUTH_STRING: ${UI_LOGIN:?user:password for the UI}
       PREFECT_UI_API_URL: /api
     ports: ["127.0.0.1:4200:4200"]
@@ -42,6 +49,9 @@ services:
   scheduler:
     <<: *graphmill
     command: [dask, scheduler, --no-dashboard]
+    environment:
+      # A worker inside a compiler sends no heartbeat, and must not be restarted for that.
+      DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL: None
 
   worker:
     <<: *graphmill

@@ -15,10 +15,14 @@ address=tcp://$(ip -4 -brief address show "$interface" | awk '{sub("/.*", "", $3
 export NCCL_SOCKET_IFNAME=$interface GLOO_SOCKET_IFNAME=$interface
 
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
-dask scheduler --interface "$interface" --port 8786 --no-dashboard &
+# A worker inside a compiler or in cuGraph sends no heartbeat, and must not be restarted for that.
+DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL=None \
+    dask scheduler --interface "$interface" --port 8786 --no-dashboard &
 # One worker for each GPU of each node, with one memory pool for RAPIDS, CuPy and PyTorch.
-srun dask-cuda-worker "$address" --interface "$interface" --no-dashboard \
-    --rmm-pool-size 1GiB --rmm-track-allocations --set-rmm-allocator-for-libs cupy,torch &
+# With a memory limit, Dask would pause a worker for ever: it cannot spill graphmill's arrays.
+srun dask-cuda-worker "$address" --interface "$interface" --no-dashboard --memory-limit 0 \
+    --rmm-pool-size 1GiB --rmm-maximum-pool-size 0.9 --rmm-track-allocations \
+    --set-rmm-allocator-for-libs cupy,torch &
 
 graphmill run "$config" --scheduler "$address" --device gpu \
     --workers $((SLURM_JOB_NUM_NODES * SLURM_GPUS_ON_NODE))
