@@ -30,7 +30,7 @@ bench: venv
 		$(call option,arbcount,$(ARBCOUNT)) $(call option,graphmini,$(GRAPHMINI)) \
 		$(call option,fast,$(FAST)) $(call option,gve,$(GVE)))
 
-# Resolves what make and Dockerfile.cpu install, from wheels alone, and installs none of it.
+# Resolves what make and the Dockerfiles install, from wheels alone, and installs none of it.
 check-install: .venv-uv/installed
 	@for platform in $(PLATFORMS); do for python in $(PYTHONS); do for extra in '' s3 dev; do \
 		echo "$$platform, Python $$python, extra: $${extra:-none}"; \
@@ -39,6 +39,15 @@ check-install: .venv-uv/installed
 			--python .venv-uv/bin/python --python-version $$python --python-platform $$platform \
 			>/dev/null || exit; \
 	done; done; done
+	@# Two NCCL wheels would write the same file.
+	@for python in $(PYTHONS); do \
+		echo "$(firstword $(PLATFORMS)), Python $$python, extra: gpu"; \
+		.venv-uv/bin/uv pip compile pyproject.toml --quiet --extra gpu --only-binary :all: \
+			--python .venv-uv/bin/python --python-version $$python \
+			--python-platform $(firstword $(PLATFORMS)) >.venv-uv/gpu.txt || exit; \
+		test "$$(grep -c '^nvidia-nccl' .venv-uv/gpu.txt)" = 1 || \
+			{ echo "the gpu extra must have exactly one NCCL; see .venv-uv/gpu.txt"; exit 1; }; \
+	done
 
 .venv-uv/installed: Makefile
 	$(PYTHON) -m venv .venv-uv
@@ -48,11 +57,10 @@ check-install: .venv-uv/installed
 # Needs no GPU, but about 8 GB. RAPIDS pins an older Dask and Numba, so it has its own environment.
 check-gpu-api: .venv-gpu/installed
 	.venv-gpu/bin/python -c 'import cudf, cugraph, dask_cuda, dask_cudf, rmm'
-	NUMBA_CACHE_DIR=.venv-gpu/numba .venv-gpu/bin/pytest tests/tasks/cluster/gpu/test_real_api.py
+	.venv-gpu/bin/pytest tests/tasks/cluster/gpu/test_real_api.py
 
 test-gpu-env: .venv-gpu/installed
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv-gpu/numba GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels \
-		.venv-gpu/bin/pytest $(SIDE_BY_SIDE)
+	GRAPHMILL_CACHE=$(CURDIR)/.venv-gpu/kernels .venv-gpu/bin/pytest $(SIDE_BY_SIDE)
 
 .venv-gpu/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv --upgrade-deps .venv-gpu
