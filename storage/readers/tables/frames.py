@@ -22,7 +22,7 @@ from graphmill.storage.readers.tables.source import row_place
 
 
 def on_frames(piece: Piece, library: str) -> Piece:
-    """The same piece read by `library`, if it is Parquet of the types that frames hold as Arrow."""
+    """The same piece read by `library`, if it is local Parquet of types that frames hold well."""
     if not (isinstance(piece, TablePiece) and isinstance(groups := piece.fragment, RowGroups)):
         return piece
     converter = piece.converter
@@ -32,6 +32,8 @@ def on_frames(piece: Piece, library: str) -> Piece:
         and not (converter.drop_missing or converter.direction)
         # Frames read INT96 as nanoseconds, which overflow.
         and not (groups.has_int96 and "time" in chosen)
+        # For a remote file, cuDF fills a buffer of the whole file's size for each piece.
+        and groups.source.location.is_local
         # cuDF would expand a name such as `[draft].parquet` as a pattern.
         and not glob.has_magic(groups.source.location.url)
     ):

@@ -8,6 +8,7 @@ import pytest
 
 from graphmill.configs.errors import InputError
 from graphmill.engines.cuda import Emulator
+from graphmill.storage.files import Location
 from graphmill.storage.frame_renumbering import FrameRenumberer
 from graphmill.tasks.cluster import devices
 from tests.support.platforms import needs_emulator
@@ -226,3 +227,13 @@ def test_parquet_goes_straight_into_frames(run_stage, tmp_path, rapids, limit):
     pq.write_table(pa.table(columns), folder / "1.parquet", row_group_size=100)
     with pytest.raises(InputError, match=r"1\.parquet, row 251: the source is empty"):
         load("gpu")
+
+
+def test_remote_parquet_is_read_by_arrow(run_stage, rapids):
+    file = Location.of("memory://frames/edges.parquet")
+    with file.open("wb") as opened:
+        pq.write_table(pa.table({"src": [0, 1], "dst": [1, 2]}), opened)
+    loaded = run_stage("load", file.url, cluster=GPU)
+    file.remove()
+    assert (loaded.metrics["edges"], loaded.output.manifest["device"]) == (2, "gpu")
+    assert rapids.parquet_reads == 0
