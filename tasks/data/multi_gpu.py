@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from graphmill.tasks.cluster import devices
@@ -21,6 +20,13 @@ def on_enough_gpus(
 ) -> R | None:
     """None, after a warning, if it fits neither. Only trying shows what cuGraph will need."""
     cluster = context.cluster
+
+    def spread() -> R:
+        from graphmill.tasks.cluster.gpu.cugraph_comms import joined_workers
+
+        with cluster.exclusive(), joined_workers(cluster.client()) as client:
+            return on_all(client)
+
     if (found := _if_it_fits(on_one)) is not None:
         return found
     why = "the graph does not fit the GPU's memory"
@@ -28,9 +34,8 @@ def on_enough_gpus(
         why += ", and to spread it over several, the machine that runs graphmill needs one too"
     elif cluster.workers > 1:
         context.note(f"{name}: {why}, so it is spread over {cluster.workers} of them")
-        with cluster.exclusive(), _joined(cluster.client()) as client:
-            if (found := _if_it_fits(lambda: on_all(client))) is not None:
-                return found
+        if (found := _if_it_fits(spread)) is not None:
+            return found
     context.warn(f"{name} ran on the CPU: {why}")
     return None
 
@@ -42,18 +47,3 @@ def _if_it_fits(work: Callable[[], R]) -> R | None:
         if is_out_of_memory(error):
             return None
         raise
-
-
-@contextmanager
-def _joined(ours: Client) -> Iterator[Client]:
-    """The workers in one communicator. cuGraph takes Dask's default client, which ours is not."""
-    from cugraph.dask.comms import comms
-    from distributed import Client
-
-    assert ours.scheduler is not None
-    with Client(ours.scheduler.address, set_as_default=True) as client, client.as_current():
-        comms.initialize(p2p=True)
-        try:
-            yield client
-        finally:
-            comms.destroy()

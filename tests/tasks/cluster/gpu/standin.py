@@ -190,12 +190,20 @@ def from_delayed(dfs):
 
 
 def initialize(comms=None, p2p=False, prows=None, pcols=None, partition_type=1):
+    from distributed import default_client
+
     assert p2p
     assert not state.joined
-    state.joined = True
+    state.joined, state.comms = True, SimpleNamespace(client=default_client())
+    state.comms.worker_addresses = list(default_client().nthreads())
+
+
+def get_comms():
+    return state.comms if state.joined else None
 
 
 def destroy():
+    state.comms.client.run(int, workers=state.comms.worker_addresses)
     state.joined = False
 
 
@@ -209,7 +217,7 @@ MODULES = {
     "cugraph": SimpleNamespace(Graph=Graph, **{f.__name__: _on_one(f) for f in ALGORITHMS}),
     "cugraph.dask": SimpleNamespace(**{f.__name__: _on_all(f) for f in ALGORITHMS}),
     "cugraph.dask.comms": SimpleNamespace(
-        comms=SimpleNamespace(initialize=initialize, destroy=destroy)
+        comms=SimpleNamespace(initialize=initialize, get_comms=get_comms, destroy=destroy)
     ),
 }
 _undo = []
