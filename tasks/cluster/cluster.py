@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from graphmill.configs.cluster import ClusterSettings
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, StageFailed
 from graphmill.engines.machine import available_cores, total_memory
 from graphmill.storage.files import Location, stamp
 from graphmill.tasks.cluster import devices
@@ -43,6 +43,7 @@ class Cluster:
         self._client: Client | None = None
         self._opened = ExitStack()
         self._on_gpu: dict[str, bool] = {}
+        self._gpu_workers_failure: str | None = None
         self._driver: Process | None = None
         self._measured_workers: list[Process] = []
 
@@ -96,6 +97,9 @@ class Cluster:
             return False
         if self.settings.device == "gpu":
             return True
+        if self._gpu_workers_failure:
+            listener.warn(f"{path} stays off the GPU, where {self._gpu_workers_failure}")
+            return False
         from graphmill.tasks.cluster.gpu import check_runner
 
         if failure := next(filter(None, machines.on_each(check_runner.failure, path)), None):
@@ -219,14 +223,22 @@ class Cluster:
 
     @property
     def _has_gpu_workers(self) -> bool:
-        return self.device == "gpu" and not devices.emulated()
+        return self.device == "gpu" and not (devices.emulated() or self._gpu_workers_failure)
 
     def _start(self) -> Client:
         from graphmill.tasks.cluster.local_workers import local_workers
 
         self.require_memory("starting Dask", 0, "", processes=self.workers, libraries="arrow")
-        workers = local_workers(self.workers, self.settings.memory_bytes, self._has_gpu_workers)
-        return self._opened.enter_context(workers)
+        start = partial(local_workers, self.workers, self.settings.memory_bytes)
+        if self._has_gpu_workers:
+            try:
+                return self._opened.enter_context(start(gpu=True))
+            except StageFailed as error:
+                # Busy or broken GPUs must not stop a run that has given them no work.
+                if self.settings.gpu_demand or any(self._on_gpu.values()):
+                    raise
+                self._gpu_workers_failure = str(error)
+        return self._opened.enter_context(start(gpu=False))
 
     def _connect(self) -> Client:
         place, client = f"--scheduler {self.settings.scheduler}", connect(self.settings.scheduler)

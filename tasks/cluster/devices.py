@@ -1,8 +1,9 @@
-"""The GPUs of this process, found without a CUDA call: one would pin every worker to GPU 0."""
+"""The GPUs of this process, found without initialising CUDA, which would pin workers to GPU 0."""
 
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -14,6 +15,8 @@ from graphmill.engines.errors import Refusal
 
 # Wheels carry the CUDA version in their names, and conda's packages do not.
 _SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x")
+# The first NVIDIA driver for each major version of CUDA.
+_FIRST_DRIVERS = {13: 580, 12: 525}
 _PACKAGES = "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugraph dask-cuda"
 
 
@@ -55,7 +58,29 @@ def why_no_gpu() -> str | None:
         return "no NVIDIA GPU is visible"
     if not find_spec("cupy"):
         return "CuPy is not installed; install graphmill with its `gpu` extra"
+    return _why_driver_is_too_old()
+
+
+@cache
+def _why_driver_is_too_old() -> str | None:
+    supported = _driver_cuda_version()
+    for cuda, driver in _FIRST_DRIVERS.items():
+        if 0 < supported < 1000 * cuda and _version(f"cupy-cuda{cuda}x"):
+            return (
+                f"the NVIDIA driver runs CUDA {supported // 1000}.{supported % 1000 // 10} at "
+                f"most, and CuPy is built for CUDA {cuda}; install driver {driver} or later"
+            )
     return None
+
+
+def _driver_cuda_version() -> int:
+    """12040 for CUDA 12.4, or 0. Unlike the driver's number, it allows for NVIDIA's cuda-compat."""
+    import ctypes
+
+    version = ctypes.c_int(0)
+    with suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return version.value
 
 
 @cache

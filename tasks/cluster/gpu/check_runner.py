@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,12 @@ from graphmill.tasks.cluster.gpu import memory
 RESULT_PREFIX = "graphmill check: "
 _TIMEOUT_SECONDS = 900
 _TIMED_OUT = f"it did not end in {_TIMEOUT_SECONDS} s"
+# These say nothing about the path. In exclusive-process mode, a GPU in use is "unavailable".
+_TRANSIENT = re.compile(
+    f"{_TIMED_OUT}|ended with status -(9|15)\\."
+    "|busy or unavailable|cudaErrorDevicesUnavailable|CUDA_ERROR_DEVICE_UNAVAILABLE"
+    "|cudaErrorSystemNotReady|CUDA_ERROR_SYSTEM_NOT_READY"
+)
 
 
 def failure(path: str) -> str | None:
@@ -38,10 +45,13 @@ def check(paths: Sequence[str]) -> dict[str, str | None]:
     while waiting := [path for path in paths if path not in failures]:
         failures |= _run_until_failure(waiting)
     for path, problem in failures.items():
-        # A GPU that was busy says nothing about the path.
-        if problem != _TIMED_OUT and not memory.is_out_of_memory(Exception(problem)):
+        if problem is None or not _is_transient(problem):
             _save(path, problem)
     return failures
+
+
+def _is_transient(problem: str) -> bool:
+    return bool(_TRANSIENT.search(problem)) or memory.is_out_of_memory(Exception(problem))
 
 
 def _run_until_failure(paths: Sequence[str]) -> dict[str, str | None]:

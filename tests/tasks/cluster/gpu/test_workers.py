@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from graphmill.configs.cluster import ClusterSettings
-from graphmill.configs.errors import InputError
+from graphmill.configs.errors import InputError, StageFailed
 from graphmill.storage.files import Location
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.cluster import Cluster
-from graphmill.tasks.cluster.gpu import memory
+from graphmill.tasks.cluster.gpu import memory, paths
 
 
 @pytest.fixture
@@ -21,9 +21,13 @@ def three_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(devices, "find_spec", lambda name: name == "cupy")
-    devices.installed_gpus.cache_clear()
+    monkeypatch.setattr(devices, "_driver_cuda_version", lambda: 13000)
+    caches = devices.installed_gpus, devices._why_driver_is_too_old
+    for cache in caches:
+        cache.cache_clear()
     yield
-    devices.installed_gpus.cache_clear()
+    for cache in caches:
+        cache.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -52,6 +56,32 @@ def test_gpu_work_runs_in_the_driver_only_with_one_worker(three_gpus, tmp_path, 
     assert pools == [True]
     with pytest.raises(InputError, match="one worker a GPU, and 2 are visible"):
         Cluster(ClusterSettings(workers=3), Location.of(".")).pool()
+
+
+@pytest.mark.parametrize(("wheel", "device"), [("cupy-cuda13x", "cpu"), ("cupy-cuda12x", "gpu")])
+def test_a_driver_too_old_for_cupy_means_no_gpu(three_gpus, monkeypatch, wheel, device):
+    monkeypatch.setattr(devices, "_driver_cuda_version", lambda: 12040)
+    monkeypatch.setattr(devices, "_version", {wheel: "14.2.0"}.get)
+    assert Cluster(ClusterSettings(), Location.of(".")).device == device
+    if device == "cpu":
+        with pytest.raises(InputError, match=r"CUDA 12\.4 at most.*driver 580 or later"):
+            Cluster(ClusterSettings(device="gpu"), Location.of(".")).pool()
+
+
+def test_auto_goes_on_with_cpu_workers_if_the_gpus_do_not_start(
+    three_gpus, tmp_path, monkeypatch, heard
+):
+    busy = "def LocalCUDACluster(**options):\n    raise RuntimeError('the GPU is busy')"
+    (tmp_path / "dask_cuda.py").write_text(busy)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(paths, "obstacle", lambda path: None)
+    with Cluster(ClusterSettings(workers=2), Location.of(".")) as cluster:
+        assert cluster.pool().on_each(os.getenv, "CUDA_VISIBLE_DEVICES") == [None, None]
+        assert not cluster.on_gpu("bfs", heard)
+    (warning,) = heard.warnings
+    assert warning.endswith("the Dask workers did not start: RuntimeError: the GPU is busy")
+    with pytest.raises(StageFailed, match="the GPU is busy"):
+        Cluster(ClusterSettings(device="gpu"), Location.of(".")).pool()
 
 
 @pytest.mark.parametrize(
