@@ -1,1 +1,3 @@
 """The node table: ids, labels, splits and features."""
+
+SPLITS = ("train", "val", "test")

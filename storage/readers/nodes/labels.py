@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from graphmill.configs.errors import InputError
 from graphmill.storage.readers.buffers import first_true, to_arrow, to_numpy
+from graphmill.storage.readers.nodes import SPLITS
 from graphmill.storage.readers.nodes.files import NodeCells
 from graphmill.storage.readers.nodes.pieces import NodePieces
 from graphmill.storage.readers.tables import names
@@ -18,7 +19,6 @@ from graphmill.storage.readers.tables.amounts import is_numeric
 from graphmill.storage.readers.tables.nulls import with_nulls
 from graphmill.storage.readers.values import MISSING, NUMBER, labels, lookalikes, matches, show
 
-SPLITS = ("train", "val", "test")
 _SPLITS = dict(zip(SPLITS, SPLITS, strict=True)) | {
     "training": "train",
     "valid": "val",

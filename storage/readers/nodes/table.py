@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from graphmill.configs.errors import InputError
 from graphmill.configs.load import LoadSettings
 from graphmill.storage.readers.buffers import first_true, string_array, to_numpy
+from graphmill.storage.readers.nodes import SPLITS
 from graphmill.storage.readers.nodes.columns import feature_columns
 from graphmill.storage.readers.nodes.features import FeatureColumn, read_features
 from graphmill.storage.readers.nodes.files import NodeCells
 from graphmill.storage.readers.nodes.labels import (
-    SPLITS,
     Classes,
     mask_columns,
     read_classes,
@@ -28,7 +28,7 @@ from graphmill.storage.readers.nodes.matrix import FeatureMatrix, exceeds_float6
 from graphmill.storage.readers.nodes.pieces import NodePieces
 from graphmill.storage.readers.nodes.vectors import is_vector
 from graphmill.storage.readers.tables import names
-from graphmill.storage.readers.tables.nulls import is_null
+from graphmill.storage.readers.tables.nulls import is_null_id
 from graphmill.storage.readers.values import Place, ids, labels
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -214,7 +214,7 @@ def _label_position(pieces: NodePieces, settings: LoadSettings, has_masks: bool)
 
 def _ids(cells: NodeCells, at: int, settings: LoadSettings) -> pa.Array:
     column = cells.column(at)
-    if (row := first_true(is_null(column, settings.nulls))) is not None:
+    if (row := first_true(is_null_id(column, settings.nulls))) is not None:
         cell = column[row].as_py()
         cause = "is empty" if cell in (None, "") else f"is {cell}, which stands for null"
         raise InputError(f"{cells.place(row)}: the id {cause}")

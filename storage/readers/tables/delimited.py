@@ -20,7 +20,7 @@ from graphmill.storage.readers.text.file import Block, TextFile
 from graphmill.storage.readers.text.first_row import commented_header, settle_first_row
 from graphmill.storage.readers.text.layout import IsHeader, Layout, sniff
 from graphmill.storage.readers.text.rows import Dialect, split_rows
-from graphmill.storage.readers.values import Mark, is_integer, show
+from graphmill.storage.readers.values import Mark, is_integer, is_number, show
 
 R = TypeVar("R")
 
@@ -38,12 +38,15 @@ class SeparateHeader(list[str]):
 
 @dataclass(frozen=True)
 class Lines(Fragment):
+    """With `has_integer_rows`, some of the file's first rows hold nothing but digits."""
+
     text: TextFile
     start: int
     stop: int | None
     dialect: Dialect
     header: Sequence[str]
     refuses_reordered: bool
+    has_integer_rows: bool
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
         return (self.split(block, columns) for block in self._blocks())
@@ -58,8 +61,9 @@ class Lines(Fragment):
 
     def split(self, block: Block, columns: Sequence[int]) -> Batch:
         batch = split_rows(block, self.dialect, columns)
-        # Files that were joined end to end repeat their header.
-        if len(self.header) > 1:
+        # Files that were joined end to end repeat their header. But under pandas' header "0,1",
+        # the same line is an edge.
+        if len(self.header) > 1 and not all(is_number(self.header[at]) for at in columns):
             word = max((self.header[at] for at in columns), key=len).encode()
             if word[:1] in block.data and word in block.data:
                 return self._without_headers(batch)
@@ -67,8 +71,8 @@ class Lines(Fragment):
 
     def _without_headers(self, batch: Batch) -> Batch:
         repeats, titles = np.ones((2, len(batch)), np.bool_)
-        # A single letter is as likely to be a vertex as a column.
-        words = string_array([name for name in self.header if len(name) > 1])
+        # A number or a single letter is as likely to be a vertex as a column.
+        words = string_array([n for n in self.header if len(n) > 1 and not is_number(n)])
         for at, cells in batch.columns.items():
             repeats &= to_numpy(pc.equal(cells, string_array([self.header[at]])[0]))
             titles &= to_numpy(pc.is_in(cells, words))
@@ -150,13 +154,18 @@ def open_delimited(
         dialect = replace(dialect, short_rows=True)
     repeated = titles if titles and (layout.header or role == "edges") else ()
     # In a graph of words, "to,from" may be an edge.
-    doubtful = role == "nodes" or not settings.header
+    refuses_reordered = role == "nodes" or not settings.header
+    has_integer_rows = any("".join(row.cells).isdigit() for row in layout.rows)
     bare = text.without_head()
+    fragments = [
+        Lines(bare, *span, dialect, repeated, refuses_reordered, has_integer_rows)
+        for span in text_spans(text, start)
+    ]
     return DelimitedTable(
         text.name,
         "edgelist",
         pa.schema([(name, pa.string()) for name in titles or names.numbered(dialect.width)]),
-        [Lines(bare, *span, dialect, repeated, doubtful) for span in text_spans(text, start)],
+        fragments,
         text_memory(text),
         is_text=True,
         has_header=layout.header is not None or inherits,
@@ -188,7 +197,9 @@ def _header_test(role: Role, options: Sequence[str | None], header: Sequence[str
 
     def is_header(cells: list[str]) -> bool:
         named = not given.isdisjoint(map(names.plain, cells))
-        return named or known(cells) is not None or _same_names(cells, header)
+        if named or known(cells) is not None or _same_names(cells, header):
+            return True
+        return role == "edges" and names.are_pandas_defaults(cells)
 
     return is_header
 

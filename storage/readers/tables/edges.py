@@ -16,7 +16,7 @@ from graphmill.storage.readers.tables import names
 from graphmill.storage.readers.tables.amounts import WeightFormat
 from graphmill.storage.readers.tables.edge_columns import EdgeColumns, edge_columns
 from graphmill.storage.readers.tables.hive import folder_columns, with_folder_columns
-from graphmill.storage.readers.tables.nulls import AMONG_NUMBERS, is_null, with_nulls
+from graphmill.storage.readers.tables.nulls import AMONG_NUMBERS, is_null, is_null_id, with_nulls
 from graphmill.storage.readers.tables.source import Batch, Fragment, TableSource
 from graphmill.storage.readers.time_formats import COMPACT_HOURS
 from graphmill.storage.readers.times import TimeFilter
@@ -54,7 +54,8 @@ class EdgeConverter:
         at, entries = self.columns, len(batch)
         if self.drop_missing:
             ends = zip((at.src, at.dst), self.nulls, strict=True)
-            batch = batch.without(np.logical_or(*(is_null(batch.columns[e], n) for e, n in ends)))
+            no_src, no_dst = (is_null_id(batch.columns[end], nulls) for end, nulls in ends)
+            batch = batch.without(no_src | no_dst)
         time = None if at.time is None else batch.columns[at.time]
         rows = self.time_filter.apply(time, len(batch), batch.place)
         if self.direction is not None:
@@ -74,7 +75,7 @@ class EdgeConverter:
         if column.type == pa.string() and not column.null_count:
             integers = plain_integers(column)
             column = column if integers is None else integers
-        if (row := first_true(is_null(column, self.nulls[which]))) is not None:
+        if (row := first_true(is_null_id(column, self.nulls[which]))) is not None:
             cell = column[row].as_py()
             cause = "is empty" if cell in (None, "") else f"is {cell}, which stands for null"
             raise InputError(

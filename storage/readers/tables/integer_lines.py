@@ -28,16 +28,15 @@ _EACH_BYTE = 0x0101010101010101
 
 
 def with_integer_lines(piece: Piece) -> Piece:
-    """The same piece with the short cut, if only its ends are read."""
+    """The same piece with the short cut, if only its ends are read and it is likely to apply."""
     if not (isinstance(piece, TablePiece) and isinstance(lines := piece.fragment, Lines)):
         return piece
-    columns, dialect = piece.converter.columns, lines.dialect
-    marks = (dialect.delimiter or " ") + dialect.comments
+    columns = piece.converter.columns
     if (
         piece.converter.wanted != [columns.src, columns.dst]
         or lines.text.source.size < LEAST_BYTES
-        or len((dialect.delimiter or " ").encode()) > 1
-        or any(text.isdigit() for text in (*marks, *lines.header))
+        or not lines.has_integer_rows
+        or len((lines.dialect.delimiter or " ").encode()) > 1
     ):
         return piece
     return replace(piece, fragment=_IntegerLines(**vars(lines)))

@@ -64,6 +64,11 @@ def is_row_number(name: str) -> bool:
     return re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name) is not None
 
 
+def are_pandas_defaults(names: Sequence[str]) -> bool:
+    """Whether this is `,0,1`, as pandas heads an index and columns that were given no names."""
+    return len(names) > 2 and list(names) == ["", *map(str, range(len(names) - 1))]
+
+
 def sounds_like_column(cell: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
     return bool(words) and (words[0] in _COLUMN_WORDS or words[-1] in _COLUMN_WORDS)

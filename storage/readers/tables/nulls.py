@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.storage.readers.buffers import string_array, string_lengths, to_arrow, to_numpy
-from graphmill.storage.readers.values import decoded, is_string
+from graphmill.storage.readers.values import decoded, is_integer, is_string
 
 # Among names, these are names too.
 AMONG_NUMBERS = ("NA", "NaN", "NULL")
@@ -33,6 +33,13 @@ def is_null(column: pa.Array, spellings: Sequence[str]) -> NDArray[np.bool_]:
         for number in _numbers(spellings):
             null |= values == number
     return null
+
+
+def is_null_id(column: pa.Array, spellings: Sequence[str]) -> NDArray[np.bool_]:
+    """An id is a name, so the spellings `000` and `0.0` do not make the integer 0 null."""
+    if pa.types.is_integer((column := decoded(column)).type):
+        spellings = [word for word in spellings if is_integer(word) and str(int(word)) == word]
+    return is_null(column, spellings)
 
 
 def with_nulls(column: pa.Array, spellings: Sequence[str]) -> pa.Array:

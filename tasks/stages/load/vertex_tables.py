@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import string_array, to_arrow
-from graphmill.storage.readers.nodes.labels import SPLITS
+from graphmill.storage.readers.nodes import SPLITS
 from graphmill.tasks.stages.load.job import LoadJob
 from graphmill.tasks.stages.load.tables import DELTA
 from graphmill.tasks.stages.load.vertices import VertexRange

@@ -75,3 +75,31 @@ def test_chosen_columns_and_null_spellings(both):
     assert general == short
     assert len(short[1]) > 300
     assert blocks
+
+
+@pytest.mark.parametrize("missing_ends", ["refuse", "drop"])
+def test_another_spelling_of_a_number_is_not_that_id(both, missing_ends):
+    lines = [f"{n},{n + 1}" for n in range(400)]
+    general, short, blocks = both(lines, null_values=["000,7.0"], missing_ends=missing_ends)
+    assert general == short
+    assert len(short[1]) == 400
+    assert blocks
+
+
+@pytest.mark.parametrize(
+    ("header", "options"), [("0,1", {"header": True}), (",0,1", {}), (",0,1", {"header": True})]
+)
+def test_an_edge_that_equals_pandas_default_header_is_kept(both, header, options):
+    index = "{0}," if header.startswith(",") else ""
+    lines = [header, *((index + "{0},{1}").format(n, n + 1) for n in range(400))]
+    general, short, blocks = both(lines, **options)
+    assert general == short
+    assert short[1].to_pylist() == [{"src": n, "dst": n + 1} for n in range(400)]
+    assert blocks
+
+
+def test_a_file_of_names_loads_no_kernel(both, monkeypatch):
+    monkeypatch.setattr(integer_lines, "_parse", lambda *_: pytest.fail("the kernel was called"))
+    general, short, _ = both(["src,dst", *(f"{n},shop{n % 9}" for n in range(400))])
+    assert general == short
+    assert len(short[1]) == 400
