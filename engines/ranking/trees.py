@@ -1,5 +1,6 @@
 """Gradient-boosted trees, by XGBoost. A model is passed around as its UBJSON bytes."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -93,6 +94,8 @@ def fit_classifier(
 
     class Report(xgboost.callback.TrainingCallback):
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            if gpu and epoch == 0:
+                _require_gpu(model)
             on_round(epoch + 1)
             return False
 
@@ -133,6 +136,15 @@ def shap_values(trees: bytes, features: Floats, threads: int) -> Floats:
 
     rows = xgboost.DMatrix(features, nthread=threads)
     return np.asarray(_booster(trees, threads).predict(rows, pred_contribs=True), np.float32)
+
+
+def _require_gpu(booster: Any) -> None:
+    """An XGBoost that finds no GPU only warns, and trains on the CPU."""
+    if json.loads(booster.save_config())["learner"]["generic_param"]["device"] == "cpu":
+        raise Refusal(
+            "XGBoost cannot use the GPU; install a build for the driver's version of CUDA, or "
+            "use --device cpu"
+        )
 
 
 def _shared(seed: int, threads: int) -> dict[str, Any]:

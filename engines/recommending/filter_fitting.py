@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 
 from graphmill.engines.jit import kernel
-from graphmill.engines.recommending.graph_filter import FilterWeights, GraphFilter
+from graphmill.engines.recommending.graph_filter import FilterWeights
 from graphmill.engines.recommending.interactions import (
     Floats,
     Holdout,
@@ -21,6 +21,7 @@ from graphmill.engines.recommending.interactions import (
     half_lives,
     item_counts,
 )
+from graphmill.engines.recommending.models import FilterMaker
 from graphmill.engines.recommending.pieces import by_users
 from graphmill.engines.recommending.quality import hits_of, ideal_gains, measure
 from graphmill.engines.recommending.shortlists import best_first, union
@@ -44,9 +45,15 @@ class _Trial:
 
 
 def fit_filter(
-    holdout: Holdout, top: int, most_hops: int, threads: int, on_trial: Callable[[], None]
+    holdout: Holdout,
+    make_filter: FilterMaker,
+    top: int,
+    most_hops: int,
+    threads: int,
+    on_trial: Callable[[], None],
 ) -> FilterWeights:
-    fitter = _Fitter(holdout, top, threads)
+    """`make_filter` makes filters of `holdout.train`."""
+    fitter = _Fitter(holdout, make_filter, top, threads)
     default = FilterWeights()
     default = replace(default, hops=default.hops[:most_hops])
     length = max(_SHORTLIST, top)
@@ -87,21 +94,21 @@ def fit_filter(
 
 
 class _Fitter:
-    def __init__(self, holdout: Holdout, top: int, threads: int) -> None:
-        self._matrices = holdout.train, holdout.train.T.tocsr()
+    def __init__(self, holdout: Holdout, make_filter: FilterMaker, top: int, threads: int) -> None:
+        self._make_filter = make_filter
         self._histories, self._held, self._threads = holdout.histories, holdout.held, threads
         self._log_degrees = np.log(np.maximum(item_counts(holdout.train), 1)).astype(np.float32)
         self._shares = 1 / ideal_gains(np.diff(holdout.held.indptr), top) / len(holdout.users)
 
     def top_items(self, weights: FilterWeights, length: int) -> Indices:
-        model = GraphFilter(*self._matrices, weights)
+        model = self._make_filter(weights)
         return by_users(
             lambda users: best_first(*model.candidates(self._histories[users], length)),
             *(self._histories.shape[0], _BLOCK, self._threads),
         )[0]
 
     def signals(self, powers: FilterWeights, items: Indices, hops: int) -> Floats:
-        model = GraphFilter(*self._matrices, powers)
+        model = self._make_filter(powers)
         return by_users(
             lambda users: (model.signals(self._histories[users], items[users], hops),),
             *(len(items), _BLOCK, self._threads),

@@ -99,15 +99,15 @@ class GraphFilter:
         return _aligned_panel(users), _aligned_panel(items)
 
     def _starts(
-        self, histories: Matrix
+        self, histories: Matrix, width: int = PANEL
     ) -> Iterator[tuple[slice, Matrix, tuple[Indices, Indices], Floats]]:
         """Each panel's users, their histories, and those as entries of the panel with values."""
-        for first in range(0, histories.shape[0], PANEL):
+        for first in range(0, histories.shape[0], width):
             raise_if_stopped()
-            own = decayed(histories[first : first + PANEL], self.weights.half_life)
+            own = decayed(histories[first : first + width], self.weights.half_life)
             entries = own.indices, users_of(own).astype(np.int32)
             values = own.data * self._history_scale[own.indices]
-            yield slice(first, first + PANEL), own, entries, values
+            yield slice(first, first + width), own, entries, values
 
     def _hop(self, at_items: Floats, at_users: Floats) -> None:
         _sum_rows(self._by_user.indptr, self._by_user.indices, self._user_scale, at_items, at_users)

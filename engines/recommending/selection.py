@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from graphmill.engines.recommending.embedding import Blocks, EmbeddingModel, EmbeddingWeights
+from graphmill.engines.recommending.embedding import EmbeddingWeights
 from graphmill.engines.recommending.interactions import (
     Floats,
     Holdout,
@@ -10,6 +10,7 @@ from graphmill.engines.recommending.interactions import (
     half_lives,
     item_counts,
 )
+from graphmill.engines.recommending.models import EmbeddingMaker
 from graphmill.engines.recommending.pieces import Arrays, by_users
 from graphmill.engines.recommending.quality import Quality, measure
 from graphmill.engines.recommending.recommender import Recommender, blended
@@ -36,12 +37,12 @@ class Validation:
         """Of one of the two models alone."""
         return self._measure(*self._candidates(model, self.top))
 
-    def tune_embedding(self, blocks: Blocks, dim: int, temperature: float) -> EmbeddingWeights:
+    def tune_embedding(self, make_model: EmbeddingMaker, temperature: float) -> EmbeddingWeights:
         """Each half-life makes a long shortlist, which each popularity then sorts."""
         counts, ndcgs = item_counts(self.holdout.train), {}
         for half_life in half_lives(self.holdout.train):
             start = EmbeddingWeights(temperature, half_life=half_life)
-            model = Recommender(counts, embedding=EmbeddingModel(blocks, dim, counts, start))
+            model = Recommender(counts, embedding=make_model(start))
             items, scores = self._candidates(model, self.top + 100)
             for popularity in _POPULARITIES:
                 weights = replace(start, popularity=popularity)

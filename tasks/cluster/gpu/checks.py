@@ -7,11 +7,10 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from graphmill.engines.cuda import open_device
 from graphmill.engines.graph import Graph
@@ -24,12 +23,11 @@ from graphmill.engines.traversal.cuda.pagerank import CudaStepper
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import cugraph_calls, memory
 from graphmill.tasks.cluster.gpu.check_runner import RESULT_PREFIX
+from graphmill.tasks.cluster.gpu.comparison import Mismatch, compare, sample_graph
 from graphmill.tasks.cluster.gpu.paths import every
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.stage import resolved
 
-# A row of 1,024 arcs or more is summed by other code than a short one.
-_VERTICES = 1100
 _PLANS = (
     BlockingPlan("none"),
     BlockingPlan("tocab-pull", 1, 256),
@@ -38,31 +36,8 @@ _PLANS = (
 _SOURCE = 1
 
 
-class Mismatch(Exception):
-    """The GPU gave another result than the CPU."""
-
-
-def _compare(what: str, gpu: ArrayLike, cpu: ArrayLike, rtol: float = 0.0) -> None:
-    actual, expected = np.asarray(gpu), np.asarray(cpu)
-    if actual.shape != expected.shape:
-        raise Mismatch(f"{what}: the shape is {actual.shape}, and {expected.shape} on the CPU")
-    close = np.isclose(actual, expected, rtol, rtol * 1e-3) if rtol else actual == expected
-    if not close.all():
-        raise Mismatch(f"{what}: {np.sum(~close)} of {close.size} values differ from the CPU's")
-
-
-@cache
-def _graph(directed: bool, vertices: int = _VERTICES) -> Graph:
-    """Weighted, with a hub, rows of every length, an island and isolated vertices."""
-    rng, main = np.random.default_rng(0), np.arange(1, vertices - 5)
-    skewed = 1 + (len(main) * rng.random((2, 4 * vertices)) ** 3).astype(np.int64)
-    src = np.r_[main, skewed[0], vertices - 3]
-    dst = np.r_[np.full_like(main, 2), skewed[1], vertices - 2]
-    return Graph.from_edges(vertices, src, dst, rng.integers(1, 9, len(src)), directed=directed)
-
-
 def _graphs() -> list[Graph]:
-    return [_graph(False), _graph(True)]
+    return [sample_graph(False), sample_graph(True)]
 
 
 def _pagerank_problems(graph: Graph) -> list[pagerank.PageRankProblem]:
@@ -71,10 +46,10 @@ def _pagerank_problems(graph: Graph) -> list[pagerank.PageRankProblem]:
 
 
 def _pagerank() -> None:
-    for problem in _pagerank_problems(_graph(True)):
+    for problem in _pagerank_problems(sample_graph(True)):
         for plan in _PLANS:
             actual = pagerank.converge(problem, CudaStepper(problem, plan, open_device()))
-            _compare(
+            compare(
                 f"ranks, {plan.blocking}", actual.values, pagerank.pagerank(problem).values, 1e-3
             )
 
@@ -83,7 +58,7 @@ def _bfs() -> None:
     for graph in map(without_weights, _graphs()):
         for plan in _PLANS[:2]:
             actual = CudaBfs(graph, plan, open_device()).run(_SOURCE).depths
-            _compare(f"depths, {plan.blocking}", actual, bfs.bfs(graph, _SOURCE))
+            compare(f"depths, {plan.blocking}", actual, bfs.bfs(graph, _SOURCE))
 
 
 def _betweenness() -> None:
@@ -94,7 +69,7 @@ def _betweenness() -> None:
         # The number of sources decides whether each gets a thread block or the whole grid.
         for plan, total_sources in [(BlockingPlan(), 10**6), *((plan, 1) for plan in _PLANS)]:
             actual = CudaDependencies(graph, total_sources, plan, device).of(sources)
-            _compare(f"dependencies, {plan.blocking}", actual, expected, 1e-6)
+            compare(f"dependencies, {plan.blocking}", actual, expected, 1e-6)
 
 
 def _mine() -> None:
@@ -106,7 +81,7 @@ def _mine() -> None:
     from graphmill.engines.mining.pattern import parse_pattern
     from graphmill.engines.mining.ranked import RankedGraph
 
-    graph, device = without_weights(_graph(False, 80)), open_device()
+    graph, device = without_weights(sample_graph(False, 80)), open_device()
     ranked = RankedGraph.of(graph, np.arange(graph.vertices, dtype=np.int32) % 2)
     patterns = {name: parse_pattern(name) for name in ("triangle", "4-cycle", "4-clique")}
     resident = DeviceGraph(device, ranked)
@@ -133,7 +108,7 @@ def _mine() -> None:
 
     on_cpu = results(False)
     for name, value in results(True).items():
-        _compare(name, value, on_cpu[name])
+        compare(name, value, on_cpu[name])
 
 
 def _train() -> None:
@@ -147,7 +122,7 @@ def _train() -> None:
     from graphmill.engines.gnn.parts import Part
     from graphmill.engines.gnn.training import Trainer, TrainingPlan
 
-    graph = without_weights(_graph(False, 80))
+    graph = without_weights(sample_graph(False, 80))
     vertices = np.arange(graph.vertices, dtype=np.int32)
     classes = vertices % 3
     features = np.random.default_rng(0).standard_normal((graph.vertices, 8), np.float32)
@@ -164,7 +139,27 @@ def _train() -> None:
         return [epoch.loss for epoch in trainer.progress.history]
 
     device = torch.device("cpu" if devices.emulated() else "cuda:0")
-    _compare("losses", losses(Ops(device)), losses(CpuOps()), 1e-3)
+    compare("losses", losses(Ops(device)), losses(CpuOps()), 1e-3)
+
+
+def _trees() -> None:
+    """A GPU draws other samples of rows, so only the quality of its trees can be compared."""
+    from graphmill.engines.ranking import trees
+
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((3000, 6), np.float32)
+    is_positive = (features[:, 0] > 0) & (features[:, 1] > 0)
+    features[rng.random(features.shape) < 0.02] = np.nan
+    train, val, test = (trees.Examples(features[at::3], is_positive[at::3]) for at in range(3))
+
+    def precision(gpu: bool) -> float:
+        """Among as many of the best as there are positives."""
+        margins = trees.margins(trees.fit_classifier(train, val, 0, 1, gpu), test.features, 1)
+        return float(test.targets[np.argsort(-margins)[: test.targets.sum()]].mean())
+
+    actual, expected = precision(not devices.emulated()), precision(False)
+    if actual < 0.95 * expected:
+        raise Mismatch(f"the precision is {actual:.3f}, and {expected:.3f} on the CPU")
 
 
 def _load() -> None:
@@ -178,14 +173,14 @@ def _load() -> None:
     for columns in (ends * 2**40 - 2**44, [[f"{'éZa🙂'[i % 4]}{i}" for i in end] for end in ends]):
         arrays = [pa.array(column) for column in columns]
         (ids, ranks), (expected_ids, expected_ranks) = gpu.number(arrays), cpu.number(arrays)
-        _compare("ids", ids.to_pylist(), expected_ids.to_pylist())
-        _compare("indices", ranks, expected_ranks)
+        compare("ids", ids.to_pylist(), expected_ids.to_pylist())
+        compare("indices", ranks, expected_ranks)
     keys = pack(*ends)
     for weights in (None, rng.integers(9, size=len(keys)).astype(np.float64)):
         for rule in ("first", "sum", "min", "count"):
             actual, expected = (each.simplify(keys.copy(), weights, rule) for each in (gpu, cpu))
             for field, value in vars(actual).items():
-                _compare(f"{field} by the rule {rule}", value, getattr(expected, field))
+                compare(f"{field} by the rule {rule}", value, getattr(expected, field))
     _parquet(ends, rng.uniform(size=len(keys)))
 
 
@@ -209,13 +204,13 @@ def _parquet(ends: Any, weights: Any) -> None:
         (piece,) = open_edges(InputFile.at(file.url, file), settings).pieces
         (actual,), (expected,) = on_frames(piece, "cudf")(1), piece(1)
     for column in ("src", "dst", "weight"):
-        _compare(column, getattr(actual, column).tolist(), getattr(expected, column).tolist())
+        compare(column, getattr(actual, column).tolist(), getattr(expected, column).tolist())
 
 
 def _cugraph(name: str, on_cpu: Callable[..., Any], *arguments: int) -> None:
     on_gpu = getattr(cugraph_calls, name)
     for graph in _graphs():
-        _compare(name, on_gpu(graph, *arguments), on_cpu(graph, *arguments))
+        compare(name, on_gpu(graph, *arguments), on_cpu(graph, *arguments))
 
 
 def _triangles_by_product(graph: Graph) -> Any:
@@ -227,17 +222,17 @@ def _triangles_by_product(graph: Graph) -> Any:
 
 def _cugraph_pagerank() -> None:
     for problem in (problem for graph in _graphs() for problem in _pagerank_problems(graph)):
-        _compare(
+        compare(
             "ranks", cugraph_calls.pagerank(problem)[0], pagerank.pagerank(problem).values, 1e-3
         )
 
 
 def _cugraph_betweenness() -> None:
-    for graph in (without_weights(_graph(directed, 80)) for directed in (False, True)):
+    for graph in (without_weights(sample_graph(directed, 80)) for directed in (False, True)):
         for samples in (1, 20, None):
             sources = betweenness.pick_sources(graph.vertices, samples)
             expected = betweenness.Dependencies(graph, len(sources)).of(sources)
-            _compare(
+            compare(
                 "dependencies", cugraph_calls.CugraphDependencies(graph).of(sources), expected, 1e-3
             )
 
@@ -249,6 +244,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     "bfs": _bfs,
     "betweenness": _betweenness,
     "train": _train,
+    "trees": _trees,
     "cugraph sssp": partial(_cugraph, "sssp", dijkstra.sssp, _SOURCE),
     "cugraph bfs": partial(_cugraph, "bfs", bfs.bfs, _SOURCE),
     "cugraph components": partial(_cugraph, "components", components.components),

@@ -24,8 +24,15 @@ _PATHS = {
         for name in ("sssp", "components", "cores", "pagerank", "bfs", "betweenness")
     },
     "train": GpuPath("train", "torch"),
+    "trees": GpuPath("rank", "xgboost"),
 }
-LIBRARIES = {"cudf": "cuDF", "cugraph": "cuGraph", "cupy": "CuPy", "torch": "PyTorch"}
+LIBRARIES = {
+    "cudf": "cuDF",
+    "cugraph": "cuGraph",
+    "cupy": "CuPy",
+    "torch": "PyTorch",
+    "xgboost": "XGBoost",
+}
 
 
 @cache
@@ -44,4 +51,11 @@ def obstacle(path: str) -> str | None:
         return None if library == "cupy" else f"the emulator cannot run {LIBRARIES[library]}"
     if reason := devices.why_no_gpu():
         return reason
-    return None if find_spec(library) else f"{LIBRARIES[library]} is not installed"
+    if not find_spec(library):
+        return f"{LIBRARIES[library]} is not installed"
+    if library == "xgboost":
+        from graphmill.engines.ranking.trees import built_for_cuda
+
+        if not built_for_cuda():
+            return "this XGBoost is built without CUDA; replace xgboost-cpu with xgboost-cu13"
+    return None

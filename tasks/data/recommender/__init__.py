@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 SERVED_TABLES = ("recommendations",)
 INTERACTIONS = (*GRAPH, "bipartite", "events", "columns")
 AS_BIPARTITE = {"bipartite": True, "directed": None}
+TRAINING_GPU_PATH, SCORING_GPU_PATH = "embedding training", "top items"
 
 # With fewer edges a step is too short to repay sending its rows between local workers.
 _LARGE = 5_000_000

@@ -1,18 +1,23 @@
 """Writing a recommender to its file, and reading it back."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from graphmill.engines.recommending.embedding import EmbeddingModel, EmbeddingWeights
-from graphmill.engines.recommending.graph_filter import FilterWeights, GraphFilter
+from graphmill.engines.recommending.embedding import EmbeddingWeights
+from graphmill.engines.recommending.graph_filter import FilterWeights
 from graphmill.engines.recommending.interactions import Matrix, item_counts, matrix_of
+from graphmill.engines.recommending.models import embedding_maker, filter_maker
 from graphmill.engines.recommending.recommender import Recommender
 from graphmill.storage.models import RecommenderDescription, SavedRecommender, write_file
 from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.recommender.edges import side_ids
 from graphmill.tasks.data.recommender.rows import StoredRows
 from graphmill.tasks.runtime.context import Context
+
+if TYPE_CHECKING:
+    from graphmill.engines.cuda import Device
 
 
 def save(
@@ -43,15 +48,13 @@ def saved_rows(saved: SavedRecommender, items: int) -> StoredRows | None:
     return StoredRows((saved.file,), items, saved.description.embedding_dim, saved.table_offset())
 
 
-def read_recommender(saved: SavedRecommender, room: int) -> Recommender:
+def read_recommender(saved: SavedRecommender, room: int, device: "Device | None") -> Recommender:
     description, counts = saved.description, saved.tensor("item_counts")
     model = Recommender(counts, filter_share=description.filter_share)
     if description.filter:
         matrix, weights = saved_interactions(saved), FilterWeights(**description.filter)
-        model = replace(model, graph_filter=GraphFilter(matrix, matrix.T.tocsr(), weights))
+        model = replace(model, graph_filter=filter_maker(matrix, device)(weights))
     if description.embedding and (rows := saved_rows(saved, len(counts))):
-        served = EmbeddingWeights(**description.embedding)
-        model = replace(
-            model, embedding=EmbeddingModel(rows.passes(room), rows.dim, counts, served)
-        )
+        make_model = embedding_maker(rows.passes(room), rows.dim, counts, device)
+        model = replace(model, embedding=make_model(EmbeddingWeights(**description.embedding)))
     return model

@@ -32,13 +32,14 @@ def serve_saved(context: Context, model: SavedRecommender) -> Result:
             f"{new_items:,} of {len(items):,} items are new to the model, which neither uses nor "
             "recommends them until it is trained again"
         )
-    metrics, findings = serve(context, model, histories, test, "numba")
-    metrics |= {
+    served = serve(context, model, histories, test, "numba")
+    metrics = {
+        **served.metrics,
         "new_users": np.count_nonzero(users < 0),
         "new_items": new_items,
         "users_without_items": np.count_nonzero(np.diff(histories.indptr) == 0),
     }
-    return Result(metrics, findings)
+    return Result(metrics, served.findings, served.device)
 
 
 def _histories(

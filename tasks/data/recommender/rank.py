@@ -38,7 +38,7 @@ def _train(
     plan, matrix = job.plan, read_interactions(job.graph)
     holdout = hold_out(matrix, plan.seed, neighbourhoods=not job.graph.bipartite)
     if job.fit_to_gpu:
-        free = _FAST_TIER_SHARE * torch.cuda.mem_get_info(comm.device)[0]
+        free = _FAST_TIER_SHARE * _free_gpu_bytes()
         plan = replace(
             plan, cache=min(1, free * comm.world_size / (4 * plan.dim * matrix.shape[1]))
         )
@@ -57,6 +57,14 @@ def _train(
         trainer.resumed_from,
         trainer.checkpointer.damaged if trainer.checkpointer else [],
     )
+
+
+def _free_gpu_bytes() -> int:
+    """The driver counts an earlier trial's table as used, as long as a pool keeps its memory."""
+    from graphmill.engines.cuda import open_device
+
+    torch.cuda.empty_cache()
+    return open_device().free_memory()
 
 
 def _write(trainer: EmbeddingTrainer, file: Location) -> None:

@@ -9,7 +9,7 @@ from graphmill.configs.recommend import EmbeddingSettings
 from graphmill.engines.recommending.interactions import Holdout, Matrix
 from graphmill.engines.recommending.records import EmbeddingPlan
 from graphmill.tasks.data.gangs import run_ranks
-from graphmill.tasks.data.recommender import count_ranks
+from graphmill.tasks.data.recommender import TRAINING_GPU_PATH, count_ranks
 from graphmill.tasks.data.recommender.edges import BYTES_PER_EDGE
 from graphmill.tasks.data.recommender.job import EmbeddingJob, EmbeddingReport
 from graphmill.tasks.data.recommender.rows import StoredRows
@@ -94,6 +94,7 @@ def _job(
 ) -> EmbeddingJob:
     options: EmbeddingSettings = context.options
     pool, gpu = torch_pool(context, small=ranks == 1)
+    gpu = gpu and context.cluster.on_gpu(TRAINING_GPU_PATH, context.listener)
     values = -(-matrix.shape[1] // ranks) * options.embedding_dim
     fixed = BYTES_PER_EDGE * matrix.nnz + _BYTES_PER_ITEM * matrix.shape[1]
     if (cache := options.embedding_cache) is None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from graphmill.engines.communities import leiden, quality
 from graphmill.engines.graph import Graph
+from graphmill.tasks.cluster.gpu.comparison import Mismatch
 from graphmill.tasks.cluster.gpu.cugraph_calls import DeviceGraph
 
 # The check allows for another method's chance.
@@ -25,14 +26,11 @@ def by_cugraph(graph: Graph, resolution: float, seed: int, client: Any = None) -
 
 
 def check() -> None:
-    from graphmill.tasks.cluster.gpu.checks import Mismatch
-
     rng = np.random.default_rng(0)
     src = rng.integers(400, size=2400)
-    dst = np.where(rng.random(len(src)) < 0.9, src // 20 * 20, src // 2) + rng.integers(
-        20, size=len(src)
-    )
-    graph = Graph.from_edges(405, src, dst)
+    # Groups of 20, which nine edges in ten stay within.
+    firsts = np.where(rng.random(len(src)) < 0.9, src // 20 * 20, src // 2)
+    graph = Graph.from_edges(405, src, firsts + rng.integers(20, size=len(src)))
     found, expected = (
         quality.measure(graph, each).modularity
         for each in (by_cugraph(graph, 1.0, 0), leiden.leiden(graph))

@@ -1,7 +1,7 @@
 """The embeddings stage: a vector for every vertex of any graph, learnt without labels."""
 
 from graphmill.tasks.data import recommender
-from graphmill.tasks.runtime.stage import Stage
+from graphmill.tasks.runtime.stage import GpuWork, Stage
 
 STAGE = Stage(
     name="embeddings",
@@ -18,5 +18,10 @@ STAGE = Stage(
     skip=lambda request: None if request.graph.edges else "the graph has no edges to learn from",
     form=("enabled",),
     report="graphmill.tasks.stages.embeddings.report:sections",
+    gpu_paths={
+        recommender.TRAINING_GPU_PATH: GpuWork(
+            "torch", "graphmill.tasks.stages.embeddings.gpu:check"
+        )
+    },
     exported=("embeddings",),
 )

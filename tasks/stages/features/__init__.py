@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
+from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Reads, Stage
 
 if TYPE_CHECKING:
     from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.plan import Plan
+
+GPU_PATH = "features"
 
 
 def _reads(plan: Plan) -> Reads:
@@ -38,6 +40,7 @@ STAGE = Stage(
     also_takes=("load", "mine.patterns"),
     form=("enabled", "hops"),
     report="graphmill.tasks.stages.features.report:sections",
+    gpu_paths={GPU_PATH: GpuWork("cupy", "graphmill.tasks.stages.features.gpu:check")},
     exported=("feature_columns",),
     exported_alone=("features",),
 )

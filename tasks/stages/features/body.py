@@ -32,7 +32,10 @@ def run(context: Context) -> Result:
     with context.timed("prepare"):
         room = context.cluster.room(driver=True)
         own = write_own(graph, context.scratch, context.options.columns, room)
-    features = (divided if divides else whole).write_features(context, own)
+    if divides:
+        features, gpu = divided.write_features(context, own), False
+    else:
+        features, gpu = whole.write_features(context, own)
     described = [feature.described(name) for name, feature in features.items()]
     context.draft.write("feature_columns", pa.Table.from_pylist(list(map(asdict, described))))
     _note_sparse_columns(context, own)
@@ -42,7 +45,7 @@ def run(context: Context) -> Result:
         "hops": max(column.hops for column in described),
         "vertices": graph.vertices,
     }
-    return Result(metrics, [_overview(described)])
+    return Result(metrics, [_overview(described)], "gpu" if gpu else "cpu")
 
 
 def _note_sparse_columns(context: Context, own: Sequence[Base]) -> None:

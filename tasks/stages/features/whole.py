@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from graphmill.engines.features.neighbours import mutual_neighbours
+import numpy as np
+from numpy.typing import NDArray
+
 from graphmill.storage.outputs import Draft
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.features import neighbours
+from graphmill.tasks.stages.features import GPU_PATH, neighbours
 from graphmill.tasks.stages.features.catalogue import Base, Feature, choose
 from graphmill.tasks.stages.features.computed import finished, offered
 from graphmill.tasks.stages.features.edges import AMOUNT_COLUMNS, edge_columns
@@ -46,22 +48,36 @@ def needs(context: Context) -> tuple[int, int]:
     return worker, driver
 
 
-def write_features(context: Context, own: Sequence[Base]) -> dict[str, Feature]:
+def write_features(context: Context, own: Sequence[Base]) -> tuple[dict[str, Feature], bool]:
+    """Gives the table's columns, and whether a GPU aggregated any."""
     graph, options = context.graph, context.options
-    pool = context.cluster.pool(small=is_small(graph))
-    with context.timed("prepare"):
-        bases = [*own, *_write_computed(context, pool, own)]
-    features = choose(bases, options.hops, graph.directed, options.columns)
-    with context.timed("kernel"):
-        homes = _write_neighbours(context, pool, features)
+    gpu = context.cluster.on_gpu(GPU_PATH, context.listener)
+    pool = context.cluster.pool(small=is_small(graph), gpu=gpu)
+    try:
+        with context.timed("prepare"):
+            bases = [*own, *_write_computed(context, pool, own, gpu)]
+        features = choose(bases, options.hops, graph.directed, options.columns)
+        with context.timed("kernel"):
+            homes, used_gpu = _write_neighbours(context, pool, features, gpu)
+    finally:
+        neighbours.release_graph()
+    pool.on_each(neighbours.release_graph)
     _write_table(context, pool, {name: homes[name] for name in features})
-    return features
+    return features, used_gpu
 
 
-def _write_computed(context: Context, pool: Pool, own: Sequence[Base]) -> list[Base]:
+def _count_mutual(graph: StoredGraph, pool: Pool, gpu: bool) -> NDArray[np.int64]:
+    if not gpu:
+        return neighbours.count_mutual(graph, pool.threads, gpu)
+    # Only the pool's processes may use a GPU.
+    ((_, counts),) = pool.map(neighbours.count_mutual, [graph], pool.threads, gpu)
+    return counts
+
+
+def _write_computed(context: Context, pool: Pool, own: Sequence[Base], gpu: bool) -> list[Base]:
     """Write the scratch table `computed`: each vertex's columns that are not the user's."""
     graph = context.graph
-    mutual = mutual_neighbours(graph.csr(), pool.threads) if graph.directed else None
+    mutual = _count_mutual(graph, pool, gpu) if graph.directed else None
     amounts = graph.edge_batches(AMOUNT_COLUMNS)
     if events_have_amounts(graph):
         amounts = event_batches(graph, AMOUNT_COLUMNS)
@@ -74,23 +90,25 @@ def _write_computed(context: Context, pool: Pool, own: Sequence[Base]) -> list[B
 
 
 def _write_neighbours(
-    context: Context, pool: Pool, features: Mapping[str, Feature]
-) -> dict[str, str]:
-    """Gives the scratch table of every column."""
+    context: Context, pool: Pool, features: Mapping[str, Feature], gpu: bool
+) -> tuple[dict[str, str], bool]:
+    """Gives the scratch table of every column, and whether a GPU made any."""
     graph = context.graph
     pieces = neighbours.cut_into_pieces(features, neighbours.row_bytes(graph.vertices))
     homes = {name: neighbours.base_table(feature.base) for name, feature in features.items()}
     total = sum(len(piece.features) for piece in pieces)
-    try:
-        with context.progress("Aggregating over neighbours", total) as advance:
-            work = neighbours.aggregate_piece
-            for piece, _ in pool.map(work, pieces, graph, context.scratch, pool.threads):
-                homes |= {name: piece.table(each.path) for name, each in piece.features.items()}
-                advance(len(piece.features))
-    finally:
-        neighbours.release_graph()
-    pool.on_each(neighbours.release_graph)
-    return homes
+    shared, on_cpu = (graph, context.scratch, pool.threads, gpu), 0
+    with context.progress("Aggregating over neighbours", total) as advance:
+        for piece, on_gpu in pool.map(neighbours.aggregate_piece, pieces, *shared):
+            homes |= {name: piece.table(each.path) for name, each in piece.features.items()}
+            on_cpu += 0 if on_gpu else len(piece.features)
+            advance(len(piece.features))
+    if gpu and on_cpu:
+        context.warn(
+            f"{on_cpu:,} of {total:,} columns were aggregated on the CPU: the graph and their "
+            "values do not fit the GPU's memory"
+        )
+    return homes, on_cpu < total
 
 
 def _write_table(context: Context, pool: Pool, homes: Mapping[str, str]) -> None:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 from graphmill.configs.errors import InputError
 from graphmill.tasks.data import MODEL_FILE
 from graphmill.tasks.data.ranker import RANKER_TABLES
-from graphmill.tasks.runtime.stage import GRAPH, Stage
+from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Stage
 
 if TYPE_CHECKING:
     from graphmill.tasks.runtime.context import Request
     from graphmill.tasks.runtime.plan import Plan
+
+SAGE_GPU_PATH = "sampled sage"
 
 
 def _check_plan(plan: Plan) -> None:
@@ -55,6 +57,7 @@ STAGE = Stage(
     also_takes=("load", "mine.patterns", "traverse.algorithms", "features.hops"),
     form=("enabled", "positive", "unlabelled"),
     report="graphmill.tasks.data.ranker.report:sections",
+    gpu_paths={SAGE_GPU_PATH: GpuWork("torch", "graphmill.tasks.stages.rank.gpu:check")},
     per_vertex=("predictions",),
     exported=(*RANKER_TABLES, MODEL_FILE),
 )

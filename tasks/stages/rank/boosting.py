@@ -12,7 +12,6 @@ from graphmill.engines.distributed.errors import PeerLost
 from graphmill.engines.ranking import trees
 from graphmill.engines.ranking.selection import Flags, LogOdds, Sample, sample_split
 from graphmill.engines.ranking.trees import Examples
-from graphmill.tasks.cluster import devices
 from graphmill.tasks.data.gangs import run_ranks
 from graphmill.tasks.data.ranker.inputs import Inputs
 from graphmill.tasks.data.ranker.scoring import tree_margins
@@ -65,7 +64,7 @@ def fit_trees(
     """`name` is for the progress bar and the checkpoint. By default all columns are used."""
     seed, is_positive = context.settings.seed, targets.is_positive
     train, val = (_sample(split, is_positive, seed) for split in (targets.train, targets.val))
-    gpu, restarts = _on_gpu(context), 0
+    gpu, restarts = context.cluster.on_gpu("trees", context.listener), 0
     if (fitted := context.checkpoints.get(name)) is None:
         values = len(train.vertices) * len(columns or inputs.columns)
         pool = context.cluster.pool(small=stays_here(context, values), gpu=gpu)
@@ -97,15 +96,6 @@ def fit_trees(
 def _sample(members: Flags, is_positive: Flags, seed: int) -> Sample:
     rarer = int(np.bincount(is_positive[members]).min())
     return sample_split(members, is_positive, max(_ROWS, _ROWS_PER_RARE * rarer), seed)
-
-
-def _on_gpu(context: Context) -> bool:
-    if context.cluster.device != "gpu" or devices.emulated():
-        return False
-    if all(context.cluster.pool(small=True).on_each(trees.built_for_cuda)):
-        return True
-    context.note("the trees stay off the GPU: this XGBoost is built without CUDA")
-    return False
 
 
 def run_rank(

@@ -28,6 +28,7 @@ from graphmill.tasks.data.ranker.scoring import POSITIVE, SageGraph, architectur
 from graphmill.tasks.data.ranker.workers import driver_threads, stays_here
 from graphmill.tasks.data.torch_pool import torch_pool
 from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.rank import SAGE_GPU_PATH
 from graphmill.tasks.stages.rank.targets import Targets
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def fit_sage(
     roles = np.where(targets.train, TRAIN, VAL).astype(np.int8)
     labels = Labels(targets.is_positive.astype(np.int32), roles)
     pool, gpu = torch_pool(context, small=stays_here(context, rows * SAGE_HIDDEN))
+    gpu = gpu and context.cluster.on_gpu(SAGE_GPU_PATH, context.listener)
     ranks = min(pool.workers, len(vertices))
     jobs = [
         SageJob(

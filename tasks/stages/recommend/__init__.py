@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from graphmill.tasks.data import MODEL_FILE, recommender
-from graphmill.tasks.runtime.stage import Stage
+from graphmill.tasks.runtime.stage import GpuWork, Stage
 
 if TYPE_CHECKING:
     from graphmill.tasks.runtime.context import Request
@@ -34,5 +34,8 @@ STAGE = Stage(
     skip=lambda request: None if request.graph.edges else "the graph has no interactions",
     form=("enabled", "top", "model"),
     report="graphmill.tasks.data.recommender.report:sections",
+    gpu_paths={
+        recommender.SCORING_GPU_PATH: GpuWork("cupy", "graphmill.tasks.stages.recommend.gpu:check")
+    },
     exported=(*recommender.SERVED_TABLES, "embeddings", MODEL_FILE),
 )

@@ -39,8 +39,9 @@ def run(context: Context) -> Result:
     rows = table.rows("final") if table and description.embedding else None
     saved = model_file.save(context, description, matrix, rows)
 
-    metrics, findings = serve(context, saved, matrix, test, "torch" if table else "numba")
-    metrics |= {"model_file": context.draft.reference(MODEL_FILE), **_UNTRAINED}
+    served = serve(context, saved, matrix, test, "torch" if table else "numba")
+    metrics = {**served.metrics, "model_file": context.draft.reference(MODEL_FILE), **_UNTRAINED}
+    findings = list(served.findings)
     if holdout:
         measured, shown = _record_validation(context, holdout, choice, description)
         metrics |= measured
@@ -49,7 +50,8 @@ def run(context: Context) -> Result:
         write_vectors(context, matrix, table.rows("final"), choice.embedding)
         costs, charts = record_training(context, table)
         metrics, findings = metrics | costs, findings + charts
-    return Result(metrics, findings, "gpu" if table and table.job.gpu else "cpu")
+    fitted_on_gpu = choice.gpu or (table and table.job.gpu)
+    return Result(metrics, findings, "gpu" if fitted_on_gpu else served.device)
 
 
 def _record_validation(

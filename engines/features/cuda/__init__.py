@@ -1,0 +1,1 @@
+"""The passes over the arcs, as CUDA kernels."""
