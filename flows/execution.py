@@ -50,6 +50,8 @@ class Caller:
     # The run to go on with, and whether Prefect's server dies with this process.
     resumed: Run | None = None
     embedded: bool = False
+    # The API's address, if the server is one that `serve` has lent.
+    lent: str | None = None
     # How the run ended: its result, the error that refused it, or an interrupt.
     ending: RunResult | BaseException | None = None
 
@@ -114,17 +116,20 @@ class Execution:
         # The error of each stage that failed, by its title.
         self._errors: dict[str, Exception] = {}
         self._interrupt: BaseException | None = None
+        # The API's address, if the server will outlive this process.
+        self._lasting_api = (
+            None if caller.embedded else caller.lent or get_current_settings().api.url
+        )
         self.main = Branch(Runner(Plan(self.settings), store, self._cluster, record.claim, force))
 
     def attempt(self, work: Callable[["Execution"], Comparison | None]) -> State[Any]:
         """Do a flow's work with the store and the cluster held, and give the flow's final state."""
-        outliving = None if self._caller.embedded else get_current_settings().api.url
         run = self._record.run
         with ExitStack() as held:
             held.enter_context(self._record.lease)
             self._record.save()
             held.enter_context(interrupts.on_forced_exit(self._cancel))
-            held.enter_context(crashes.watchdog(self._store, run.id, outliving))
+            held.enter_context(crashes.watchdog(self._store, run.id, self._lasting_api))
             get_run_logger().info("graphmill run %s, in %s", run.id, self._store)
             try:
                 held.enter_context(self._cluster)
@@ -246,8 +251,8 @@ class Execution:
             return Failed(message="\n".join([*lines, _RETRY_OR_COPY, self._how_to_resume()]))
         message = f"The report is {result.report}" if result.report else f"Run {run.id} is done."
         with artifacts.best_effort("report", self.listener()):
-            is_served = result.report and not self._caller.embedded
-            if is_served and (address := reports.publish_link(str(result.report))):
+            api = self._lasting_api
+            if result.report and api and (address := reports.publish_link(result.report, api)):
                 message = f"The report is at {address}"
         get_run_logger().info("%s", message)
         return Completed(message=message)

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphmill.configs.errors import InputError
 from graphmill.flows import shared_server
@@ -19,6 +19,13 @@ from graphmill.tasks.runtime.results import RunResult
 from graphmill.tasks.runtime.settings import Settings, read_settings, recorded_values
 
 
+class Server(NamedTuple):
+    # Whether it is this process's own, and dies with it.
+    embedded: bool = False
+    # The API's address, if a `serve` has lent it. Prefect's settings then name a relay.
+    lent: str | None = None
+
+
 def launch(
     flow: str,
     settings: Settings,
@@ -28,10 +35,11 @@ def launch(
 ) -> RunResult:
     """Run a flow to its end. A failed stage is reported in the result, not raised."""
     Store.open(settings.store)
-    with prefect_server(listener) as embedded:
+    with prefect_server(listener) as server:
         from graphmill.flows import execution, session
 
-        return session.call(flow, settings, force, execution.Caller(listener, resumed, embedded))
+        caller = execution.Caller(listener, resumed, server.embedded, server.lent)
+        return session.call(flow, settings, force, caller)
 
 
 def resume(
@@ -61,10 +69,10 @@ def resume(
 
 
 @contextmanager
-def prefect_server(listener: Listener, port: int = 0, *, full: bool = False) -> Iterator[bool]:
-    """Make sure of a server, and yield whether it is this process's own."""
+def prefect_server(listener: Listener, port: int = 0, *, full: bool = False) -> Iterator[Server]:
+    """Make sure of a server, and point Prefect at it."""
     with ExitStack() as held:
-        lent = None if full else held.enter_context(shared_server.borrowed())
+        lent = None if full else shared_server.on_offer()
         # Only Prefect can say whether a profile names a server, so this start may be for nothing.
         early = not (full or lent or "prefect" in sys.modules or os.environ.get("PREFECT_API_URL"))
         ready = held.enter_context(embedded_server()) if early else None
@@ -72,13 +80,13 @@ def prefect_server(listener: Listener, port: int = 0, *, full: bool = False) -> 
 
         if session.has_server():
             held.close()
-            yield False
+            yield Server()
         elif lent:
             listener.note(f"using the Prefect server of `serve`, at {lent.removesuffix('/api')}")
-            with session.using(lent):
-                yield False
+            with shared_server.borrowed(lent, listener) as relay, session.using(relay):
+                yield Server(lent=lent)
         else:
             listener.note("starting a Prefect server")
             ready = ready or held.enter_context(embedded_server(port, full=full))
             with session.using(ready()):
-                yield True
+                yield Server(embedded=True)

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import httpx
 from prefect import get_client, runtime
@@ -21,7 +21,6 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.client.schemas.sorting import ArtifactSort
-from prefect.settings import get_current_settings
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
@@ -49,9 +48,9 @@ _HEADERS = {
 }
 
 
-def publish_link(report: str) -> str | None:
+def publish_link(report: str, api: str) -> str | None:
     """Link the current run to its report, and give the address. None where nothing serves it."""
-    address = _address_of(report)
+    address = _address_of(report, urlsplit(api))
     if address:
         with get_client(sync_client=True) as client:
             _link_first(client, address)
@@ -86,10 +85,9 @@ def _link_first(client: SyncPrefectClient, address: str) -> None:
     client.create_artifact(ours)
 
 
-def _address_of(report: str) -> str | None:
+def _address_of(report: str, api: SplitResult) -> str | None:
     if served := os.environ.get(_ADDRESS):
         return served + _register(report)
-    api = urlsplit(get_current_settings().api.url or "")
     if api.hostname in HOST_NAMES:
         # Only the server of `serve` has this route.
         with suppress(httpx.HTTPStatusError), get_client(sync_client=True) as client:

@@ -7,7 +7,6 @@ import signal
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
-from urllib.parse import urlsplit
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -47,13 +46,12 @@ def serve(
     runs = Runs(Store.open(settings.store))
     # Prefect logs at every poll that a queued run was "skipped (at capacity)".
     logging.getLogger("prefect.runner").addFilter(lambda line: "at capacity" not in str(line.msg))
-    with prefect_server(listener, port, full=True) as embedded, ExitStack() as held:
+    with prefect_server(listener, port, full=True) as server, ExitStack() as held:
         client = held.enter_context(get_client(sync_client=True))
-        current, runners = get_current_settings(), {}
+        current, embedded, runners = get_current_settings(), server.embedded, {}
         # Another run may not know the password.
         if embedded and not current.server.api.auth_string:
-            own_port = urlsplit(current.api.url or "").port or port
-            held.enter_context(shared_server.offered(own_port, listener))
+            held.enter_context(shared_server.offered(current.api.url or ""))
         for key, flow in FLOWS.items():
             # A runner each, so that a comparison does not hold the pipeline back.
             runner = Runner(

@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 from platformdirs import user_data_path
@@ -34,6 +35,14 @@ def home() -> Path:
     return Path(os.environ.get("PREFECT_HOME") or user_data_path("graphmill") / "prefect")
 
 
+def api_at(port: int) -> str:
+    return f"http://{HOST}:{port}/api"
+
+
+def port_of(api: str) -> int:
+    return urlsplit(api).port or 80
+
+
 @contextmanager
 def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[], str]]:
     """Start it, and yield a function that waits for it and gives the API's address.
@@ -46,7 +55,6 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
     except OSError as error:
         raise InputError(f"--port {port}: {os.strerror(error.errno or 0)}") from None
     port = listener.getsockname()[1]
-    api = f"http://{HOST}:{port}/api"
     environment = os.environ | {
         "PREFECT_HOME": str(home()),
         "PREFECT_UI_API_URL": "/api",
@@ -87,7 +95,7 @@ def embedded_server(port: int = 0, *, full: bool = False) -> Iterator[Callable[[
                 raise OSError(f"Prefect's server, with data in {home()}, did not start:\n{said}")
             (home() / _MADE).write_text(_schema())
             starting.release()
-            return api
+            return api_at(port)
 
         try:
             yield ready
@@ -125,7 +133,8 @@ def _schema() -> str:
 
 def _query(sql: str) -> object:
     """One value from Prefect's database, or None unless that is sure to be the default file."""
-    configs = (home() / "profiles.toml", Path("prefect.toml"), Path("pyproject.toml"), Path(".env"))
+    profiles = Path(os.environ.get("PREFECT_PROFILES_PATH") or home() / "profiles.toml")
+    configs = (profiles.expanduser(), Path("prefect.toml"), Path("pyproject.toml"), Path(".env"))
     if any(name.startswith("PREFECT_") and "DATABASE" in name for name in os.environ) or any(
         file.is_file() and b"database" in file.read_bytes().lower() for file in configs
     ):

@@ -77,6 +77,15 @@ def served(tmp_path_factory, prefect_home):
 
 
 @pytest.fixture
+def unlent_home(served, prefect_home):
+    """The same database, without the offer of the server that `served` has up."""
+    (offer,) = Path(prefect_home["PREFECT_HOME"], "serving").glob("*.offer")
+    hidden = offer.rename(offer.with_suffix(".hidden"))
+    yield prefect_home
+    hidden.rename(offer)
+
+
+@pytest.fixture
 def page():
     with browser_page() as opened:
         yield opened

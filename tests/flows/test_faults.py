@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 import subprocess
-from pathlib import Path
 
 import psutil
 import pytest
@@ -54,15 +53,11 @@ def undisturbed(tmp_path_factory, served, scheduler):
 
 
 def test_kill_9_in_mid_training_leaves_nothing_running_and_resumes(
-    tmp_path, cli, family, prefect_home, webhook, undisturbed, served, request
+    tmp_path, cli, family, unlent_home, webhook, undisturbed, served
 ):
     """A default run: its own Prefect server, its own workers."""
     config = write_job(tmp_path, **JOB, notify={"webhook": webhook.url})
-    cli.env = family.env | prefect_home
-    # The same database, without the offer of the server that `served` has up.
-    (offer,) = Path(prefect_home["PREFECT_HOME"], "serving").glob("*.offer")
-    offer.rename(offer.with_suffix(".hidden"))
-    request.addfinalizer(lambda: offer.with_suffix(".hidden").rename(offer))
+    cli.env = family.env | unlent_home
     addresses = set()
     with cli.start("run", config, **QUIET) as driver:
         wait_for(lambda: addresses.update(family.addresses()) or began(tmp_path, "train"))

@@ -1,55 +1,56 @@
-"""A run on the machine of a `serve` uses its Prefect server."""
+"""A run on the machine of a `serve` uses its Prefect server, and can do without it."""
 
 import json
-import threading
+import signal
+import subprocess
 
-from graphmill.flows.shared_server import borrowed, offered
-from graphmill.tasks.runtime.progress import Listener
-from tests.support.launcher import Launcher, wait_for
+import httpx
 
-
-class Notes(Listener, list):
-    def note(self, message):
-        self.append(message)
+from graphmill.flows.server import api_at, embedded_server
+from graphmill.flows.shared_server import offered, on_offer
 
 
-def test_a_run_finds_the_server_and_shows_there(served, prefect_home, tmp_path):
+def flow_run_in(folder):
+    (record,) = (folder / ".graphmill" / "runs").iterdir()
+    return json.loads(record.read_text())["flow_run"]
+
+
+def test_a_run_finds_the_server_and_shows_there(served, prefect_home, cli, tmp_path):
     (tmp_path / "g.txt").write_text("1 2\n2 3\n3 1\n")
-    done = Launcher(tmp_path, prefect_home)("run", "g.txt", "--json")
-    assert f"using the Prefect server of `serve`, at {served.url}" in done.stderr
-    (record,) = (tmp_path / ".graphmill" / "runs").glob(f"{json.loads(done.stdout)['run']}.json")
-    flow_run = json.loads(record.read_text())["flow_run"]
-    assert served.state(flow_run)["type"] == "COMPLETED"
+    cli.env = prefect_home
+    assert f"using the Prefect server of `serve`, at {served.url}" in cli("run", "g.txt").stderr
+    state = served.state(flow_run := flow_run_in(tmp_path))
+    assert state["type"] == "COMPLETED"
+    assert httpx.get(state["message"].removeprefix("The report is at ")).status_code == 200
     assert max(served.of_run("artifacts", flow_run), key=lambda a: a["id"])["key"] == "open-report"
 
 
-def test_an_offer_ends_only_after_its_takers(tmp_path, monkeypatch):
+def test_a_run_goes_on_when_the_lent_server_stops(
+    served, unlent_home, cli, family, tmp_path, monkeypatch
+):
+    (tmp_path / "g.txt").write_text("1 2\n2 3\n3 1\n")
+    monkeypatch.setenv("PREFECT_HOME", unlent_home["PREFECT_HOME"])
+    cli.env = family.env
+    with embedded_server() as ready, offered(ready()):
+        run = cli.start("run", "g.txt", stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert "using the Prefect server of `serve`" in run.stderr.readline()
+        assert "load: done" in run.stderr.readline()
+        run.send_signal(signal.SIGSTOP)
+    run.send_signal(signal.SIGCONT)
+    said = run.communicate()[1]
+    assert run.returncode == 0, said
+    assert said.count("`serve` has stopped") == 1
+    assert "warning" not in said
+    # The served Prefect reads the same database.
+    assert served.state(flow_run_in(tmp_path))["type"] == "COMPLETED"
+    assert not family.members()
+
+
+def test_an_offer_ends_with_its_serve_even_if_the_file_stays(tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
-    notes, is_up, may_stop = Notes(), threading.Event(), threading.Event()
-
-    def serve():
-        with offered(4321, notes):
-            is_up.set()
-            may_stop.wait()
-
-    (serving := threading.Thread(target=serve, daemon=True)).start()
-    is_up.wait()
-    with borrowed() as address:
-        assert address == "http://127.0.0.1:4321/api"
-        may_stop.set()
-        wait_for(lambda: notes)
-        with borrowed() as too_late:
-            assert too_late is None
-        assert serving.is_alive()
-    serving.join()
-    assert not list((tmp_path / "serving").iterdir())
-
-
-def test_the_files_of_a_killed_serve_offer_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
-    with offered(4321, Listener()):
-        files = list((tmp_path / "serving").iterdir())
-    for file in files:
-        file.touch()
-    with borrowed() as address:
-        assert address is None
+    with offered(api_at(4321)):
+        assert on_offer() == "http://127.0.0.1:4321/api"
+        (file,) = (tmp_path / "serving").iterdir()
+    assert not file.exists()
+    file.touch()
+    assert on_offer() is None
