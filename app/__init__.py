@@ -1,5 +1,5 @@
-"""graphmill: from a graph file to pattern counts, centralities, a trained node classifier, and a
-forecast of that training on a cluster's network."""
+"""graphmill: from a table of edges to a ranked list with reasons, recommendations, pattern counts,
+communities and centralities, and a forecast of the training on a cluster's network."""
 
 from importlib import import_module
 from importlib.util import find_spec

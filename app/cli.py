@@ -73,8 +73,8 @@ def _summaries(stages: dict[str, Stage]) -> dict[str, str]:
 )
 @click.version_option(package_name="graphmill", prog_name="graphmill")
 def graphmill() -> None:
-    """From a graph file to pattern counts, centralities, a trained node classifier, and a forecast
-    of that training on a cluster's network."""
+    """From a table of edges to a ranked list with reasons, recommendations, pattern counts,
+    communities and centralities, and a forecast of the training on a cluster's network."""
 
 
 def main() -> None:
