@@ -75,4 +75,4 @@ class Device(Protocol):
         """Wait for all queued work."""
 
     def free_memory(self) -> int:
-        """Bytes that can still be allocated."""
+        """Bytes that can still be allocated, though perhaps not as one array."""

@@ -11,6 +11,8 @@ from graphmill.engines.cuda.signature import Signatures
 from graphmill.engines.errors import Refusal
 
 OPTIONS = ("--std=c++17",)
+# The share of a GPU that RMM's pool may grow to. The rest is for CUDA's context and for NCCL.
+POOL_SHARE = 0.9
 
 
 class Gpu:
@@ -35,8 +37,13 @@ class Gpu:
         return _GpuModule(self._cupy, source)
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
-        # Blocking, so that the caller may change or free the array at once.
-        return cast(DeviceArray, self._cupy.asarray(np.ascontiguousarray(array), blocking=True))
+        array = np.ascontiguousarray(array)
+        # `cupy.asarray` would stage it in pinned memory of up to twice its size, and keep that.
+        on_device = self._cupy.empty(array.shape, array.dtype)
+        on_device.set(array)
+        # The caller may change or free the array at once.
+        self.synchronize()
+        return cast(DeviceArray, on_device)
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
         return cast(DeviceArray, self._cupy.zeros(shape, dtype))
@@ -52,19 +59,20 @@ class Gpu:
 
     def free_memory(self) -> int:
         # The driver counts what a pool holds in reserve as used.
-        idle = self._cupy.get_default_memory_pool().free_bytes() + _idle_in_rmm()
-        return int(self._device.mem_info[0] + idle)
+        free, total = self._device.mem_info
+        if (idle := _idle_in_rmm()) is None:
+            return int(free + self._cupy.get_default_memory_pool().free_bytes())
+        return idle + max(int(free - total * (1 - POOL_SHARE)), 0)
 
 
-def _idle_in_rmm() -> int:
-    """RMM's pool can tell what is in use only where its allocations are tracked."""
-    tracker: Any = (
-        sys.modules["rmm"].mr.get_current_device_resource() if "rmm" in sys.modules else None
-    )
+def _idle_in_rmm() -> int | None:
+    """None unless RMM has a pool whose allocations are tracked."""
+    rmm = sys.modules.get("rmm")
+    tracker: Any = rmm and rmm.mr.get_current_device_resource()
     pool: Any = getattr(tracker, "upstream_mr", None)
     if hasattr(tracker, "get_allocated_bytes") and hasattr(pool, "pool_size"):
         return int(pool.pool_size() - tracker.get_allocated_bytes())
-    return 0
+    return None
 
 
 class _GpuModule:

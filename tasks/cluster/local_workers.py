@@ -41,33 +41,36 @@ _CONFIG = {
     # A worker inside a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
 }
+_OPTIONS = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    # None would still open an HTTP port, on every interface.
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
 _KEPT_FREE = 256 << 20
 # Python's resource tracker outlives the workers, and would warn as it frees their semaphores.
 _QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 
 
+def cluster_options(count: int, memory_limit: int | None, scratch: str) -> dict[str, Any]:
+    """The arguments of LocalCluster, or of LocalCUDACluster."""
+    sizes = {"n_workers": count, "memory_limit": memory_limit or 0}
+    return {**_OPTIONS, **sizes, "local_directory": scratch}
+
+
 @contextmanager
 def local_workers(count: int, memory_limit: int | None, gpu: bool) -> Iterator[Client]:
     with tempfile.TemporaryDirectory(prefix="graphmill-", ignore_cleanup_errors=True) as scratch:
-        options = {
-            "n_workers": count,
-            "memory_limit": memory_limit or 0,
-            "local_directory": scratch,
-        }
+        arguments = json.dumps([cluster_options(count, memory_limit, scratch), gpu])
         # Workers must find the modules that this process finds.
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         if dask := sys.modules.get("dask"):
             environment["DASK_INTERNAL_INHERIT_CONFIG"] = dask.config.serialize(dask.config.config)
         with subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-W",
-                _QUIET_TRACKER,
-                "-m",
-                __name__,
-                json.dumps([options, gpu]),
-            ],
+            [sys.executable, "-P", "-W", _QUIET_TRACKER, "-m", __name__, arguments],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -126,15 +129,6 @@ def _serve(options: dict[str, Any], gpu: bool) -> None:
     reply = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     gc.set_threshold(100_000)
-    options |= {
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        # None would still open an HTTP port, on every interface.
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-        "silence_logs": logging.CRITICAL,
-    }
     try:
         import dask
         from distributed import LocalCluster

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from distributed import Client, Worker
 
 # What each import adds once it is in use. Arrow imports pandas, and Numba's figure includes LLVM.
+# Cached kernels need only LLVM, but any kernel may have to be compiled.
 _IMPORT_BYTES = {
     "distributed": 65_000_000,
     "pyarrow": 65_000_000,

@@ -12,14 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from graphmill.engines.errors import Refusal
+from graphmill.tasks.cluster import devices
 
-# It grows as needed. A small start leaves room for NCCL, and for the GPU's other users.
+# It grows as needed, so small work leaves the GPU to its other users. It also needs a maximum:
+# only then does RMM give back idle blocks, which it cannot merge, to serve one larger request.
 INITIAL_POOL_BYTES = 1 << 30
 
 # Errors cross processes and C++ as various types, so they are recognised by their text.
 _OUT_OF_MEMORY = re.compile(
     "OutOfMemoryError|out_of_memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
-    "|CUDA (error: )?out of memory|emulated device cannot allocate"
+    "|CUDA (error: )?out of memory|CU(BLAS|SPARSE)_STATUS_ALLOC_FAILED"
+    "|emulated device cannot allocate"
 )
 _ADVICE = {
     "traverse": "spread the graph over several GPUs with --engine cugraph, or use --device cpu",
@@ -36,9 +39,14 @@ def worker_options() -> dict[str, Any]:
     """The pool, as arguments of LocalCUDACluster."""
     if not find_spec("rmm"):
         return {}
+    from graphmill.engines.cuda.gpu import POOL_SHARE
+
+    # Dask-CUDA refuses a share where a GPU has no memory of its own.
+    unified = any("N/A" in gpu for gpu in devices.installed_gpus())
     return {
         # Without a size there is no pool, and PyTorch would go to the driver for every tensor.
         "rmm_pool_size": INITIAL_POOL_BYTES,
+        "rmm_maximum_pool_size": None if unified else POOL_SHARE,
         "rmm_allocator_external_lib_list": ["cupy", "torch"] if torch_has_cuda() else ["cupy"],
         # Kernels size their buffers by the free memory, and the pool's idle part counts as free.
         "rmm_track_allocations": True,
@@ -53,20 +61,27 @@ def share_pool(*, with_torch: bool) -> None:
     import rmm
     from rmm.allocators.cupy import rmm_cupy_allocator
 
+    from graphmill.engines.cuda.gpu import POOL_SHARE
+
     current = rmm.mr.get_current_device_resource()
     # Any other resource is ours already, or belongs to the program that called us.
     if isinstance(current, rmm.mr.CudaMemoryResource):
-        pool = rmm.mr.PoolMemoryResource(current, initial_pool_size=INITIAL_POOL_BYTES)
+        # RMM takes only multiples of 256 bytes.
+        maximum = int(rmm.mr.available_device_memory()[1] * POOL_SHARE) // 256 * 256
+        pool = rmm.mr.PoolMemoryResource(
+            current, initial_pool_size=INITIAL_POOL_BYTES, maximum_pool_size=maximum
+        )
         rmm.mr.set_current_device_resource(rmm.mr.TrackingResourceAdaptor(pool))
     cupy.cuda.set_allocator(rmm_cupy_allocator)
     if with_torch:
         import torch
+        from rmm.allocators.torch import rmm_torch_allocator
 
-        # RMM has no allocator for a CPU build, and PyTorch keeps one that it has begun to use.
-        with suppress(ImportError, RuntimeError):
-            from rmm.allocators.torch import rmm_torch_allocator
-
-            torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
+        # RMM has no allocator for a PyTorch that cannot use the GPU.
+        if rmm_torch_allocator is not None:
+            # PyTorch keeps an allocator that it has begun to use.
+            with suppress(RuntimeError):
+                torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

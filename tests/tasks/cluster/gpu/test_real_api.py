@@ -2,8 +2,10 @@
 
 import inspect
 import sys
+from contextlib import nullcontext
+from datetime import timedelta
 from functools import partial
-from importlib import import_module
+from importlib import import_module, metadata
 from types import SimpleNamespace
 from unittest.mock import create_autospec
 
@@ -12,12 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from graphmill.configs.cluster import ClusterSettings
 from graphmill.engines.cuda import gpu
-from graphmill.storage.files import Location
 from graphmill.tasks.cluster import devices
-from graphmill.tasks.cluster.cluster import Cluster
 from graphmill.tasks.cluster.gpu import checks, cugraph_calls, memory, paths
+from graphmill.tasks.cluster.gpu.workers import gpu_cluster
+from graphmill.tasks.cluster.local_workers import cluster_options
+from tests.support.slurm import slurm_commands
 from tests.tasks.cluster.gpu import standin
 
 REASON = "RAPIDS is not installed: run `make check-gpu-api`"
@@ -26,12 +28,14 @@ cudf, cugraph, cupy, dask_cuda, dask_cudf, rmm = (
     for name in ("cudf", "cugraph", "cupy", "dask_cuda", "dask_cudf", "rmm")
 )
 cugraph_dask, comms = import_module("cugraph.dask"), import_module("cugraph.dask.comms.comms")
+_NO_GPU = not devices.visible_gpus()
 STOOD_IN = [
     *((getattr(cugraph, ours.__name__), ours) for ours in standin.ALGORITHMS),
     (cugraph.Graph, standin.Graph),
     (cugraph.Graph.from_cudf_edgelist, standin.Graph.from_cudf_edgelist),
     (cugraph.Graph.from_dask_cudf_edgelist, standin.Graph.from_dask_cudf_edgelist),
     (comms.initialize, standin.initialize),
+    (comms.get_comms, standin.get_comms),
     (comms.destroy, standin.destroy),
 ]
 
@@ -149,13 +153,13 @@ def test_the_cluster_takes_our_options(monkeypatch):
         assert set(options) <= {name for each in takers for name, *_ in parameters(each)}
         bind(real, **{name: options[name] for name in options if name.startswith("rmm_")})
         assert options["rmm_pool_size"] > 0
+        assert options["rmm_maximum_pool_size"] == gpu.POOL_SHARE
         assert options["rmm_allocator_external_lib_list"] == libraries
         raise Enough
 
     monkeypatch.setattr(dask_cuda, "LocalCUDACluster", started)
-    monkeypatch.setattr(devices, "visible_gpus", lambda: ["0", "1"])
     with pytest.raises(Enough):
-        Cluster(ClusterSettings(), Location.of(".")).client()
+        gpu_cluster(cluster_options(2, None, "scratch"))
 
 
 def stub(name):
@@ -182,22 +186,23 @@ def test_the_driver_shares_one_pool(monkeypatch):
         monkeypatch.setattr(owner, name, double)
         return double
 
-    pool, tracker, current, change = (
+    pool, tracker, current, change, available = (
         spy(rmm.mr, name, stub(name))
         for name in (
             *("PoolMemoryResource", "TrackingResourceAdaptor"),
             *("get_current_device_resource", "set_current_device_resource"),
+            "available_device_memory",
         )
     )
+    available.return_value = 9 * 10**9, 10**10 + 100
     current.return_value = create_autospec(rmm.mr.CudaMemoryResource, instance=True)
     to_cupy = spy(cupy.cuda, "set_allocator", create_autospec(lambda allocator: None))
     name = "change_current_allocator"
     to_torch = spy(torch.cuda.memory, name, create_autospec(getattr(torch.cuda.memory, name)))
-    # RMM defines it only where there is a GPU.
-    assert "rmm_torch_allocator = " in inspect.getsource(for_torch)
-    monkeypatch.setattr(for_torch, "rmm_torch_allocator", "the allocator", raising=False)
+    monkeypatch.setattr(for_torch, "rmm_torch_allocator", "the allocator")
 
     memory.share_pool(with_torch=True)
+    assert pool.call_args.kwargs["maximum_pool_size"] == 9 * 10**9
     tracker.assert_called_once_with(pool.return_value)
     change.assert_called_once_with(tracker.return_value)
     to_cupy.assert_called_once_with(for_cupy.rmm_cupy_allocator)
@@ -208,5 +213,38 @@ def test_the_driver_shares_one_pool(monkeypatch):
     tracking.upstream_mr = pool.return_value
     pool.return_value.pool_size.return_value, tracking.get_allocated_bytes.return_value = 100, 30
     assert gpu._idle_in_rmm() == 70
-    memory.share_pool(with_torch=False)
-    assert change.call_count == 1
+    # As RMM leaves it for a PyTorch that cannot use the GPU.
+    monkeypatch.setattr(for_torch, "rmm_torch_allocator", None)
+    memory.share_pool(with_torch=True)
+    assert (change.call_count, to_torch.call_count) == (1, 1)
+
+
+def test_cugraphs_communicator_leaves_out_the_workers_that_we_strike_off():
+    from raft_dask.common.comms import Comms
+
+    joined = Comms(client=create_autospec(import_module("distributed").Client, instance=True))
+    joined.worker_addresses = ["survivor"]
+    joined.destroy()
+    assert joined.client.run.call_args.kwargs["workers"] == ["survivor"]
+
+
+def test_dask_cuda_takes_the_slurm_recipes_options(tmp_path):
+    from dask_cuda.cli import worker
+
+    program, *arguments = slurm_commands(tmp_path)["srun"].arguments
+    assert program in {each.name for each in metadata.distribution("dask-cuda").entry_points}
+    options = worker.make_context(program, arguments).params
+    assert not options["preload_argv"]
+    assert options["memory_limit"] == "0"
+    assert float(options["rmm_maximum_pool_size"]) == gpu.POOL_SHARE
+
+
+def test_nccl_is_built_and_connected_as_we_call_it():
+    import torch.distributed as dist
+
+    if not dist.is_nccl_available():
+        pytest.skip("this PyTorch is a CPU build")
+    # Arguments that fit no constructor would be a TypeError.
+    with pytest.raises(ValueError, match="no GPUs found") if _NO_GPU else nullcontext():
+        dist.ProcessGroupNCCL(dist.HashStore(), 0, 1, timedelta(seconds=1))
+    assert "torch.device" in dist.ProcessGroupNCCL.eager_connect_single_device.__doc__

@@ -90,6 +90,7 @@ def test_auto_goes_on_with_cpu_workers_if_the_gpus_do_not_start(
         (type("OutOfMemoryError", (MemoryError,), {})("allocating 512 bytes"), True),
         (MemoryError("std::bad_alloc: out_of_memory: RMM failure"), True),
         (RuntimeError("rank 1 on tcp://w failed: OutOfMemoryError: CUDA out of memory."), True),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`"), True),
         (MemoryError("Unable to allocate 8.00 GiB for an array"), False),
         (RuntimeError("if workers are running out of memory, use more of them"), False),
     ],
