@@ -1,65 +1,151 @@
 """The GPU benchmark, through the emulator, as on a machine where only the checkout is."""
 
+import json
 import os
 import subprocess
-import sys
+import sysconfig
+import time
+import venv
+from argparse import Namespace
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-from graphmill.engines.cuda import Emulator
-from graphmill.engines.generators import kronecker
+from benchmarks import gpu, gpu_graphs, gpu_learning, gpu_traversal
+from benchmarks.gpu_runner import Section, run_section, run_sections
+from graphmill.tasks.cluster.gpu import paths
 from tests.support.platforms import needs_emulator
 from tests.tasks.cluster.gpu import standin
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
-BARE = """
-import importlib.util, runpy, sys
-absent = "click dask distributed pandas prefect pyarrow pydantic pymetis rich yaml".split()
-sys.modules.update(dict.fromkeys(absent))
-find_spec = importlib.util.find_spec
-importlib.util.find_spec = lambda name, *a: None if name == "graphmill" else find_spec(name, *a)
-runpy.run_path(sys.argv.pop(1), run_name="__main__")
-assert not hasattr(sys.modules["graphmill"], "__file__")
-"""
+BARE = ("numpy", "scipy", "numba", "torch", "torch-geometric")
+ABSENT = ("graphmill", "prefect", "dask", "pydantic", "pyarrow", "pandas", "xgboost", "cugraph")
 
 
-@pytest.mark.parametrize(
-    ("sections", "rows"),
-    [
-        ("check pagerank mining", ["| train ", "| tocab-push ", "| 4-clique "]),
-        pytest.param(
-            "training cugraph", ["agree with PyG", "cuGraph"], marks=pytest.mark.exhaustive
-        ),
-    ],
-)
+def with_requirements(names):
+    found, waiting = {}, list(names)
+    while waiting:
+        package = metadata.distribution(waiting.pop())
+        if found.setdefault(package.name, package) is package:
+            needs = map(Requirement, package.requires or ())
+            waiting += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    return found.values()
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """A new virtual environment, with links to only what a bare box has."""
+    folder = tmp_path_factory.mktemp("bare")
+    venv.create(folder, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    for package in with_requirements(BARE):
+        for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(package.locate_file(top))
+    return folder / "bin" / "python"
+
+
+def run(python, folder, *arguments, emulator=True):
+    dropped = ("PYTHONPATH", "GRAPHMILL_CUDA")
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
+    environment |= {"GRAPHMILL_CUDA": "emulator"} if emulator else {}
+    command = [python, *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def cases_in(report):
+    return {(case["section"], case["case"]): case for case in report["cases"]}
+
+
 @needs_emulator
-def test_it_runs_from_a_plain_checkout_and_says_it_is_emulated(tmp_path, sections, rows):
-    command = [
-        sys.executable,
-        "-c",
-        BARE,
-        SCRIPT,
-        "--minutes",
-        "99",
-        "--sections",
-        *sections.split(),
-    ]
-    environment = os.environ | {"GRAPHMILL_CUDA": "emulator"}
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert all(row in done.stdout for row in rows)
-    assert done.stdout.count("EMULATED") == len(rows) + ("check" in sections)
+def test_a_dry_run_on_a_bare_box_outlasts_a_failing_case(bare_python, tmp_path):
+    found = f"import importlib.util as u; print([n for n in {ABSENT} if u.find_spec(n)])"
+    assert run(bare_python, tmp_path, "-c", found).stdout == "[]\n"
+    patterns = ["--patterns", "no-such-pattern", "5-clique", "feed-forward"]
+    done = run(bare_python, tmp_path, SCRIPT, "--minutes", "99", *patterns)
+    assert done.returncode == 1, done.stderr
+    assert done.stdout.startswith("EMULATED")
+    report = json.loads((tmp_path / "gpu-report.json").read_text())
+    assert (report["emulated"], report["finished"]) == (True, True)
+    assert report["versions"]["numba"] == metadata.version("numba")
+    assert report["versions"]["pyarrow"] is None
+
+    cases = cases_in(report)
+    failed = cases.pop(("mining", "no-such-pattern"))
+    assert failed["outcome"] == "failed"
+    assert "unknown name" in failed["error"].splitlines()[0]
+    absent = {"cudf": "cuDF", "cugraph": "cuGraph", "xgboost": "XGBoost"}
+    lacking = {("check", path): absent.get(each.library) for path, each in paths.every().items()}
+    assert set(lacking) < set(cases)
+    lacking[("trees", "all")] = "XGBoost"
+    lacking[("communities", "all")] = lacking[("cugraph", "all")] = "cuGraph"
+    assert {key: (case["outcome"], case["error"]) for key, case in cases.items()} == {
+        key: ("skipped", f"{lacking[key]} is not installed")
+        if lacking.get(key)
+        else ("passed", None)
+        for key in cases
+    }
+    timed = {key[0] for key, case in cases.items() if case["figures"].get("speedup")}
+    assert timed == {"pagerank", "training", "mining", "features", "recommending"}
+    assert cases["mining", "5-clique"]["figures"]["matches"] > 0
+
+
+def test_without_a_gpu_the_report_says_why(bare_python, tmp_path):
+    done = run(bare_python, tmp_path, SCRIPT, "--output", "mine.json", emulator=False)
+    report = json.loads((tmp_path / "mine.json").read_text())
+    (case,) = report["cases"]
+    assert (done.returncode, report["emulated"], case["outcome"]) == (1, False, "failed")
+    assert "the GPU needs CuPy" in case["error"]
 
 
 @needs_emulator
-def test_the_comparison_with_cugraph(capsys):
-    from benchmarks import gpu
-
+def test_the_sections_that_need_other_libraries(monkeypatch):
+    monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
+    for module in (gpu_graphs, gpu_traversal):
+        monkeypatch.setattr(module, "require", lambda library: None)
+    options, sections = gpu.parse_options([]), [gpu_learning.trees, gpu_graphs.communities]
     standin.install()
     try:
-        gpu.beside_cugraph(kronecker(6), Emulator(), 1, wrong := [])
+        cases = [
+            case for each in (*sections, gpu_traversal.cugraph) for case in each(options).values()
+        ]
+        assert [case()["speedup"] > 0 for case in cases] == [True] * 6
     finally:
         standin.remove()
-    assert wrong == []
-    assert "| triangles " in capsys.readouterr().out
+
+
+def faulty(name, weight=1):
+    return Section(name, f"tests.benchmarks.gpu_faults:{name}", weight)
+
+
+def test_a_new_process_goes_on_after_each_failure_or_crash():
+    sections = [faulty("broken"), faulty("troubled")]
+    broken, *cases = run_sections(sections, Namespace(), time.monotonic() + 600)
+    assert (broken.case, broken.outcome) == ("all", "failed")
+    assert {
+        case.case: (case.outcome, case.error.splitlines()[0]) for case in cases if case.error
+    } == {
+        "lacks a library": ("skipped", "no_such_library is not installed"),
+        "skips": ("skipped", "no second GPU"),
+        "fails": ("failed", "ValueError: an illegal address"),
+        "lacks a module of ours": (
+            "failed",
+            "ModuleNotFoundError: No module named 'benchmarks.no_such_module'",
+        ),
+        "crashes": ("crashed", "its process ended with status -9"),
+    }
+    first, second, third, fourth = (case.figures["pid"] for case in cases if not case.error)
+    assert first == second != third != fourth
+
+
+def test_a_case_that_hangs_is_killed_and_leaves_time_for_the_next(monkeypatch):
+    monkeypatch.setattr("benchmarks.gpu_runner._CASE_SHARE", 0.001)
+    found = run_section(faulty("hanging"), Namespace(), time.monotonic() + 300)
+    assert [(each.case, each.outcome) for each in found] == [
+        ("hangs", "timed out"),
+        ("after", "passed"),
+    ]
+    (late,) = run_section(faulty("hanging"), Namespace(), time.monotonic())
+    assert (late.outcome, "--sections hanging" in late.error) == ("not run", True)

@@ -51,9 +51,13 @@ def obstacle(path: str) -> str | None:
         return None if library == "cupy" else f"the emulator cannot run {LIBRARIES[library]}"
     if reason := devices.why_no_gpu():
         return reason
+    return why_unusable(library)
+
+
+def why_unusable(library: str, *, for_cuda: bool = True) -> str | None:
     if not find_spec(library):
         return f"{LIBRARIES[library]} is not installed"
-    if library == "xgboost":
+    if library == "xgboost" and for_cuda:
         from graphmill.engines.ranking.trees import built_for_cuda
 
         if not built_for_cuda():
