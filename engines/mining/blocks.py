@@ -14,6 +14,8 @@ from graphmill.engines.jit import kernel
 from graphmill.engines.ranges import Histogram
 
 LOW_HALF = 2**32 - 1
+# Larger cliques need pivoting, which only the CPU has.
+MAX_GPU_CLIQUE = 5
 # Kernels keep their integers signed: Numba makes a float of a mix with unsigned words.
 signed: Callable[[Any], Any] = np.int64
 

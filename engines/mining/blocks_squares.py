@@ -29,7 +29,7 @@ Columns = NDArray[np.uint64]
 _AHEAD = 8
 
 
-class _Roots(NamedTuple):
+class HeldRoots(NamedTuple):
     first: int
     # Each root's lower neighbours, as places in `middles`.
     offsets: NDArray[np.int64]
@@ -51,14 +51,14 @@ def count_squares(
     emit: Callable[[VertexCounts], None] | None,
 ) -> int:
     """`read` gives a block by its number. `emit` receives the counts per vertex, in pieces."""
-    roots = _hold(read(number), range(*bounds[number : number + 2]), emit is not None)
+    roots = hold_roots(read(number), range(*bounds[number : number + 2]), emit is not None)
     if not len(roots.lower):
         return 0
     parts = list(pairwise(even_cuts(roots.offsets[1:], threads)))
 
     def with_block(far: int) -> int:
         columns, first, size = read(far), bounds[far], bounds[far + 1] - bounds[far]
-        _find_columns(roots.middles, columns, roots.spans)
+        find_columns(roots.middles, columns, roots.spans)
         wedges = np.zeros((len(parts), size), np.uint32)
         twice = np.zeros((len(parts), size if emit else 0), np.uint64)
         found = on_stoppable_threads(
@@ -76,12 +76,12 @@ def count_squares(
     return total
 
 
-def _hold(columns: Columns, block: range, per_vertex: bool) -> _Roots:
+def hold_roots(columns: Columns, block: range, per_vertex: bool) -> HeldRoots:
     offsets = np.zeros(len(block) + 1, np.int64)
     lower, middles = _lower_neighbours(columns, block.start, offsets)
     counts = (np.zeros(len(kind) if per_vertex else 0, np.int64) for kind in (block, middles))
     spans = np.empty(2 * len(middles), np.uint32)
-    return _Roots(block.start, offsets, lower, middles, spans, *counts)
+    return HeldRoots(block.start, offsets, lower, middles, spans, *counts)
 
 
 @kernel
@@ -111,7 +111,7 @@ def _lower_neighbours(
 
 
 @bare_kernel
-def _find_columns(middles: NDArray[np.uint32], columns: Columns, spans: NDArray[np.uint32]) -> None:
+def find_columns(middles: NDArray[np.uint32], columns: Columns, spans: NDArray[np.uint32]) -> None:
     keys, at = pointer(columns), 0
     for place in range(len(middles)):
         while at < len(columns) and signed(keys[at]) >> 32 < middles[place]:
@@ -124,7 +124,7 @@ def _find_columns(middles: NDArray[np.uint32], columns: Columns, spans: NDArray[
 
 @bare_kernel
 def _count(
-    roots: _Roots,
+    roots: HeldRoots,
     start: int,
     stop: int,
     columns: Columns,

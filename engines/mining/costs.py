@@ -20,6 +20,7 @@ from graphmill.engines.mining.ranked import RankedGraph
 
 LOOP_COST = 16.0  # entering a loop of unknown length: a cache miss or a mispredicted exit
 MAX_LOCAL = 1 << 14  # keeps a neighbourhood's bit matrix within 32 MiB
+MAX_GPU_LOCAL = 480  # and within the 48 KiB of shared memory that a thread block gets
 _MAX_MASK_WORDS = 1 << 24  # 128 MiB per table
 _INTERSECTION_SELECTIVITY = 0.5  # the share of an intersection that one more row keeps
 _DISTINCT_ENDS = 0.5  # the share of paths that reach a new vertex
@@ -40,6 +41,7 @@ class CostModel:
     def __init__(self, graph: RankedGraph, *, gpu: bool) -> None:
         self.graph, self.stats, self.gpu = graph, graph.stats, gpu
         self._moments: dict[tuple[Direction, ...], float] = {}
+        self._wide_shares: dict[tuple[bool, int], float] = {}
 
     def variants(self, plan: SearchPlan) -> Iterator[SearchPlan]:
         """The ways to run a plan here: by lists, with tables where they pay, or by bitmaps."""
@@ -48,15 +50,16 @@ class CostModel:
         plan = wide
         if self.gpu:
             yield plan
-            return
-        yield (tabled := self._with_tables(plan))
-        if (masked := self._with_masks(tabled)).masked:
-            yield masked
+        else:
+            yield (tabled := self._with_tables(plan))
+            if (masked := self._with_masks(tabled)).masked:
+                yield masked
         if plan.pattern.directed or plan.pattern.rooted:
             return
-        width = self.stats.max_out_degree if plan.root_is_lowest else self.stats.max_degree
+        # A GPU searches by lists from the roots that do not fit.
+        fits = self.gpu or self.stats.widest(plan.root_is_lowest) <= MAX_LOCAL
         hub = all(0 in cset.adjacent for cset in (*plan.loops[1:], *plan.counted_sets))
-        if hub and plan.pattern.size > 3 and width <= MAX_LOCAL and not plan.listing:
+        if hub and plan.pattern.size > 3 and fits and not plan.listing:
             yield replace(plan, local_graph=True)
 
     def cost(self, plan: SearchPlan) -> float:
@@ -66,11 +69,15 @@ class CostModel:
         for cset in plan.counted_sets:
             if plan.per_vertex and not (cset.is_row or cset in plan.tabled):
                 total += visits[cset.level] * self._size(plan, cset, cset.level + 1)
-        if plan.local_graph:
-            return total + self._bitmap_cost(plan, visits)
         if self.gpu:
             sets = {*plan.gpu_buffers, *plan.counted_sets}
-            return total + sum(visits[s.level] * self._scan_cost(plan, s) for s in sets)
+            by_lists = sum(visits[s.level] * self._scan_cost(plan, s) for s in sets)
+            if not plan.local_graph:
+                return total + by_lists
+            wide = self._wide_share(plan)
+            return total + wide * by_lists + (1 - wide) * self._bitmap_cost(plan, visits)
+        if plan.local_graph:
+            return total + self._bitmap_cost(plan, visits)
         total += sum(visits[cset.level] * self._scan_cost(plan, cset) for cset in plan.scanned)
         total += sum(visits[cset.level] * self._mask_cost(plan, cset) for cset in plan.masked)
         total += sum(2 * self._table_cost(plan, table, visits) for table in plan.masks)
@@ -237,8 +244,18 @@ class CostModel:
         known = [reverse(row.direction) for row in cset.rows]
         return members * (LOOP_COST + 2.5 * self._member_degree(plan, known, table.direction))
 
+    def _wide_share(self, plan: SearchPlan) -> float:
+        """The share of the work at roots whose bit matrix does not fit shared memory."""
+        key = higher, depth = plan.root_is_lowest, plan.depth
+        if key not in self._wide_shares:
+            roots = np.bincount(self.graph.csr.offsets[1:] - self.graph.first_arcs(higher))
+            work = roots * np.arange(len(roots), dtype=np.float64) ** depth
+            self._wide_shares[key] = float(work[MAX_GPU_LOCAL + 1 :].sum() / max(work.sum(), 1))
+        return self._wide_shares[key]
+
     def _bitmap_cost(self, plan: SearchPlan, visits: list[float]) -> float:
         width = self.stats.mean_out_degree if plan.root_is_lowest else self._expected_degree(2)
+        width = min(width, MAX_GPU_LOCAL) if self.gpu else width
         rows = self.stats.edges * (1 if plan.root_is_lowest else 2)
         total = rows * (2 * LOOP_COST + 2 * self.stats.mean_out_degree + width / 64)
         sets = {*plan.gpu_buffers, *plan.counted_sets}

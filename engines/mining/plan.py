@@ -215,6 +215,12 @@ class SearchPlan:
         steps = range(1, self.pattern.size - 1)
         return self.pattern.is_clique and all((v, v + 1) in self.symmetry_order for v in steps)
 
+    @property
+    def min_root_degree(self) -> int:
+        """The fewest neighbours with which a root can add anything to the sum."""
+        in_loops = sum(0 in cset.adjacent for cset in self.loops)
+        return in_loops + any(0 in cset.adjacent for cset in self.required_sets)
+
     def label_of(self, vertex: int) -> int:
         return label_slot(self.pattern, vertex)
 

@@ -38,6 +38,10 @@ class GraphStats:
     def edges(self) -> float:
         return self.moments[1] / 2
 
+    def widest(self, higher: bool) -> int:
+        """The most neighbours that a vertex has, or the most `higher` ones."""
+        return self.max_out_degree if higher else self.max_degree
+
     @property
     def mask_words(self) -> int:
         """The words needed for a bitmap of the largest neighbourhood at every vertex."""
@@ -98,6 +102,10 @@ class RankedGraph:
     @cached_property
     def degrees(self) -> NDArray[np.int64]:
         return np.diff(self.csr.offsets)
+
+    def first_arcs(self, higher: bool) -> NDArray[np.int64]:
+        """Where each vertex's neighbours start, or its `higher` ones."""
+        return self.csr.split if higher else self.csr.offsets[:-1]
 
     def require_arcs(self) -> Arcs:
         if self.arcs is None:

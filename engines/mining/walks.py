@@ -17,10 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.mining.cpu.intrinsics import bare_kernel, is_set, pointer
+from graphmill.engines.mining.cpu.runners import cpu_runner
 from graphmill.engines.mining.cpu.sets import lower_bound
 from graphmill.engines.mining.estimate import CONFIDENCE, Interval
 from graphmill.engines.mining.pattern import Pattern, automorphisms
 from graphmill.engines.mining.ranked import RankedGraph
+from graphmill.engines.mining.terms import Stars
 from graphmill.engines.stopping import Flag, call_stoppable, on_stoppable_threads
 
 # Walking ends once the interval's half-width is this share of the estimate.
@@ -64,7 +66,15 @@ def estimate_by_walks(
     seconds: float,
     threads: int,
 ) -> tuple[Interval, int]:
-    """The matches, and the walks taken. They depend only on the seed, unless time runs out."""
+    """The matches, and the walks taken. They depend only on the seed, unless time runs out.
+
+    A count that took no walk is exact.
+    """
+    if pattern.size > 2 and pattern.fan_direction and not (induced or pattern.labels):
+        # The degrees give stars at once, and a large one has too many symmetries to list.
+        stars = cpu_runner(Stars(pattern.size - 1, False, pattern.fan_direction), graph)
+        count = stars(np.arange(graph.vertices, dtype=np.uint32), np.empty(0, np.int64))
+        return Interval(count, count, count), 0
     pattern = pattern.with_exact_arrows() if induced else pattern
     steps, csr, deadline = _steps(pattern, induced), graph.csr, perf_counter() + seconds
     degrees = csr.offsets[1:] - csr.split if steps.ascending else graph.degrees

@@ -29,7 +29,7 @@ class NumbaGenerator(Generator):
                 self.line("v0 = int64(root)")
                 if plan.pattern.labels:
                     self.skip_if([f"labels[v0] != label{plan.label_of(0)}"])
-                self.skip_if([f"offsets[v0 + 1] - {self.first_arc()} < {self.root_degree()}"])
+                self.skip_if([f"offsets[v0 + 1] - {self.first_arc()} < {plan.min_root_degree}"])
                 self.skip_if([f"{name}[v0] == {name}[v0 + 1]" for name in self.root_offsets()])
                 yield
                 if not plan.listing:
@@ -50,12 +50,6 @@ class NumbaGenerator(Generator):
         sets = (*self.plan.loops, *self.plan.required_sets)
         needed = {way for cset in sets for level, way in cset.rows if level == 0}
         return [self.csr(way)[0] for way in self.plan.directions if way in needed]
-
-    def root_degree(self) -> int:
-        """The fewest neighbours with which a root can add anything to the sum."""
-        plan = self.plan
-        in_loops = sum(0 in cset.adjacent for cset in plan.loops)
-        return in_loops + any(0 in cset.adjacent for cset in plan.required_sets)
 
     def skip_if(self, conditions: list[str]) -> None:
         if conditions:

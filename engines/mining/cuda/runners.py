@@ -9,20 +9,19 @@ from numpy.typing import NDArray
 
 from graphmill.engines.cuda import Device, DeviceArray, Module
 from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.cpu.intrinsics import join_words
-from graphmill.engines.mining.cpu.runners import Roots, Runner, cpu_runner
-from graphmill.engines.mining.cuda.source import BLOCK_THREADS, cuda_source, fixed_source
+from graphmill.engines.mining.cpu.runners import Roots, Runner
+from graphmill.engines.mining.cuda.buffers import allocate
+from graphmill.engines.mining.cuda.list_generator import BLOCK_THREADS
+from graphmill.engines.mining.cuda.searches import ListSearch, Pieces, compile_plan, count_plan
+from graphmill.engines.mining.cuda.source import fixed_source
+from graphmill.engines.mining.cuda.squares import DeviceRows, SquareSearch
 from graphmill.engines.mining.directions import Direction
 from graphmill.engines.mining.frequent import PatternArrays
-from graphmill.engines.mining.hubs import WHOLE, Piece
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import Squares, Term
 
-_WARPS = BLOCK_THREADS // 32
-_BLOCKS_PER_MULTIPROCESSOR = 16
-_MEMORY_SHARE = 0.5
 _FILTER_PASSES = 3
 
 
@@ -45,21 +44,32 @@ class DeviceGraph:
             self._directed_rows[direction] = self._upload(self.graph.rows(direction))
         return self._directed_rows[direction]
 
-    def runner(self, term: Term) -> Runner:
+    @staticmethod
+    def runs(term: Term) -> bool:
         """Stars need only degrees, and pivoting is too irregular for a warp: the host does both."""
-        if not isinstance(term, SearchPlan | Squares):
-            return cpu_runner(term, self.graph)
+        return isinstance(term, SearchPlan | Squares)
 
-        def run(roots: Roots, counts: NDArray[np.int64], piece: Piece = WHOLE) -> int:
-            on_device = self.device.zeros(len(counts), np.uint64) if len(counts) else None
-            if isinstance(term, Squares):
-                value = self._squares(roots, on_device) * (8 if term.per_vertex else 1)
-            else:
-                weight = sum(term.pattern.weights) or 1
-                value = weight * _Search(self, term, roots, piece).count(on_device)
-            if on_device is not None:
-                counts += self.device.download(on_device).view(np.int64)
-            return value
+    def runner(self, term: Term) -> Runner:
+        """As on the CPU, but the vertex counts are on the device, and a plan takes `Pieces`."""
+        if not isinstance(term, SearchPlan):
+            return self._square_runner(term.per_vertex)
+        compile_plan(self, term)
+        weight = sum(term.pattern.weights) or 1
+
+        def run(roots: Roots, counts: DeviceArray, pieces: Pieces = None) -> int:
+            return weight * count_plan(self, term, roots, pieces, counts if len(counts) else None)
+
+        return run
+
+    def _square_runner(self, per_vertex: bool) -> Runner:
+        search, csr = SquareSearch(self.device, self.graph.vertices), self.graph.csr
+        offsets, split, targets = self._rows
+        rows = DeviceRows(offsets, split, targets), DeviceRows(offsets, offsets[1:], targets)
+
+        def run(roots: Roots, counts: DeviceArray) -> int:
+            widths = csr.split[roots] - csr.offsets[roots]
+            cycles = search.count(roots, widths, *rows, [counts if per_vertex else None] * 3)
+            return 8 * cycles if per_vertex else cycles
 
         return run
 
@@ -67,7 +77,9 @@ class DeviceGraph:
         self, plan: SearchPlan, roots: Roots, rows: int, sink: Callable[[NDArray[np.uint32]], bool]
     ) -> None:
         """Take as many edges at once as fill the buffer; an edge with too many goes in windows."""
-        search, out = _Search(self, plan, roots), self.device.empty(rows * plan.depth, np.uint32)
+        rows, out = allocate(self.device, rows, plan.depth, self.device.empty)
+        # Hubs first, so that a launch does not end on its longest tasks.
+        search = ListSearch(self, plan, roots[::-1])
         first, step, skipped = 0, search.tasks, 0
         while first < search.tasks:
             step = min(step, search.tasks - first)
@@ -126,82 +138,3 @@ class DeviceGraph:
         if source not in self._modules:
             self._modules[source] = self.device.compile(source)
         return self._modules[source]
-
-    def blocks(self, wanted: int, bytes_each: int) -> int:
-        """As many blocks as there is work for, the device can run and free memory can buffer."""
-        fitting = int(self.device.free_memory() * _MEMORY_SHARE) // max(bytes_each, 1)
-        if not fitting:
-            raise Refusal(
-                f"{self.device.name} has no room for {bytes_each:,} bytes of search buffers "
-                "beside the graph; use --device cpu"
-            )
-        return min(wanted, fitting, self.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
-
-    def _squares(self, roots: Roots, counts: DeviceArray | None) -> int:
-        device, vertices = self.device, self.graph.vertices
-        blocks, total = self.blocks(len(roots), 4 * vertices), device.zeros(1, np.uint64)
-        self.module(fixed_source("squares.cu")).launch(
-            "squares",
-            blocks,
-            BLOCK_THREADS,
-            device.upload(roots[::-1].copy()),
-            len(roots),
-            *self._rows,
-            vertices,
-            device.zeros(blocks * vertices, np.uint32),
-            total,
-            counts,
-        )
-        return int(device.download(total)[0])
-
-
-class _Search:
-    """A plan's kernel and buffers, and the edges that leave some roots, numbered as tasks."""
-
-    def __init__(
-        self, device_graph: DeviceGraph, plan: SearchPlan, roots: Roots, piece: Piece = WHOLE
-    ) -> None:
-        device, graph, second = device_graph.device, device_graph.graph, plan.loops[1]
-        # Hubs first, so that the launch does not end on its longest tasks.
-        roots = roots[::-1].copy()
-        csr = graph.rows(second.direction)
-        self._directed = [a for way in plan.directions for a in device_graph.directed_rows(way)]
-        starts = (csr.split if 0 in second.above else csr.offsets)[roots]
-        ends = np.cumsum((csr.split if 0 in second.below else csr.offsets[1:])[roots] - starts)
-        self.tasks = int(ends[-1]) if len(ends) else 0
-        # In a clique, every kept list lies within the first vertex's higher neighbours.
-        oriented = plan.root_is_lowest and plan.pattern.is_clique
-        buffer_size = graph.stats.max_out_degree if oriented else graph.stats.max_degree
-        items = _WARPS * len(plan.gpu_buffers) * buffer_size
-        self._blocks = device_graph.blocks(-(-self.tasks // _WARPS), 4 * items + 16 * _WARPS)
-        self._device, self._depth = device, plan.depth
-        self._module = device_graph.module(cuda_source(plan))
-        self._roots = (device.upload(roots), device.upload(ends), len(roots))
-        self._counters = device.empty(2, np.uint64)
-        self._totals = device.zeros(2 * _WARPS * self._blocks, np.uint64)
-        self._shared: tuple[DeviceArray | int, ...] = (
-            *device_graph.arrays,
-            device.upload(np.array(plan.pattern.labels, np.int32)),
-            device.empty(self._blocks * items, np.uint32),
-            buffer_size,
-            self._counters,
-            self._totals,
-            graph.vertices,
-            *piece,
-        )
-
-    def count(self, counts: DeviceArray | None) -> int:
-        self._launch(0, self.tasks, counts, None, 0, 0)
-        totals = self._device.download(self._totals).reshape(-1, 2)
-        return sum(join_words(low, high) for low, high in totals.tolist())
-
-    def write(self, first: int, last: int, out: DeviceArray, skipped: int) -> int:
-        """List these tasks' matches. The number found is exact unless they overflow `out`."""
-        self._launch(first, last, None, out, skipped, len(out) // self._depth)
-        return int(self._device.download(self._counters)[1])
-
-    def _launch(self, first: int, last: int, *results: DeviceArray | int | None) -> None:
-        self._counters.fill(0)
-        blocks = min(self._blocks, -(-(last - first) // _WARPS))
-        arguments = (*self._roots, first, last, *self._shared, *results, *self._directed)
-        self._module.launch("search", blocks, BLOCK_THREADS, *arguments)

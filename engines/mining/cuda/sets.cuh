@@ -20,6 +20,13 @@ struct Int128 {
         high += other.high + (low < other.low);
     }
 
+    // The two words of `sum` are right once every thread has added.
+    __device__ void add_to(u64* sum) const {
+        if (!(low | high)) return;
+        const u64 before = atomicAdd(sum, low);
+        if (const u64 carried = high + (before + low < low)) atomicAdd(sum + 1, carried);
+    }
+
     __device__ Int128 times(i64 factor) const {
         const u64 word = factor;
         return {low * word, __umul64hi(low, word) + high * word - (factor < 0 ? low : 0)};
@@ -93,6 +100,16 @@ __device__ inline u64 reserve(u64* counter, unsigned count) {
     u64 first = 0;
     if (lane() == 0) first = atomicAdd(counter, (u64)count);
     return __shfl_sync(ALL, first, 0);
+}
+
+__device__ inline u64 warp_sum(u64 value) {
+    for (int step = 16; step; step >>= 1) value += __shfl_xor_sync(ALL, value, step);
+    return value;
+}
+
+// Whether a second vertex is in the piece of a root's search. With no `pieces`, roots are whole.
+__device__ inline bool in_piece(const unsigned* pieces, int place, unsigned second) {
+    return !pieces || second % pieces[2 * (i64)place + 1] == pieces[2 * (i64)place];
 }
 
 // Add to a vertex's count. It returns true, so that it can end a chain of tests.

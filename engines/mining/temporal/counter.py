@@ -28,7 +28,7 @@ class EventCounter(PatternCounter):
         self._events = graph
         super().__init__(job, as_ranked(graph), threads=threads)
 
-    def _cpu_runners(self) -> list[Runner]:
+    def _make_runners(self) -> list[Runner]:
         graph, census = self._events, None
         runners: list[Runner] = []
         for term in self.job.terms:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from graphmill.tasks.runtime.stage import GRAPH, Reads, Stage
+from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Reads, Stage
 from graphmill.tasks.stages.mine.offer import OFFER
 
 if TYPE_CHECKING:
@@ -33,6 +33,10 @@ STAGE = Stage(
     opt_in=False,
     also_hashed=_also_hashed,
     form=("enabled", "patterns", "per_vertex"),
+    gpu_paths={
+        f"mine {name}": GpuWork("cupy", f"graphmill.tasks.stages.mine.gpu_checks:{name}")
+        for name in ("arrows", "bitmaps", "divided")
+    },
     report="graphmill.tasks.stages.mine.report:sections",
     features=OFFER,
     per_vertex=("per_vertex",),

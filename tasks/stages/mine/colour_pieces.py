@@ -31,7 +31,7 @@ from graphmill.storage.scratch import Scratch, Spill, bucket_batches
 from graphmill.tasks.data.by_range import MIN_BATCH_EDGES, Division, RangeArray
 from graphmill.tasks.data.edge_grid import Share
 from graphmill.tasks.runtime.context import Context
-from graphmill.tasks.stages.mine import timed_findings
+from graphmill.tasks.stages.mine import resident, timed_findings
 from graphmill.tasks.stages.mine.need import PIECES_MAX_SIZE, arrow_vertex_bytes
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 
@@ -56,6 +56,7 @@ class _Pieces:
     ranges: VertexRanges
     scratch: Scratch
     threads: int
+    gpu: bool
 
     @property
     def table(self) -> str:
@@ -84,11 +85,11 @@ class SmallCounts(NamedTuple):
     pieces: int
 
 
-def count_all(division: Division, request: MiningRequest) -> SmallCounts:
-    """The request's patterns with arrows, and those in time order."""
+def count_all(division: Division, request: MiningRequest, room: int, *, gpu: bool) -> SmallCounts:
+    """The request's patterns with arrows, and those in time order, which stay on the CPU."""
     with_arrows = {name: pattern for name, pattern in request.static.items() if pattern.directed}
     static, timed = (
-        _count_in_pieces(division, patterns) if patterns else SmallCounts({}, {}, 0)
+        _count_in_pieces(division, patterns, room, gpu) if patterns else SmallCounts({}, {}, 0)
         for patterns in (with_arrows, request.timed)
     )
     return SmallCounts(
@@ -106,14 +107,17 @@ def add_results(context: Context, request: MiningRequest, small: SmallCounts, mi
 
 
 def _count_in_pieces(
-    division: Division, patterns: Mapping[str, Pattern] | Mapping[str, TimedPattern]
+    division: Division,
+    patterns: Mapping[str, Pattern] | Mapping[str, TimedPattern],
+    room: int,
+    gpu: bool,
 ) -> SmallCounts:
     context, pool, settings = division.context, division.pool, division.context.settings.mine
     timed = any(isinstance(pattern, TimedPattern) for pattern in patterns.values())
     table = context.graph.table("events" if timed else "edges")
     vertex_bytes = arrow_vertex_bytes(len(patterns), settings.per_vertex, pool.threads)
-    most_rows = max(division.room // 2 // _ROW_BYTES, _MIN_PIECE)
-    most_vertices = max(division.room // 4 // vertex_bytes, _MIN_PIECE)
+    most_rows = max(room // 2 // _ROW_BYTES, _MIN_PIECE)
+    most_vertices = max(room // 4 // vertex_bytes, _MIN_PIECE)
     shrinking = max(sqrt(len(table) / most_rows), context.graph.vertices / most_vertices)
     pieces = _Pieces(
         patterns,
@@ -124,6 +128,7 @@ def _count_in_pieces(
         division.ranges,
         context.scratch,
         pool.threads,
+        gpu,
     )
     step = max(most_rows, MIN_BATCH_EDGES)
     batches = [range(at, min(at + step, len(table))) for at in range(0, len(table), step)]
@@ -206,9 +211,14 @@ def _counter(
     if time is None:
         ranked = RankedGraph.of(Graph.from_edges(vertices, src, dst, directed=True), directed=True)
         job = plan_job(
-            ranked, pieces.patterns, induced=pieces.induced, per_vertex=pieces.per_vertex
+            ranked,
+            pieces.patterns,
+            induced=pieces.induced,
+            per_vertex=pieces.per_vertex,
+            gpu=pieces.gpu,
         )
-        return job, PatternCounter(job, ranked, threads=pieces.threads)
+        device = resident.upload(ranked) if pieces.gpu else None
+        return job, PatternCounter(job, ranked, threads=pieces.threads, device=device)
     job = plan_timed_job(pieces.patterns, vertices, len(time), per_vertex=pieces.per_vertex)
     order = np.argsort(time)
     graph = EventGraph(vertices, src[order], dst[order], time[order], rows_read(job.terms))

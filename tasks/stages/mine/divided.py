@@ -13,6 +13,7 @@ from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import colour_pieces, divided_counts, findings
 from graphmill.tasks.stages.mine.divided_blocks import Ranking, build_blocks, rank_vertices
 from graphmill.tasks.stages.mine.divided_counts import Tally
+from graphmill.tasks.stages.mine.gpu import counts_on_gpu, gpu_room
 from graphmill.tasks.stages.mine.need import Shape, ShapeSum, queries_of, shape_sum
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 
@@ -26,16 +27,18 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
     with_arrows = any(query.pattern.directed for query in queries)
     if context.graph.directed and not (with_arrows or settings.uses_events):
         context.warn(findings.DIRECTION_IGNORED)
-    if context.cluster.device == "gpu":
-        context.note("divided mining runs on the CPU")
     formulas = {q.name: f for q in queries if (f := shape_sum(q, settings.per_vertex))}
     shapes = list(dict.fromkeys(shape for f in formulas.values() for shape in f.coefficients))
+    has_kernels = with_arrows or any(map(divided_counts.has_gpu_kernel, shapes))
+    gpu = has_kernels and counts_on_gpu(context, (q.pattern for q in queries), divided=True)
+    mined.on_gpu = gpu
     with Division(context, _RANGE_VERTEX_BYTES, keep_edges=False) as division:
-        small = colour_pieces.count_all(division, request)
+        room = min(division.room, gpu_room(context)) if gpu else division.room
+        small = colour_pieces.count_all(division, request, room, gpu=gpu)
         division.ignore_direction()
         with division.timed("prepare", context.seconds):
             ranking = rank_vertices(division)
-        tallies, tasks = _count_shapes(division, ranking, shapes)
+        tallies, tasks = _count_shapes(division, ranking, shapes, room, gpu=gpu)
         totals = {
             name: sum(tallies[shape].total * times for shape, times in coefficients.items()) // by
             for name, (coefficients, by) in formulas.items()
@@ -56,7 +59,7 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
 
 
 def _count_shapes(
-    division: Division, ranking: Ranking, shapes: Sequence[Shape]
+    division: Division, ranking: Ranking, shapes: Sequence[Shape], room: int, *, gpu: bool
 ) -> tuple[dict[Shape, Tally], int]:
     """Each shape's tally, and the number of tasks that searched for them."""
     tallies: dict[Shape, Tally] = {
@@ -68,8 +71,8 @@ def _count_shapes(
         return tallies, 0
     with division.context.timed("prepare"):
         columns = any(isinstance(shape, Squares) for shape in searched)
-        blocks = build_blocks(division, ranking, columns=columns)
-    tallies.update(divided_counts.count_blocks(division, blocks, searched).items())
+        blocks = build_blocks(division, ranking, room, columns=columns)
+    tallies.update(divided_counts.count_blocks(division, blocks, searched, room, gpu=gpu).items())
     division.context.scratch.remove("blocks")
     return tallies, len(blocks) * len(searched)
 

@@ -63,10 +63,10 @@ def rank_vertices(division: Division) -> Ranking:
     return Ranking(degrees, ranks, Histogram.merged(histograms))
 
 
-def build_blocks(division: Division, ranking: Ranking, *, columns: bool) -> StoredBlocks:
+def build_blocks(division: Division, ranking: Ranking, room: int, *, columns: bool) -> StoredBlocks:
     """Every block gets its `rows`, and if asked its `columns`."""
     context, pool, grid = division.context, division.pool, division.grid
-    blocks = StoredBlocks(context.scratch, _bounds(division, ranking.histogram))
+    blocks = StoredBlocks(context.scratch, _bounds(division, ranking.histogram, room))
     batches = list(enumerate(_batches(grid)))
     with context.progress("Ranking the edges into blocks", len(batches) + len(blocks)) as advance:
         runs = []
@@ -85,7 +85,7 @@ def build_blocks(division: Division, ranking: Ranking, *, columns: bool) -> Stor
     return blocks
 
 
-def _bounds(division: Division, degrees: Histogram) -> tuple[int, ...]:
+def _bounds(division: Division, degrees: Histogram, room: int) -> tuple[int, ...]:
     """Those of an earlier attempt, if they still fit, so that its finished blocks count."""
     context, pool = division.context, division.pool
     hub = int(degrees.keys[-1])
@@ -93,7 +93,7 @@ def _bounds(division: Division, degrees: Histogram) -> tuple[int, ...]:
     context.cluster.require_memory(what, hub * _ARC_BYTES, "load fewer of its edges")
     # A vertex has offsets and counts, and counters on each thread.
     vertex_weight = 1 + -(-pool.threads // 3)
-    fitting = min(max(division.room // _ARC_BYTES, MIN_BATCH_EDGES), _MAX_CAPACITY)
+    fitting = min(max(room // _ARC_BYTES, MIN_BATCH_EDGES), _MAX_CAPACITY)
     if stored := context.checkpoints.get(_CHECKPOINT):
         capacity, bounds = json.loads(stored)
         if capacity <= fitting:

@@ -1,7 +1,7 @@
 """Counting a shape block by block on the pool, with checkpoints, and its counts per vertex."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import comb
 from typing import NamedTuple
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.blocks import VertexCounts
+from graphmill.engines.mining.blocks import MAX_GPU_CLIQUE, VertexCounts
 from graphmill.engines.mining.blocks_cliques import count_cliques
 from graphmill.engines.mining.blocks_squares import count_squares
 from graphmill.engines.mining.terms import PivotCliques, Squares, Stars
+from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.storage.files import digest
 from graphmill.storage.outputs import Checkpoints
 from graphmill.storage.scratch import Scratch
@@ -50,17 +51,24 @@ class _Counting:
     checkpoints: Checkpoints
     room: int
     threads: int
+    gpu: bool
 
     def name(self, shape: Searched, number: int) -> str:
         kind = "squares" if isinstance(shape, Squares) else f"cliques-{shape.size}"
         return f"{kind}-{digest(self.blocks.bounds)[:16]}-{number}"
 
 
+def has_gpu_kernel(shape: Searched | Stars) -> bool:
+    if isinstance(shape, PivotCliques):
+        return shape.size <= MAX_GPU_CLIQUE
+    return isinstance(shape, Squares)
+
+
 def count_blocks(
-    division: Division, blocks: StoredBlocks, shapes: Sequence[Searched]
+    division: Division, blocks: StoredBlocks, shapes: Sequence[Searched], room: int, *, gpu: bool
 ) -> dict[Searched, Tally]:
     context, pool = division.context, division.pool
-    counting = _Counting(blocks, context.checkpoints, max(division.room, _MIN_ROOM), pool.threads)
+    counting = _Counting(blocks, context.checkpoints, max(room, _MIN_ROOM), pool.threads, gpu)
     # The highest ranks are the most work, so they start first.
     tasks = [(shape, number) for number in reversed(range(len(blocks))) for shape in shapes]
     tallies, compiling = {shape: Tally() for shape in shapes}, 0.0
@@ -108,18 +116,24 @@ def _count_or_restore(task: tuple[Searched, int], counting: _Counting) -> tuple[
 
 def _count(shape: Searched, number: int, counting: _Counting) -> Tally:
     blocks, name, tally = counting.blocks, counting.name(shape, number), Tally()
+    on_gpu = counting.gpu and has_gpu_kernel(shape)
 
     def keep(found: VertexCounts) -> None:
         if length := len(found.vertices):
-            # A run with another room or other threads cuts the same block into other pieces.
+            # A run with another room, device or threads cuts the same block into other pieces.
             content = b"".join([found.counts.data, found.vertices.data])
-            piece = f"{name}-{counting.room}-{counting.threads}-{len(tally.pieces)}"
+            worker = "gpu" if on_gpu else counting.threads
+            piece = f"{name}-{counting.room}-{worker}-{len(tally.pieces)}"
             tally.pieces.append(_Piece(piece, length, *found.vertices[[0, -1]].tolist()))
             _put_piece(blocks.scratch, piece, content)
             counting.checkpoints.put(piece, content)
 
     emit, threads = keep if shape.per_vertex else None, counting.threads
-    if isinstance(shape, Squares):
+    if on_gpu:
+        (tally.total,) = on_stoppable_threads(
+            lambda _: _count_on_gpu(shape, number, counting, emit)
+        )
+    elif isinstance(shape, Squares):
         tally.total = count_squares(
             number, blocks.columns, blocks.bounds, threads=threads, emit=emit
         )
@@ -128,6 +142,19 @@ def _count(shape: Searched, number: int, counting: _Counting) -> Tally:
         tally.total = count_cliques(*given, room=counting.room, threads=threads, emit=emit)
     counting.checkpoints.put(name, json.dumps([tally.total, tally.pieces]).encode())
     return tally
+
+
+def _count_on_gpu(
+    shape: Searched, number: int, counting: _Counting, emit: Callable[[VertexCounts], None] | None
+) -> int:
+    from graphmill.engines.cuda import open_device
+    from graphmill.engines.mining.cuda import blocks as cuda
+
+    blocks, device = counting.blocks, open_device()
+    if isinstance(shape, Squares):
+        return cuda.count_squares(device, number, blocks.columns, blocks.bounds, emit=emit)
+    given = blocks.rows(number), shape.size, blocks.rows, blocks.bounds
+    return cuda.count_cliques(device, *given, room=counting.room, emit=emit)
 
 
 def _restore(name: str, counting: _Counting) -> Tally | None:

@@ -82,7 +82,7 @@ def _report(
     context = mining.context
     intervals = {query.name: found.intervals[query.name] for query in job.queries}
     sampled = intervals if found.chunks < job.chunks else found.walks
-    if unseen := [name for name in sampled if not intervals[name].high]:
+    if unseen := [n for n in sampled if not intervals[n].high and found.walks.get(n) != 0]:
         names = "; ".join(unseen[:_NAMED_IN_WARNING])
         if len(unseen) > _NAMED_IN_WARNING:
             names += f" and {len(unseen) - _NAMED_IN_WARNING} more"

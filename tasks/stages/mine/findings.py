@@ -82,7 +82,8 @@ def estimates(
     seconds: float,
 ) -> Iterator[Finding]:
     sources = [f"{sampled:,} of {job.chunks:,} chunks"] if sampled else []
-    sources += [f"{sum(walks.values()):,} random walks"] if walks else []
+    sources += [f"{sum(walks.values()):,} random walks"] if any(walks.values()) else []
+    sources += ["the degrees"] if 0 in walks.values() else []
     how_near = "very roughly" if walks else "about"
     yield Table(
         "Estimated counts",

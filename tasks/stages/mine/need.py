@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from graphmill.configs.units import show_size
 from graphmill.engines.mining.job import MOTIF, Query
 from graphmill.engines.mining.pattern import Pattern, motifs, shape_name
 from graphmill.engines.mining.terms import PivotCliques, Squares, Stars
 from graphmill.tasks.data.footprints import least_need, require_graph_fits, require_room
 from graphmill.tasks.runtime.context import Context
+from graphmill.tasks.stages.mine.gpu import counts_on_gpu, gpu_room
 from graphmill.tasks.stages.mine.request import MiningRequest
 
 Shape = PivotCliques | Squares | Stars
@@ -19,6 +21,8 @@ _EDGE_BYTES, _DIRECTED_EDGE_BYTES, _VERTEX_BYTES = 28, 32, 104
 _THREAD_COUNT_BYTES, _COUNT_BYTES = 16, 56
 # With arrows or times, for each row and, with each pattern, for each vertex.
 _ROW_BYTES, _ARROW_VERTEX_BYTES, _ARROW_COUNT_BYTES, _ARROW_THREAD_COUNT_BYTES = 64, 160, 64, 48
+# On a GPU: one set of rows, and each pattern's counts per vertex.
+_GPU_EDGE_BYTES, _GPU_VERTEX_BYTES, _GPU_COUNT_BYTES = 8, 16, 16
 # The largest pattern with arrows or times that can be counted in pieces.
 PIECES_MAX_SIZE = 3
 _ONLY_WHOLE = (
@@ -58,7 +62,28 @@ def must_divide(context: Context, request: MiningRequest) -> bool:
     if loaded.edges and context.must_divide(what, need, driver=tighter_here):
         return True
     require_graph_fits(context, "mine")
-    return False
+    return _passes_gpu_memory(context, request, what)
+
+
+def _passes_gpu_memory(context: Context, request: MiningRequest, what: str) -> bool:
+    """cuGraph spreads a graph over the GPUs by itself."""
+    loaded, settings, queries = context.graph, context.settings.mine, queries_of(context, request)
+    patterns = [query.pattern for query in queries]
+    if not (loaded.edges and patterns) or context.settings.cluster.engine == "cugraph":
+        return False
+    if not counts_on_gpu(context, patterns):
+        return False
+    # Each pattern with arrows may read rows in two directions of its own.
+    rows = 1 + 2 * sum(pattern.directed for pattern in patterns)
+    need = rows * (_GPU_EDGE_BYTES * loaded.edges + _GPU_VERTEX_BYTES * loaded.vertices)
+    need += settings.per_vertex * len(patterns) * _GPU_COUNT_BYTES * loaded.vertices
+    if need <= (room := gpu_room(context)):
+        return False
+    context.note(
+        f"{what} needs about {show_size(need)} and a GPU has room for {show_size(room)}, "
+        "so the work is divided"
+    )
+    return True
 
 
 def _whole_need(context: Context, request: MiningRequest) -> int:

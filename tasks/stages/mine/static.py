@@ -12,6 +12,7 @@ from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import findings, triangles
 from graphmill.tasks.stages.mine.counting import count_chunks
 from graphmill.tasks.stages.mine.frequent import find_frequent, frequent_table
+from graphmill.tasks.stages.mine.gpu import counts_on_gpu
 from graphmill.tasks.stages.mine.matches import write_matches
 from graphmill.tasks.stages.mine.mining import MiningRun, start_mining
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
@@ -22,7 +23,7 @@ _ESTIMATE_CHUNKS = 2048
 def mine_static(context: Context, request: MiningRequest, mined: Mined) -> None:
     settings, patterns, labels = context.settings.mine, request.static, request.labels
     by_cugraph = triangles.uses_cugraph(context, patterns)
-    gpu = not by_cugraph and context.cluster.on_gpu("mine", context.listener)
+    gpu = not by_cugraph and counts_on_gpu(context, patterns.values())
     mining = start_mining(context, patterns, labelled=bool(labels), gpu=gpu, around=request.around)
     # Whoever asks for arrows as well knows the difference.
     if context.graph.directed and not (mining.inputs.directed or settings.uses_events):

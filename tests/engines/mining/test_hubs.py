@@ -7,13 +7,17 @@ from fractions import Fraction
 import networkx as nx
 import pytest
 
+from graphmill.engines.mining.counter import PatternCounter
+from graphmill.engines.mining.cuda.runners import DeviceGraph
 from graphmill.engines.mining.formulas import PatternCompiler, combine
 from graphmill.engines.mining.hubs import pieces_in
-from graphmill.engines.mining.job import assemble, plan_job
+from graphmill.engines.mining.job import PartialCounts, assemble, plan_job
 from graphmill.engines.mining.pattern import automorphisms, canonical, parse_pattern
 from graphmill.engines.mining.plan import SearchPlan
+from graphmill.engines.mining.planner import enumerations
 from tests.engines.cuda.support import open_target
 from tests.engines.mining import oracle
+from tests.engines.mining.launches import record_launches
 from tests.engines.mining.test_plans import KINDS
 
 
@@ -24,6 +28,8 @@ from tests.engines.mining.test_plans import KINDS
         ("4-clique", "bitmaps", True, None),
         ("diamond", "any", False, None),
         ("diamond", "any", True, "forward"),
+        ("4-clique", "any", True, "reverse"),
+        ("4-clique", "bitmaps", True, "forward"),
     ],
 )
 def test_pieces_add_up_to_the_count_by_brute_force(name, kind, per_vertex, target):
@@ -51,6 +57,26 @@ def test_a_heavy_hub_is_spread_over_the_chunks_and_each_piece_is_dealt_once():
     dealt = [piece for chunk in range(job.chunks) for piece in pieces_in(split, chunk, job.chunks)]
     assert sorted(dealt) == [(hub, (i, n)) for hub, n in enumerate(split) for i in range(n)]
     assert job.fingerprint != replace(job, splits=()).fingerprint
+
+
+def test_devices_share_a_hub_and_warps_share_its_edges(monkeypatch):
+    monkeypatch.setattr("graphmill.engines.mining.job._GPU_CHUNK_COST", 100)
+    twin, pattern = nx.gnm_random_graph(40, 50, 0), parse_pattern("0-1,0-2,0-3,0-4,1-2")
+    twin.add_edges_from((0, vertex) for vertex in range(1, 40))
+    graph = oracle.ranked(twin)
+    compiler = PatternCompiler(graph, gpu=True)
+    formula = {next(enumerations(pattern, induced=True)).plan: Fraction(1)}
+    job = assemble(compiler, [("p", pattern, True, formula)], False, chunks=4)
+    assert job.splits == ((4,),)
+    counts = PartialCounts()
+    for chunk in range(job.chunks):
+        launches = record_launches(device := open_target("forward", multiprocessors=4), monkeypatch)
+        counts.add(PatternCounter(job, graph, device=DeviceGraph(device, graph)).run([chunk]))
+        # The piece goes with the chunk's other roots, and there are more warps than their edges.
+        (warps,) = [each.grid * each.block // 32 for each in launches]
+        assert warps > 2 * twin.number_of_edges()
+    assert min(counts.sums.values())[0] > max(counts.sums.values())[0] / 2
+    assert job.totals(counts) == {"p": oracle.count(twin, pattern, induced=True)}
 
 
 def test_a_small_job_splits_nothing():

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from fractions import Fraction
+from itertools import combinations
 
 import networkx as nx
 import pytest
@@ -11,7 +12,13 @@ from graphmill.engines.mining.cpu.source import numba_source
 from graphmill.engines.mining.cuda.source import cuda_source
 from graphmill.engines.mining.formulas import PatternCompiler
 from graphmill.engines.mining.job import assemble
-from graphmill.engines.mining.pattern import automorphisms, canonical, motifs, parse_pattern
+from graphmill.engines.mining.pattern import (
+    Pattern,
+    automorphisms,
+    canonical,
+    motifs,
+    parse_pattern,
+)
 from tests.engines.cuda.support import open_target
 from tests.engines.mining import oracle
 
@@ -75,11 +82,35 @@ def test_its_cuda_kernel_agrees_in_both_lane_orders(seed):
     check_random_plan(seed, ["forward", "reverse"])
 
 
+def check_random_bitmap_plan(seed, target):
+    rng = random.Random(seed)
+    size = rng.randint(4, 6)
+    rest = tuple(edge for edge in combinations(range(1, size), 2) if rng.random() < 0.6)
+    labels = tuple(rng.randrange(2) for _ in range(size * (seed % 3 == 0)))
+    pattern = Pattern(size, (*((0, v) for v in range(1, size)), *(rest or [(1, 2)])), labels)
+    graph = oracle.graph_with(rng, pattern, 16 - size, rng.uniform(0.5, 0.8))
+    modes = {"induced": seed % 2 == 1 and not pattern.is_clique, "per_vertex": seed % 4 < 2}
+    check_plan(rng, graph, pattern, kind="bitmaps", target=target, **modes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_bitmap_kernel_agrees_in_both_lane_orders(seed):
+    check_random_bitmap_plan(seed, ["forward", "reverse"])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(3, 60))
+def test_many_more_bitmap_kernels(seed):
+    checked = ["races", "sanitized"] if seed % 5 == 0 else []
+    check_random_bitmap_plan(seed, ["forward", "reverse", *checked])
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(40))
 def test_it_agrees_on_a_gpu(seed):
     open_target("gpu")
     check_random_plan(seed, ["gpu"])
+    check_random_bitmap_plan(seed, ["gpu"])
 
 
 @pytest.mark.exhaustive

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from math import comb
 
 import networkx as nx
 import numpy as np
@@ -10,8 +11,11 @@ import pytest
 from graphmill.configs.errors import InputError
 from graphmill.tasks.data import by_range
 from graphmill.tasks.stages.mine import divided_blocks, divided_counts
+from tests.engines.cuda.support import open_target
+from tests.engines.mining.launches import record_launches
 from tests.engines.traversal.graphs import random_graph, to_networkx
 from tests.support.divided import TINY, Notes, assert_same_results, write_graph
+from tests.support.platforms import needs_emulator
 
 ALONE = TINY | {"workers": 1}
 
@@ -35,6 +39,14 @@ def skewed(tmp_path, directed=False):
     return write_graph(tmp_path, twin), twin.to_undirected()
 
 
+def on_emulator(monkeypatch, device, failures=None):
+    """Make `--device auto` find this device, with these outcomes of its checks."""
+    monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
+    monkeypatch.setattr("graphmill.engines.cuda.open_device", lambda: device)
+    monkeypatch.setattr("graphmill.tasks.cluster.gpu.check_runner.failure", (failures or {}).get)
+    return record_launches(device, monkeypatch)
+
+
 def held_by(result, name):
     table = result.output.read("per_vertex").to_pydict()
     return +Counter(dict(zip(table["id"], table[name], strict=True)))
@@ -56,6 +68,67 @@ def test_counts_equal_networkx(run_stage, tmp_path, directed, threads):
     assert len(result.output.parts("per_vertex")) > 3
     for name, matches in found.items():
         assert held_by(result, name) == Counter(vertex for match in matches for vertex in match)
+
+
+@needs_emulator
+@pytest.mark.parametrize(
+    "target",
+    ["forward", "reverse", "races", pytest.param("sanitized", marks=pytest.mark.exhaustive)],
+)
+def test_a_graph_that_passes_the_gpus_memory_is_divided_on_it(
+    run_stage, tmp_path, monkeypatch, target
+):
+    twin = nx.gnp_random_graph(90, 0.1, seed=0)
+    twin.add_edges_from((a, b) for a in range(36) for b in range(a) if (a + b) % 3 == 0 or b < 1)
+    twin.add_edges_from(nx.complete_graph(range(50, 57)).edges)
+    cliques = list(nx.enumerate_all_cliques(twin))
+    found = {f"{size}-clique": [c for c in cliques if len(c) == size] for size in range(3, 7)}
+    found["4-cycle"] = [cycle for cycle in nx.simple_cycles(twin, 4) if len(cycle) == 4]
+    launches, notes = on_emulator(monkeypatch, open_target(target, memory=24_000)), Notes()
+    settings = {"patterns": [*found], "per_vertex": True}
+    file = write_graph(tmp_path, twin)
+    result = run_stage("mine", file, mine=settings, listener=notes, cluster={"workers": 1})
+    assert "a GPU has room for" in notes.text
+    assert result.output.manifest["device"] == "gpu"
+    assert {each.name for each in launches} == {"close_triangles", "search_matrices", "squares"}
+    assert result.metrics["counts"] == {name: len(found[name]) for name in found}
+    for name, matches in found.items():
+        assert held_by(result, name) == Counter(vertex for match in matches for vertex in match)
+
+
+@needs_emulator
+def test_the_gpu_counts_totals_in_rows_wider_than_a_word(run_stage, tmp_path, monkeypatch):
+    on_emulator(monkeypatch, open_target("forward"))
+    file, settings = (
+        write_graph(tmp_path, nx.complete_graph(40)),
+        ["triangle", "5-clique", "4-cycle"],
+    )
+    result = run_stage("mine", file, mine={"patterns": settings}, cluster=ALONE)
+    assert result.output.manifest["device"] == "gpu"
+    assert [*result.metrics["counts"].values()] == [comb(40, 3), comb(40, 5), 3 * comb(40, 4)]
+
+
+@needs_emulator
+@pytest.mark.parametrize("cluster", [{"workers": 1}, ALONE], ids=["whole", "divided"])
+def test_auto_sends_arrows_to_the_gpu(run_stage, tmp_path, monkeypatch, cluster):
+    twin = nx.gnp_random_graph(30, 0.2, seed=0, directed=True)
+    launches = on_emulator(monkeypatch, open_target("forward"))
+    settings = {"patterns": ["feed-forward"], "per_vertex": True}
+    file = write_graph(tmp_path, twin)
+    result = run_stage("mine", file, load={"directed": True}, mine=settings, cluster=cluster)
+    matches = [(a, b, c) for a, b in twin.edges for c in twin[b] if twin.has_edge(a, c)]
+    assert held_by(result, "feed-forward") == Counter(v for match in matches for v in match)
+    assert result.output.manifest["device"] == "gpu"
+    assert launches
+    assert all("with arrows" in each.source for each in launches)
+
+
+@needs_emulator
+def test_blocks_stay_on_the_cpu_if_their_check_fails(run_stage, tmp_path, monkeypatch):
+    launches = on_emulator(monkeypatch, open_target("forward"), {"mine divided": "it differs"})
+    result = run_stage("mine", write_graph(tmp_path, nx.complete_graph(20)), cluster=ALONE)
+    assert (result.output.manifest["device"], launches) == ("cpu", [])
+    assert result.metrics["counts"] == {"triangle": comb(20, 3), "4-cycle": 3 * comb(20, 4)}
 
 
 @pytest.mark.parametrize(

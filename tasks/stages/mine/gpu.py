@@ -1,0 +1,31 @@
+"""Whether a request goes to the GPUs, and how much memory they have for it."""
+
+from collections.abc import Iterable
+
+from graphmill.engines.mining.pattern import Pattern
+from graphmill.tasks.runtime.context import Context
+
+
+def counts_on_gpu(context: Context, patterns: Iterable[Pattern], *, divided: bool = False) -> bool:
+    """Whether there is a GPU, on which every kind of kernel that the patterns may take works."""
+    patterns, motifs = list(patterns), context.settings.mine.motifs or 0
+    sizes = [motifs, *(pattern.size for pattern in patterns if not pattern.directed)]
+    needed = {
+        "mine": True,
+        "mine arrows": any(pattern.directed for pattern in patterns),
+        "mine bitmaps": max(sizes) > 3 and not divided,
+        "mine divided": divided,
+    }
+    paths = (path for path, is_needed in needed.items() if is_needed)
+    return all(context.cluster.on_gpu(path, context.listener) for path in paths)
+
+
+def gpu_room(context: Context) -> int:
+    """The bytes that each GPU has for arrays. As much again is left for the searches' buffers."""
+    return min(context.cluster.pool(small=True, gpu=True).on_each(_free_memory)) // 2
+
+
+def _free_memory() -> int:
+    from graphmill.engines.cuda import open_device
+
+    return open_device().free_memory()
