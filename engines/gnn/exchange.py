@@ -31,7 +31,7 @@ class SlotLayout:
         self._bounds = np.searchsorted(self.vertices % blocks, np.arange(blocks + 1))
 
     def round_of(self, vertices: NDArray[Any]) -> NDArray[Any]:
-        return vertices % self._blocks // self._blocks_per_round
+        return np.asarray(vertices % self._blocks // self._blocks_per_round)
 
     def spans(self, blocks: int = 1) -> Iterator[Slots]:
         """The slots of each block, or of that many at a time."""

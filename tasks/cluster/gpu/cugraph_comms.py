@@ -53,7 +53,8 @@ def _watch(client: Client, workers: set[str], finished: threading.Event) -> Base
     while True:
         is_last, states = finished.is_set(), client.futures.copy()
         pending = [key for key, state in states.items() if state.status == "pending"]
-        failure = next((each.exception for each in states.values() if each.status == "error"), None)
+        errors = (state.exception for state in states.values() if state.status == "error")
+        failure: BaseException | None = next(errors, None)
         if lost := workers.difference(client.nthreads()):
             failure = failure or StageFailed(f"worker {min(lost)} was lost while it ran cuGraph")
         if not (failure and pending):
