@@ -94,7 +94,7 @@ class Candidate:
         price = self._depth_price(size)
         if price in self.searches or self._is_near_bound(size):
             return
-        # Imported here because Numba takes longer to start than most plans take to make.
+        # Imported here because SciPy's optimisers take longer to load than most plans take to make.
         from graphmill.engines.collectives.direct_connect.search import TreeSearch
 
         roots = self._shallowest[0]

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from graphmill.configs.units import show_size
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import (
-    ReportSection,
-    rounded_duration,
-)
+from graphmill.tasks.runtime.findings import ReportSection, rounded_duration
 from graphmill.tasks.runtime.results import findings_of, whole_section
 
 _NETWORKS = {"ring": "joined in rings", "aggregation-tree": "with aggregation in the network"}

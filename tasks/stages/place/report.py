@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import (
-    ReportSection,
-)
+from graphmill.tasks.runtime.findings import ReportSection
 from graphmill.tasks.runtime.results import findings_of, whole_section
 
 
