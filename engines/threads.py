@@ -4,14 +4,19 @@ Numba's own `parallel=True` ignores a worker's thread limit, changes torch's, an
 threads enter it, so no kernel uses it.
 """
 
+import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
 
+_MOST_THREADS, _NAME = 1024, "graphmill-kernel"
 # Threads start on demand and are then kept: an iteration can be shorter than starting one.
-POOL = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="graphmill-kernel")
+POOL = ThreadPoolExecutor(_MOST_THREADS, _NAME)
+# A forked child has none of them, and would wait for ever for one that it took to be idle.
+os.register_at_fork(after_in_child=lambda: ThreadPoolExecutor.__init__(POOL, _MOST_THREADS, _NAME))
 
 
 def on_threads(work: Callable[[int], T], threads: int) -> list[T]:
@@ -22,3 +27,27 @@ def on_threads(work: Callable[[int], T], threads: int) -> list[T]:
     finally:
         wait(others)
     return [first, *(other.result() for other in others)]
+
+
+def in_lockstep(work: Callable[[int], None], threads: int) -> None:
+    """Like `on_threads`, for a kernel whose threads wait for each other: all enter it, or none.
+
+    None of them is the calling thread, which Ctrl-C could stop while the others spin at a barrier.
+    """
+    if threads == 1:
+        work(0)
+        return
+    started = threading.Barrier(threads)
+
+    def run(thread: int) -> None:
+        started.wait()
+        work(thread)
+
+    with ThreadPoolExecutor(threads, _NAME) as pool:
+        try:
+            futures = [pool.submit(run, thread) for thread in range(threads)]
+        except BaseException:
+            started.abort()
+            raise
+        for future in futures:
+            future.result()

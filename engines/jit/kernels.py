@@ -49,13 +49,17 @@ class Kernel(Declaration):
         from graphmill.engines.jit import machine_code
 
         digest = fingerprint(self, kinds, machine_code.platform())
-        path = cache_folder() / "kernels" / f"{self.py_func.__name__}-{digest}.bin"
-        if entry_point := machine_code.load(path):
+        try:
+            path = cache_folder() / "kernels" / f"{self.py_func.__name__}-{digest}.bin"
+        except RuntimeError:  # The user has no home, as in some containers.
+            path = None
+        if path and (entry_point := machine_code.load(path)):
             return entry_point
         dispatcher = self.decorated
         signature = tuple(map(dispatcher.typeof_pyval, arguments))
         entry_point = dispatcher.compile(signature)
-        machine_code.save(path, dispatcher.overloads[signature])
+        if path:
+            machine_code.save(path, dispatcher.overloads[signature])
         return cast(Callable[..., Any], entry_point)
 
 
@@ -69,7 +73,7 @@ def _kind(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return kind, *map(_kind, value)
     if value is None or isinstance(value, int | float | np.number | np.bool_):
-        return kind
+        return cast(Hashable, kind)
     raise TypeError(f"a kernel takes arrays, numbers, None and tuples of them, not {kind.__name__}")
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from graphmill.engines.graph import Graph
 from graphmill.engines.handoff import barrier
 from graphmill.engines.jit import inlined, kernel
-from graphmill.engines.threads import on_threads
+from graphmill.engines.threads import in_lockstep
 from graphmill.engines.traversal.bfs import prefetch_row
 from graphmill.engines.traversal.intrinsics import U
 from graphmill.engines.traversal.scheduling import useful_threads
@@ -24,20 +24,17 @@ def cores(graph: Graph, threads: int = 1) -> NDArray[np.int32]:
     """For each vertex, the largest k such that it lies in a subgraph of minimum degree k."""
     graph = graph.undirected()
     degrees, vertices = graph.degrees.astype(np.int32), graph.vertices
-    most = graph.arcs // (_ARCS_PER_VISIT * max(np.count_nonzero(degrees), 1))
-    threads = useful_threads(min(threads, int(most)), graph.arcs // 16)
+    most = graph.arcs // (_ARCS_PER_VISIT * max(int(np.count_nonzero(degrees)), 1))
+    threads = useful_threads(min(threads, most), graph.arcs // 16)
     cuts = np.r_[
         np.searchsorted(graph.offsets, np.arange(threads) * graph.arcs // threads), vertices
     ]
     # Thread t's peeled vertices follow one another from `cuts[t] + t`, which leaves each a spare.
     peeled, tails = np.empty(vertices + threads, np.uint32), np.zeros((2, threads, _LINE), np.int64)
     shared = graph.offsets, graph.targets, cuts, degrees, peeled, tails, np.zeros(1, np.int64)
-
-    def peel(thread: int) -> None:
-        remaining = np.arange(cuts[thread], cuts[thread + 1], dtype=np.uint32)
-        _peel(thread, *shared, cuts[:-1] + np.arange(threads), remaining)
-
-    on_threads(peel, threads)
+    heads = [cuts[:-1] + np.arange(threads) for _ in range(threads)]
+    remaining = np.split(np.arange(vertices, dtype=np.uint32), cuts[1:-1])
+    in_lockstep(lambda t: _peel(t, *shared, heads[t], remaining[t]), threads)
     return degrees
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from graphmill.engines.graph import Graph
 from graphmill.engines.handoff import barrier
 from graphmill.engines.jit import compare_and_swap, fetch_add, inlined, kernel, prefetch
-from graphmill.engines.threads import on_threads
+from graphmill.engines.threads import in_lockstep
 from graphmill.engines.traversal.intrinsics import U, float_bits
 from graphmill.engines.traversal.scheduling import useful_threads
 
@@ -80,7 +80,7 @@ def delta_stepping(
         1 / (delta or _delta(graph)),
         budget,
     )
-    on_threads(lambda t: _search(t, threads, *given, shared, ends[t], own[t]), threads)
+    in_lockstep(lambda t: _search(t, threads, *given, shared, ends[t], own[t]), threads)
     return distances if shared.counters[_WORK] <= budget else None
 
 
@@ -238,10 +238,15 @@ def _claim_block(
         prefetch(relaxed, blocks[U(place)])
     for place in range(first, end):
         vertex = blocks[U(place)]
-        last, now = relaxed[vertex], bits[vertex]
-        if last != now and compare_and_swap(relaxed, vertex, last, now):
-            own[U(count)] = vertex
-            count += 1
+        while True:
+            last, now = relaxed[vertex], bits[vertex]
+            if last == now:
+                break
+            # Whoever wins this swap may have seen an older distance, so the loser looks again.
+            if compare_and_swap(relaxed, vertex, last, now):
+                own[U(count)] = vertex
+                count += 1
+                break
     return count
 
 

@@ -111,3 +111,10 @@ def test_a_kernel_is_pickled_by_name():
     from graphmill.engines.traversal.dijkstra import dijkstra
 
     assert pickle.loads(pickle.dumps(dijkstra)) is dijkstra
+
+
+def test_a_kernel_runs_where_there_is_no_home(monkeypatch):
+    for variable in ("GRAPHMILL_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert kernel(lambda value: value + 1)(1) == 2
