@@ -26,12 +26,14 @@ from graphmill.engines.traversal.spmv import Blocking, RankUpdate, Values
 # Of a vertex's scaled out-weights. Its rank is divided by their sum.
 LEAST_OUT_WEIGHT = 1e-290
 _FLOAT32_ROUNDING = 2.0**-24
+# Between any two vectors of ranks, in L1.
+_GREATEST_ERROR = 2.0
 # Real graphs converge in about this share of the iterations that the damping alone guarantees.
 _USUAL_SHARE_OF_ITERATIONS = 0.35
 # A smaller graph converges in milliseconds as it is.
 MOMENTUM_ARCS = 1 << 20
-# Momentum ends when the change is above what it was this many steps before.
-_PATIENCE = 3
+# Momentum ends when the change is no lower than it was at least this many steps before.
+_LEAST_PATIENCE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +169,7 @@ class Convergence:
     iterations: int | None
     max_iterations: int
     done: int = 0
-    error: float = 2.0
+    error: float = _GREATEST_ERROR
     # Whether the next step begins elsewhere than the last ended, so that its bound does not hold.
     is_extrapolated: bool = False
 
@@ -209,9 +211,11 @@ class _Momentum:
     without it, so it starts only when the steps have slowed, and ends if they stop gaining.
     """
 
-    def __init__(self, stepper: Any, damping: float) -> None:
-        self._stepper: CpuStepper = stepper
+    def __init__(self, stepper: CpuStepper, damping: float) -> None:
+        self._stepper = stepper
         self._damping, self._rate = damping, damping / (1 + math.sqrt(1 - damping**2))
+        # The change need not fall in every step, and the less so the higher the damping.
+        self._patience = max(_LEAST_PATIENCE, math.ceil(1 / (1 - self._rate)))
         self._weight, self._earlier_dangling = 0.0, 0.0
         self._changes: list[float] = []
         self._has_ended = False
@@ -220,7 +224,7 @@ class _Momentum:
         """`given` is the dangling rank that the step began with. Returns that of the next."""
         changes = self._changes
         changes.append(change)
-        if self._weight and change > min(changes[:-_PATIENCE], default=math.inf):
+        if self._weight and change >= min(changes[: -self._patience], default=math.inf):
             self._has_ended = True
         has_slowed = len(changes) > 1 and change > self._rate * changes[-2]
         if self._has_ended or not (self._weight or has_slowed):
@@ -236,11 +240,13 @@ class _Momentum:
         return earlier + self._weight * (dangling - earlier)
 
 
-def _gains_by_momentum(problem: PageRankProblem, stepper: Stepper) -> bool:
+def _momentum(problem: PageRankProblem, stepper: Stepper) -> _Momentum | None:
     """Extrapolating would turn a personalised walk's tiny ranks negative."""
     graph, is_plain = problem.graph, problem.iterations is None and not len(problem.restart)
     is_large = graph.arcs >= MOMENTUM_ARCS
-    return isinstance(stepper, CpuStepper) and is_plain and is_large and not graph.directed
+    if isinstance(stepper, CpuStepper) and is_plain and is_large and not graph.directed:
+        return _Momentum(stepper, problem.damping)
+    return None
 
 
 def converge(
@@ -250,7 +256,7 @@ def converge(
     limits = problem.tolerance, problem.iterations, problem.max_iterations
     state, dangling = Convergence(problem.damping, *limits), problem.initial_dangling
     restart_divisor = 1 if len(problem.restart) else max(problem.graph.vertices, 1)
-    momentum = _Momentum(stepper, problem.damping) if _gains_by_momentum(problem, stepper) else None
+    momentum = _momentum(problem, stepper)
     while not state.finished:
         given = dangling
         change, dangling = stepper.step(state.base_rank(given, restart_divisor))
@@ -260,8 +266,13 @@ def converge(
         if advance:
             advance(progress)
     values = np.multiply(stepper.contribs(), np.abs(problem.out_weights), dtype=np.float64)
+    if momentum:
+        # A run that stops early can overshoot below 0. No exact rank is under this floor, so the
+        # error falls by as much as normalising can add.
+        np.maximum(values, (1 - problem.damping) / restart_divisor, out=values)
     values /= values.sum()
-    return PageRankResult(values, state.done, state.error, state.converged, stepper.blocking)
+    error = min(state.error, _GREATEST_ERROR)
+    return PageRankResult(values, state.done, error, state.converged, stepper.blocking)
 
 
 def pagerank(problem: PageRankProblem, plan: BlockingPlan | None = None) -> PageRankResult:

@@ -111,7 +111,7 @@ def test_refusals(weights, options, cause):
 
 @pytest.mark.parametrize("tolerance", [1e-6, 1e-11])
 def test_momentum_keeps_the_tolerance_in_fewer_steps(tolerance, monkeypatch):
-    networks = [nx.connected_caveman_graph(30, 6), nx.star_graph(300), nx.path_graph(200)]
+    networks = [nx.lollipop_graph(20, 50), nx.star_graph(300), nx.path_graph(200)]
     networks.append(nx.disjoint_union(nx.barbell_graph(20, 30), nx.empty_graph(50)))
     for network in networks:
         graph = Graph.from_edges(len(network), *np.array(network.edges).T)
@@ -123,3 +123,24 @@ def test_momentum_keeps_the_tolerance_in_fewer_steps(tolerance, monkeypatch):
         assert ranks.converged
         assert distance(ranks, graph) < tolerance
         assert ranks.iterations < plain.iterations
+
+
+def test_momentum_ends_when_rounding_stalls_it(monkeypatch):
+    """On this star the float32 ranks come to alternate, so the change neither falls nor rises."""
+    monkeypatch.setattr("graphmill.engines.traversal.pagerank.MOMENTUM_ARCS", 0)
+    graph = Graph.from_edges(501, [0] * 500, range(1, 501))
+    ranks = pagerank(PageRankProblem.on(graph))
+    assert ranks.iterations < 50
+    assert distance(ranks, graph) < 1e-6
+
+
+def test_momentum_that_is_cut_short_gives_positive_ranks_within_its_bound(monkeypatch):
+    monkeypatch.setattr("graphmill.engines.traversal.pagerank.MOMENTUM_ARCS", 0)
+    graph = Graph.from_edges(451, [0] * 50, range(1, 51))
+    # In units of an isolated vertex's rank, the hub's and a leaf's follow from two equations.
+    hub = (1 + 50 * 0.99) / (1 - 0.99**2)
+    exact = np.r_[hub, [1 + 0.99 * hub / 50] * 50, [1] * 400]
+    for limit in range(3, 120, 4):
+        ranks = pagerank(PageRankProblem.on(graph, damping=0.99, max_iterations=limit))
+        assert ranks.values.min() > 0
+        assert np.abs(ranks.values - exact / exact.sum()).sum() <= ranks.error <= 2
