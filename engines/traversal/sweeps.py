@@ -4,15 +4,15 @@ A thread owns whole blocks of the receiving range, so there are no atomics, and 
 sum is the same on any number of threads.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.edge_blocks import PLACE_MASK, STOP, Arcs, read_only
 from graphmill.engines.jit import inlined, kernel, prefetch
-from graphmill.engines.ranges import MAX_BLOCK_BITS
+from graphmill.engines.ranges import MAX_BLOCK_BITS, VertexRanges
 from graphmill.engines.threads import on_threads
 from graphmill.engines.traversal.intrinsics import U
 from graphmill.engines.traversal.scheduling import useful_threads
@@ -36,19 +36,39 @@ def add(arcs: Arcs, values: NDArray[Any], sums: NDArray[Any], unit: float | None
     _run(_add, arcs, weights, unit or 1.0, read_only(values), sums)
 
 
-def relax(
-    arcs: Arcs,
-    values: NDArray[Any],
-    changed: NDArray[np.bool_],
-    lowest: NDArray[Any],
-    length: int | None,
-) -> None:
-    """Lower each receiver to its sender's value plus `length`, or with None the arc's weight.
+class Minima(Protocol):
+    """A range's values, each of which falls to a sender's value plus the arc's length.
 
     Only the sending blocks that have `changed` are followed.
     """
-    weights = arcs.section.weights if length is None else None
-    _run(_relax, arcs, weights, length or 0, read_only(values), read_only(changed), lowest)
+
+    def relax(self, arcs: Iterable[Arcs], values: NDArray[Any], changed: NDArray[np.bool_]) -> None:
+        """Along arcs from a range that has these values."""
+
+    def relax_own(self, arcs: Iterable[Arcs], changed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Along arcs within the range, from its values so far. Returns the blocks that fell."""
+
+    def values(self) -> NDArray[Any]: ...
+
+
+class CpuMinima:
+    """Every arc has the `length`, or with None its weight."""
+
+    def __init__(self, given: NDArray[Any], ranges: VertexRanges, length: int | None) -> None:
+        self._lowest, self._ranges, self._length = given.copy(), ranges, length
+
+    def relax(self, arcs: Iterable[Arcs], values: NDArray[Any], changed: NDArray[np.bool_]) -> None:
+        state = self._length or 0, read_only(values), read_only(changed), self._lowest
+        for some in arcs:
+            _run(_relax, some, some.section.weights if self._length is None else None, *state)
+
+    def relax_own(self, arcs: Iterable[Arcs], changed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        earlier = self._lowest.copy()
+        self.relax(arcs, self._lowest, changed)
+        return self._ranges.blocks_with(self._lowest < earlier)
+
+    def values(self) -> NDArray[Any]:
+        return self._lowest
 
 
 def count_gaps(

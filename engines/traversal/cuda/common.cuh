@@ -1,5 +1,5 @@
 // Load balancing: a row of a sparse matrix takes a thread, a warp or a thread block, by its length.
-// BLOCK, WARP_ROW, BLOCK_ROW, RANGE and the type Value come from source.py.
+// BLOCK, WARP_ROW, BLOCK_ROW, RANGE, SWEEP_EDGES and the type Value come from source.py.
 
 using u32 = unsigned int;
 using i64 = long long;

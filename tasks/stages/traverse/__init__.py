@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from graphmill.tasks.runtime.offer import FeatureOffer
-from graphmill.tasks.runtime.stage import GRAPH, Stage
+from graphmill.tasks.runtime.stage import GRAPH, GpuWork, Stage
 
 if TYPE_CHECKING:
     from graphmill.configs.traverse import TraverseSettings
 
 # The algorithms whose values are features. A distance says more of its source than of a vertex.
 CENTRALITIES = ("pagerank", "betweenness", "cores", "components")
+DIVIDED_GPU_PATH = "divided traversal"
 _DESCRIPTIONS = {
     "pagerank": "PageRank relative to the mean",
     "betweenness": "betweenness",
@@ -42,7 +43,7 @@ STAGE = Stage(
     summary="Compute PageRank, distances, betweenness, components or core numbers.",
     settings="graphmill.configs.traverse:TraverseSettings",
     body="graphmill.tasks.stages.traverse.body:run",
-    version=4,
+    version=5,
     reads={"load": (*GRAPH, "weighted")},
     after=("mine",),
     opt_in=False,
@@ -59,6 +60,9 @@ STAGE = Stage(
         settings_for_table=lambda own, _: {"algorithms": [*own.algorithms, "pagerank", "cores"]},
         describe=lambda name: _DESCRIPTIONS[name],
     ),
+    gpu_paths={
+        DIVIDED_GPU_PATH: GpuWork("cupy", "graphmill.engines.traversal.cuda.sweeps_check:check")
+    },
     per_vertex=("values",),
     exported=("values",),
 )

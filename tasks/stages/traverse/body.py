@@ -83,8 +83,13 @@ def _solve(context: Context, job: TraversalJob) -> dict[str, TraversalResult]:
                 results[name] = result
             else:
                 jobs[name] = job
+        elif name == "pagerank" and jobs[name].route == "cuda" and routes.divides_pagerank(context):
+            from graphmill.tasks.stages.traverse.divided.solve import pagerank_on_gpus
+
+            if result := pagerank_on_gpus(context, job):
+                results[name] = result
     for route in ("cuda", "cpu"):
-        if names := [name for name in jobs if jobs[name].route == route]:
+        if names := [name for name in jobs if jobs[name].route == route and name not in results]:
             results |= _by_route(context, names, jobs[names[0]], used)
     for name, result in results.items():
         if result.route != jobs[name].route:

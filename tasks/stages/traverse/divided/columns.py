@@ -28,7 +28,10 @@ class DividedResult:
     seconds: dict[str, float] = field(default_factory=dict)
     blocking: str = "ranges"
     route: Route = "cpu"
-    device: str = "cpu"
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.route == "cpu" else "gpu"
 
     def highest(self, count: int) -> list[tuple[int, Any]]:
         return self.division.highest(self.column.array, count)

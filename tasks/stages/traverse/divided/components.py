@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.engines.ranges import Histogram, look_up, sorted_places, sorted_shifts
-from graphmill.engines.traversal import sweeps
 from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn
 from graphmill.tasks.data.edge_grid import Share
 from graphmill.tasks.stages.traverse.divided.columns import DividedResult
 from graphmill.tasks.stages.traverse.divided.rounds import Rounds
+from graphmill.tasks.stages.traverse.divided.sweepers import Sweeper
 from graphmill.tasks.stages.traverse.job import LISTED_COMPONENTS, ComponentSizes, TraversalJob
 
 
-def solve(division: Division, _: TraversalJob) -> DividedResult:
+def solve(division: Division, _: TraversalJob, sweeper: Sweeper) -> DividedResult:
     ranges, rounds = division.ranges, Rounds(division, "components", np.uint32)
     if rounds.resume() is None:
         division.each(_start, rounds.values)
@@ -27,7 +27,8 @@ def solve(division: Division, _: TraversalJob) -> DividedResult:
     likely_most = 2 * ranges.vertices.bit_length()
     with division.context.progress("Components", likely_most, may_end_early=True) as advance:
         while changed.any():
-            blocks, hooks = map(list, zip(*rounds.step(_step, changed, hooks), strict=True))
+            stepped = rounds.step(_step, sweeper, changed, hooks)
+            blocks, hooks = map(list, zip(*stepped, strict=True))
             changed = np.array(blocks)
             rounds.save_if_due()
             advance(rounds.done <= likely_most)
@@ -42,20 +43,23 @@ def _step(
     share: Share,
     before: RangeArray,
     after: RangeArray,
+    sweeper: Sweeper,
     changed: Sequence[NDArray[np.bool_]],
     hooks: Sequence[int],
 ) -> tuple[NDArray[np.bool_], int]:
     """Returns the blocks that changed, and how many hooks it wrote for the next round."""
     labels, own = before.get(share.number), share.vertices
-    lowest, grandparents = labels.copy(), np.empty_like(labels)
+    share, grandparents = sweeper.attach(share), np.empty_like(labels)
+    minima = sweeper.minima(share, labels, 0)
     for other, vertices in enumerate(share.ranges):
         window = before.get(other)
         look_up(labels, vertices.start, window, grandparents)
-        if changed[other].any():
-            for arcs in share.arcs_from(other, "both"):
-                sweeps.relax(arcs, window, changed[other], lowest, 0)
-        # A label is never above its vertex, so no hook comes from a lower range.
-        if hooks[other] and other >= share.number:
+        if other in share.tiles and changed[other].any():
+            minima.relax(share.arcs_from(other, "both"), window, changed[other])
+    lowest = minima.values()
+    # A label is never above its vertex, so no hook comes from a lower range.
+    for other in range(share.number, len(share.ranges)):
+        if hooks[other]:
             targets, offers = before.beside("hooks", np.uint32).get(other).reshape(2, -1)
             inside = (targets >= own.start) & (targets < own.stop)
             np.minimum.at(lowest, targets[inside] - own.start, offers[inside])

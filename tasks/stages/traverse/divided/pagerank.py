@@ -1,6 +1,6 @@
 """PageRank by range. The state and the step are those of `engines.traversal.pagerank`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,10 @@ from graphmill.engines.traversal import pagerank
 from graphmill.engines.traversal.checks import BadWeight
 from graphmill.engines.traversal.spmv import RankUpdate, apply_sums
 from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn, neighbour_sums
-from graphmill.tasks.data.edge_grid import Share
+from graphmill.tasks.data.edge_grid import SectionCache, Share
 from graphmill.tasks.stages.traverse.divided.columns import DividedResult
 from graphmill.tasks.stages.traverse.divided.rounds import Rounds
+from graphmill.tasks.stages.traverse.divided.sweepers import Sweeper
 from graphmill.tasks.stages.traverse.divided.weights import WeightSpan
 from graphmill.tasks.stages.traverse.job import TraversalJob, convergence_metrics
 
@@ -32,7 +33,9 @@ class _Walk:
         return restart
 
 
-def solve(division: Division, job: TraversalJob, span: WeightSpan | None) -> DividedResult:
+def solve(
+    division: Division, job: TraversalJob, sweeper: Sweeper, span: WeightSpan | None
+) -> DividedResult:
     settings, vertices = job.settings, job.loaded.vertices
     dtype = pagerank.value_type(settings.damping, settings.tolerance, settings.weighted)
     unit = (span.heaviest or 1.0) if span and settings.weighted else None
@@ -50,7 +53,8 @@ def solve(division: Division, job: TraversalJob, span: WeightSpan | None) -> Div
     with division.context.progress("PageRank", 1.0, state.share) as advance:
         while not state.finished:
             base_rank = state.base_rank(dangling, 1 if walk.restarts else vertices)
-            change, dangling = np.sum(rounds.step(_step, walk, base_rank), axis=0).tolist()
+            totals = rounds.step(_step, sweeper, walk, base_rank)
+            change, dangling = np.sum(totals, axis=0).tolist()
             progress = state.record(change)
             rounds.save_if_due(error=state.error, dangling=dangling)
             advance(progress)
@@ -63,7 +67,9 @@ def solve(division: Division, job: TraversalJob, span: WeightSpan | None) -> Div
 
 def _start(share: Share, contribs: RangeArray, walk: _Walk) -> float:
     """Write the out-weights and the first contributions, and return the dangling rank."""
-    out_weights = neighbour_sums(share, None, "out", unit=walk.unit).astype(contribs.dtype)
+    # The cache is left to the sections that the steps read: other ones, or those that no GPU keeps.
+    uncached = replace(share, cache=SectionCache())
+    out_weights = neighbour_sums(uncached, None, "out", unit=walk.unit).astype(contribs.dtype)
     sinks = out_weights == 0
     out_weights -= sinks
     walk.out_weights.put(share.number, out_weights)
@@ -89,10 +95,15 @@ def _first_underflow(share: Share, unit: float) -> tuple[int, int, float] | None
 
 
 def _step(
-    share: Share, before: RangeArray, after: RangeArray, walk: _Walk, base_rank: float
+    share: Share,
+    before: RangeArray,
+    after: RangeArray,
+    sweeper: Sweeper,
+    walk: _Walk,
+    base_rank: float,
 ) -> NDArray[np.float64]:
     """One iteration. Returns this range's change in rank, and its dangling rank."""
-    sums = neighbour_sums(share, before, "in", unit=walk.unit)
+    sums = sweeper.in_sums(sweeper.attach(share), before, walk.unit)
     contribs, out_weights = (array.get(share.number).copy() for array in (before, walk.out_weights))
     restart, totals = walk.restart(share.vertices), np.zeros((1, 2))
     update = RankUpdate(contribs, out_weights, restart, walk.damping, base_rank, totals)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.traversal import sweeps
 from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn
 from graphmill.tasks.data.edge_grid import Share
 from graphmill.tasks.stages.traverse.divided.columns import DividedResult
 from graphmill.tasks.stages.traverse.divided.rounds import Rounds
+from graphmill.tasks.stages.traverse.divided.sweepers import Sweeper
 from graphmill.tasks.stages.traverse.job import TraversalJob
 
 _NO_HOPS = 2**32 - 1
@@ -18,21 +18,26 @@ _NO_HOPS = 2**32 - 1
 _LOCAL_SHARE, _LOCAL_SWEEPS = 0.8, 64
 
 
-def bfs(division: Division, job: TraversalJob) -> DividedResult:
-    result = DividedResult(division, _search(division, "bfs", job.source, False, np.int64))
+def bfs(division: Division, job: TraversalJob, sweeper: Sweeper) -> DividedResult:
+    result = DividedResult(division, _search(division, sweeper, "bfs", job.source, False, np.int64))
     result.metrics = {"reached": result.not_null, "depth": result.largest}
     return result
 
 
-def sssp(division: Division, job: TraversalJob) -> DividedResult:
-    weighted = job.loaded.weighted
-    result = DividedResult(division, _search(division, "sssp", job.source, weighted, np.float64))
+def sssp(division: Division, job: TraversalJob, sweeper: Sweeper) -> DividedResult:
+    distances = _search(division, sweeper, "sssp", job.source, job.loaded.weighted, np.float64)
+    result = DividedResult(division, distances)
     result.metrics = {"reached": result.not_null, "farthest": result.largest}
     return result
 
 
 def _search(
-    division: Division, name: str, source: int, weighted: bool, dtype: type[np.generic]
+    division: Division,
+    sweeper: Sweeper,
+    name: str,
+    source: int,
+    weighted: bool,
+    dtype: type[np.generic],
 ) -> ResultColumn:
     ranges, unreached = division.ranges, np.inf if weighted else _NO_HOPS
     rounds = Rounds(division, name, np.float64 if weighted else np.uint32)
@@ -45,7 +50,8 @@ def _search(
     with division.context.progress(label, ranges.vertices, may_end_early=True) as advance:
         reported = 0
         while changed.any():
-            blocks, counts = zip(*rounds.step(_step, changed, weighted, unreached), strict=True)
+            stepped = rounds.step(_step, sweeper, changed, weighted, unreached)
+            blocks, counts = zip(*stepped, strict=True)
             changed = np.array(blocks)
             rounds.save_if_due()
             advance(sum(counts) - reported)
@@ -64,27 +70,25 @@ def _step(
     share: Share,
     before: RangeArray,
     after: RangeArray,
+    sweeper: Sweeper,
     changed: Sequence[NDArray[np.bool_]],
     weighted: bool,
     unreached: float,
 ) -> tuple[NDArray[np.bool_], int]:
     """Returns the blocks that changed, and how many of the range's vertices are reached."""
-    length, own = None if weighted else 1, share.number
+    share, own = sweeper.attach(share), share.number
     given = before.get(own)
-    lowest = given.copy()
+    minima = sweeper.minima(share, given, None if weighted else 1)
     for other in share.tiles:
         if changed[other].any():
             window = given if other == own else before.get(other)
-            for arcs in share.arcs_from(other, "in"):
-                sweeps.relax(arcs, window, changed[other], lowest, length)
-    moving = share.ranges.blocks_with(lowest < given)
-    is_local = share.edges_with(own) >= _LOCAL_SHARE * sum(map(share.edges_with, share.tiles))
-    for _ in range(_LOCAL_SWEEPS if is_local else 0):
-        if not moving.any():
-            break
-        earlier = lowest.copy()
-        for arcs in share.arcs_from(own, "in"):
-            sweeps.relax(arcs, lowest, moving, lowest, length)
-        moving = share.ranges.blocks_with(lowest < earlier)
+            minima.relax(share.arcs_from(other, "in"), window, changed[other])
+    if share.edges_with(own) >= _LOCAL_SHARE * sum(map(share.edges_with, share.tiles)):
+        moving = share.ranges.blocks_with(minima.values() < given)
+        for _ in range(_LOCAL_SWEEPS):
+            if not moving.any():
+                break
+            moving = minima.relax_own(share.arcs_from(own, "in"), moving)
+    lowest = minima.values()
     after.put(own, lowest)
     return share.ranges.blocks_with(lowest < given), int(np.count_nonzero(lowest != unreached))

@@ -222,7 +222,7 @@ def test_a_gpu_runs_what_it_has_kernels_for(run_stage, write, monkeypatch):
 def test_a_graph_too_large_for_the_gpu_runs_on_the_cpu(run_stage, write, monkeypatch):
     monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
     monkeypatch.setattr("graphmill.engines.cuda.open_device", lambda: Emulator(memory=8))
-    result = run_stage("traverse", write("1 2\n"), cluster={"device": "gpu"})
+    result = run_stage("traverse", write("1 2\n"), cluster={"device": "gpu", "workers": 1})
     assert result.output.manifest["device"] == "cpu"
     assert "does not fit the GPU" in result.warnings[0]
     assert column(result, "pagerank") == pytest.approx({1: 0.5, 2: 0.5})
