@@ -199,14 +199,19 @@ class _Lacking:
 
 def _listed_lookalike(vertex: str, side: int, ranges: ReadRanges) -> str | None:
     """Two programs may write one name differently, and the eye cannot always tell."""
-    look = folded(string_array([vertex]))[0]
+    look = _look(string_array([vertex]))[0]
     for own in ranges():
         if own.side == side and own.ids.type == pa.string():
             listed = own.ids.filter(to_arrow((own.node_rows >= 0) | (own.declared_rows >= 0)))
-            for found in listed.filter(pc.equal(folded(listed), look)).to_pylist():
+            for found in listed.filter(pc.equal(_look(listed), look)).to_pylist():
                 if found != vertex:
                     return str(found)
     return None
+
+
+def _look(ids: pa.Array) -> pa.Array:
+    """As `folded`, and 007 and 7.0 become 7: spreadsheets drop zeros, and pandas adds them."""
+    return pc.replace_substring_regex(folded(ids), r"^(-?)0*([0-9]+)([.,]0+)?$", r"\1\2")
 
 
 def check_coverage(job: LoadJob, ranges: ReadRanges, has_listed_end: bool) -> None:

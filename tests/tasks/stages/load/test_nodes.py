@@ -133,3 +133,11 @@ def test_refusals(load, table, words):
     message = load.refusal(EDGES, nodes=table)
     assert "nodes.csv" in message
     assert words in message
+
+
+@pytest.mark.parametrize(("on_edge", "listed"), [("7", "7.0"), ("7", "007"), ("007", "7")])
+def test_a_vertex_without_a_row_is_told_of_another_spelling_of_its_number(load, on_edge, listed):
+    nodes = f"id,age\n1,30\n70,31\n{listed},32\n"
+    message = load.refusal(f"1 70\n70 {on_edge}\n", nodes=nodes)
+    assert f"line 2: the vertex '{on_edge}' has no row" in message
+    assert f"'{listed}' is listed, which looks alike" in message
