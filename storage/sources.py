@@ -17,7 +17,8 @@ from graphmill.storage.store import Store
 
 # A file changed this recently could change again within one tick of its file system's clock.
 SETTLING_SECONDS = 2
-# Beside a thread that imports, each read waits for the GIL. So there are few, of this size.
+# A file above this size is hashed beside `meanwhile`. Each read then waits for the GIL, so the
+# blocks are this large too.
 _LARGE_BYTES = 8 << 20
 
 

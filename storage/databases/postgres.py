@@ -20,7 +20,7 @@ from graphmill.storage.faults import ReadInterrupted
 _SELECTED_AS = {"money": "{}::numeric", "_numeric": "{}::float8[]", "interval": "{}::text"}
 # Any other type that the driver does not know, such as inet, is selected as psql shows it.
 _AS_SHOWN = "nullif(concat({}), '')"
-_MAY_PASS = re.compile(
+_TRANSIENT = re.compile(
     r"Connection refused|timeout expired|timed out|closed the connection|terminating connection"
     r"|system is (starting|shutting|in recovery)|too many clients|conflict with recovery"
 )
@@ -86,6 +86,6 @@ def _explained(place: str, dbapi: Any) -> Iterator[None]:
     except (dbapi.Error, OSError, pa.ArrowException) as error:
         said = re.split(r"\n(?:LINE |\n?Query was)|\. SQLSTATE", str(error))[0]
         said = " ".join(re.sub(r"(?s)^.*?(ERROR: |Failed to connect: )", "", said).split())
-        raise (ReadInterrupted if _MAY_PASS.search(said) else InputError)(
+        raise (ReadInterrupted if _TRANSIENT.search(said) else InputError)(
             f"{place}: {said}"
         ) from None

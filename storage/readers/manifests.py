@@ -62,9 +62,8 @@ def sort_out(files: Sequence[str]) -> tuple[list[str], list[str]]:
     markers = {file for file in files if WRITE_MARKER.fullmatch(posixpath.basename(file))}
     stale |= _uncommitted(files, markers)
     data = [file for file in files if file not in not_data and file not in markers]
-    return [file for file in data if file not in stale], [
-        file for file in data if file in stale and Location(file).info()["size"]
-    ]
+    left_out = [file for file in data if file in stale and Location(file).info()["size"]]
+    return [file for file in data if file not in stale], left_out
 
 
 def _entries(manifest: str) -> list[tuple[str, Any]] | None:
@@ -105,6 +104,7 @@ def _beside(folder: Location, address: str) -> Location | None:
 
 
 def _shape(file: str) -> str:
+    """The file's name with its numbers masked, which the parts of one export share."""
     return re.sub("[0-9]+", "0", posixpath.basename(file))
 
 

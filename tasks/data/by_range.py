@@ -192,7 +192,7 @@ def _on_shares(
 
 
 @held
-def _sections(_: Scratch, __: int, size: int) -> SectionCache:
+def _sections(_scratch: Scratch, _first_range: int, size: int) -> SectionCache:
     """A worker that is given another run's ranges, or another worker's, starts afresh."""
     # Arrow and NumPy take turns, and neither can use what the other has freed.
     trim_heaps()
@@ -228,8 +228,5 @@ def _write_part(
 
 
 def _arrow(column: ResultColumn, values: NDArray[Any]) -> pa.Array:
-    array = to_arrow(values.astype(column.dtype, copy=False))
-    if column.null is None:
-        return array
-    valid = pa.py_buffer(np.packbits(values != column.null, bitorder="little"))
-    return pa.Array.from_buffers(array.type, len(array), [valid, array.buffers()[1]])
+    nulls = None if column.null is None else values == column.null
+    return to_arrow(values.astype(column.dtype, copy=False), nulls)

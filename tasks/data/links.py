@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.storage.parquet import RowGroup, open_parquet
@@ -66,8 +65,7 @@ class Totals:
         """`amount`, `payments`, `first` and `last` of these keys, or null where there is none."""
         at = np.searchsorted(self.keys, keys)
         # No key is negative, so one past the end is not found.
-        found = to_arrow(np.append(self.keys, -1)[at] == keys)
-        places = pc.if_else(found, to_arrow(at), pa.nulls(len(keys), pa.int64()))
+        places = to_arrow(at, nulls=np.append(self.keys, -1)[at] != keys)
         time = pa.timestamp("us", "UTC")
         # Without times, the rows are edges, and repeated payments have been merged.
         given = {

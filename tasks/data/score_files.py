@@ -59,10 +59,8 @@ class ScoreFiles:
 
     def _records(self, piece: PartScores, rows: slice) -> NDArray[Any]:
         records = np.zeros(len(piece.vertices[rows]), self.record)
-        records["vertex"], records["probabilities"] = (
-            piece.vertices[rows],
-            piece.probabilities[rows],
-        )
+        records["vertex"] = piece.vertices[rows]
+        records["probabilities"] = piece.probabilities[rows]
         if piece.log_odds is not None:
             records["log_odds"] = piece.log_odds[rows]
         return records

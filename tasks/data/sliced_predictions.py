@@ -1,7 +1,7 @@
 """The tables of `predictions`, written a slice of the vertices at a time.
 
-The ranked list is a sample sort through the scratch area: each slice is dealt into buckets of
-consecutive ranks, each bucket is sorted, and the ranks are dealt back to the slices.
+The ranked list is a sample sort through the scratch area: each slice is spilled into buckets of
+consecutive ranks, each bucket is sorted, and the ranks are sent back to the slices.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -54,7 +54,7 @@ class SlicedPredictions:
         ranks: list[Spill] = []
         shown = []
         if self.positive is not None:
-            top, listed = _write(draft, "ranking", self._sorted(self._dealt(), ranks))
+            top, listed = _write(draft, "ranking", self._sorted(self._spill_by_rank(), ranks))
             shown = [top_table(self.classes[self.positive].as_py(), top, listed)]
         _write(draft, "predictions", self._predictions(ranks))
         return shown
@@ -76,7 +76,7 @@ class SlicedPredictions:
         keys["negated"], keys["index"] = -scores.log_odds, np.arange(vertices.start, vertices.stop)
         return keys
 
-    def _dealt(self) -> list[Spill]:
+    def _spill_by_rank(self) -> list[Spill]:
         """The list's rows, in as many buckets as there are slices."""
         rng, files = np.random.default_rng(0), self.scores.files
         drawn = [rng.choice(self._keys(*each), _SAMPLES) for each in self.scores]
@@ -98,11 +98,11 @@ class SlicedPredictions:
             spills.append(files.scratch.spill(f"ranking/{i}", table, buckets, len(drawn)))
         return spills
 
-    def _sorted(self, dealt: Sequence[Spill], ranks: list[Spill]) -> Iterator[pa.Table]:
+    def _sorted(self, spills: Sequence[Spill], ranks: list[Spill]) -> Iterator[pa.Table]:
         """The list, a bucket at a time. Every vertex's rank is added to `ranks`, by slice."""
         files, ranked = self.scores.files, 0
-        for bucket in range(len(dealt)):
-            table = pa.Table.from_batches(bucket_batches(dealt, bucket), dealt[0].schema)
+        for bucket in range(len(spills)):
+            table = pa.Table.from_batches(bucket_batches(spills, bucket), spills[0].schema)
             tiers = table["tier"].to_numpy()
             # The rows arrive in index order, and the sort is stable.
             table = table.take(np.lexsort((-table["log_odds"].to_numpy(), tiers)))
@@ -110,7 +110,7 @@ class SlicedPredictions:
             ranked += len(table)
             slices = table["index"].to_numpy() // files.slice_rows
             own = table.select(["index", "rank"])
-            ranks.append(files.scratch.spill(f"ranks/{bucket}", own, slices, len(dealt)))
+            ranks.append(files.scratch.spill(f"ranks/{bucket}", own, slices, len(spills)))
             yield table.drop_columns(["tier", "index"]).slice(0, int((tiers < UNLISTED).sum()))
 
 

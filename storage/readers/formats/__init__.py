@@ -1,1 +1,1 @@
-"""Graph file formats. `detect.open_edges` picks the reader."""
+"""Graph file formats. `detect.open_edge_files` picks the reader."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +15,12 @@ from graphmill.storage.readers.values import Place, ids, labels, numbers, show
 _NAMES_FROM = 20
 
 
+class _Vertex(NamedTuple):
+    line: int
+    id: str
+    label: str
+
+
 @dataclass
 class Records:
     """Gathers one graph. Attributes are text, under names in lower case."""
@@ -23,7 +30,7 @@ class Records:
     settings: LoadSettings
     directed: bool | None = None
     weight_names: tuple[str, ...] = ("weight",)
-    _vertices: dict[str, tuple[int, str, str]] = field(default_factory=dict)
+    _vertices: dict[str, _Vertex] = field(default_factory=dict)
     _src: list[str] = field(default_factory=list)
     _dst: list[str] = field(default_factory=list)
     _weights: list[str | None] = field(default_factory=list)
@@ -46,15 +53,12 @@ class Records:
         if key in self._vertices:
             raise InputError(
                 f"{self.place(line)}: the vertex {show(key)} is declared again, "
-                f"after line {self._vertices[key][0]}"
+                f"after line {self._vertices[key].line}"
             )
-        name = self._id_name and self._id_name.lower()
+        id_name = (self._id_name or "id").lower()
+        vertex_id = key if id_name == "id" else attributes.get(id_name, "")
         label = attributes.get((self._label_name or "label").lower(), "")
-        self._vertices[key] = (
-            line,
-            key if name in (None, "id") else attributes.get(name or "", ""),
-            label,
-        )
+        self._vertices[key] = _Vertex(line, vertex_id, label)
 
     def add_edge(self, src: str, dst: str, attributes: dict[str, str], line: int) -> None:
         self._src.append(src)
@@ -66,10 +70,9 @@ class Records:
 
     def finish(self) -> EdgeFile:
         warnings: list[str] = []
-        lines, names, classes = (
-            list(c) for c in list(zip(*self._vertices.values(), strict=True)) or [()] * 3
-        )
-        declared = ids(_strings(names), "the vertex's id", lambda row: self.place(lines[row]))
+        vertices = list(self._vertices.values())
+        names, classes = [each.id for each in vertices], [each.label for each in vertices]
+        declared = ids(_strings(names), "the vertex's id", lambda at: self.place(vertices[at].line))
         if len(set(names)) < len(names):
             raise InputError(
                 f"{self.name}: --id-column {self._id_name!r} is the same for two vertices"
@@ -104,7 +107,7 @@ class Records:
 
     def _ends(self, keys: list[str], place: Place) -> pa.Array:
         try:
-            return _strings([self._vertices[key][1] for key in keys])
+            return _strings([self._vertices[key].id for key in keys])
         except KeyError as error:
             where = place(keys.index(error.args[0]))
             raise InputError(f"{where}: the vertex {show(error.args[0])} is not declared") from None

@@ -30,7 +30,7 @@ def read_gml(text: TextFile, settings: LoadSettings) -> EdgeFile:
             raise InputError(f"{records.place(line)}: a quote is opened and never closed")
         if key is None and token == "]" and len(lists) > 1:
             _close(records, *lists.pop(), [name for name, _, _ in lists[1:]])
-        elif key is None and token[0].isalpha() | (token[0] == "_"):
+        elif key is None and (token[0].isalpha() or token[0] == "_"):
             key = token.lower()
         elif key is None or token == "]":
             raise InputError(f"{records.place(line)}: {show(token)} stands where it cannot")

@@ -110,7 +110,9 @@ def read_matrix_market(text: TextFile, settings: LoadSettings) -> EdgeFile:
     bipartite = rows != columns or settings.bipartite
     declared = (rows, columns) if bipartite else (rows,)
     check_declared(sum(declared), min(entries, text_memory(text)), place)
-    both_ways = symmetry != "general" and bool(settings.directed or bipartite)
+    is_skew, mirror = symmetry == "skew-symmetric", 0
+    if symmetry != "general" and (settings.directed or bipartite):
+        mirror = -1 if is_skew else 1
     matrix = _Matrix(
         text.without_head(),
         rows,
@@ -118,10 +120,12 @@ def read_matrix_market(text: TextFile, settings: LoadSettings) -> EdgeFile:
         width={"pattern": 2, "complex": 4}.get(field, 3),
         weighted=field != "pattern" and settings.wants_weights,
         symmetry=symmetry,
-        mirror=both_ways * (-1 if symmetry == "skew-symmetric" else 1),
+        mirror=mirror,
     )
     start = text.head.offsets[line + 1]
-    skew = symmetry == "skew-symmetric" and matrix.weighted and not both_ways
+    warnings = []
+    if is_skew and matrix.weighted and not mirror:
+        warnings.append(f"{text.name}: skew-symmetric, so each edge keeps the sign that is stored")
     return EdgeFile(
         text.name,
         "mtx",
@@ -134,6 +138,5 @@ def read_matrix_market(text: TextFile, settings: LoadSettings) -> EdgeFile:
         bipartite=bipartite,
         declared=declared,
         declared_count=DeclaredEdgeCount(entries, place),
-        warnings=skew
-        * [f"{text.name}: skew-symmetric, so each edge keeps the sign that is stored"],
+        warnings=warnings,
     )

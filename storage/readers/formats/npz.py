@@ -29,6 +29,7 @@ def read_npz(source: InputFile, settings: LoadSettings) -> EdgeFile:
         weight = entries.data.astype(np.float64)
         if (row := first_true(~np.isfinite(weight))) is not None:
             raise InputError(f"{place(row)}: the weight {weight[row]} is not a finite number")
+    sides = (rows, columns) if bipartite else (rows,)
     return EdgeFile(
         source.name,
         "npz",
@@ -37,7 +38,7 @@ def read_npz(source: InputFile, settings: LoadSettings) -> EdgeFile:
         weighted=weight is not None,
         directed=not (symmetric or bipartite),
         bipartite=bipartite,
-        declared=tuple(to_arrow(np.arange(count)) for count in entries.shape[: 1 + bipartite]),
+        declared=tuple(to_arrow(np.arange(count)) for count in sides),
     )
 
 

@@ -49,7 +49,7 @@ class _IntegerLines(Lines):
         delimiters = (ord(dialect.delimiter),) * 2 if dialect.delimiter else (_SPACE, _TAB)
         # Only the pages that are filled take memory.
         ends = [np.empty(len(text) // (2 * dialect.width), np.int64) for _ in columns]
-        rows = _parse(text, *delimiters, dialect.width, *columns, *ends)
+        rows = _parse(text, *delimiters, dialect.width, columns[0], columns[1], ends[0], ends[1])
         if rows < 0:
             return super().split(block, columns)
         found = {at: to_arrow(end[:rows].copy()) for at, end in zip(columns, ends, strict=True)}
@@ -68,10 +68,10 @@ def _parse(
     dst: NDArray[np.int64],
 ) -> int:
     """The number of rows, or -1 unless every line is `width` integers with one byte between."""
-    place, rows = 0, 0
+    place, rows = int64(0), 0
     while place < len(text):
         for column in range(width):
-            start, value = place, 0
+            start, value = place, int64(0)
             if place + 8 < len(text):
                 # Up to seven digits are converted at once, with no branch on their number.
                 word = uint64(0)

@@ -80,7 +80,7 @@ def _through(
     events = events[out[events.src] + back[events.dst] < longest]
     if not len(events):
         return []
-    # Importing Numba takes longer than all the rest of a case.
+    # Most accounts are on no cycle, and need no kernel loaded.
     from graphmill.engines.mining.temporal.cycles import cycles_through
 
     assert events.time is not None

@@ -109,7 +109,9 @@ def _box(case: Case, party: Party, score: float | None, amount: float | None = N
 def _boxes(case: Case, shown: pa.Table, count: int) -> list[Box]:
     values = (shown[name].to_pylist() for name in ("score", "amount"))
     boxes = [_box(case, *row) for row in zip(parties(shown), *values, strict=True)]
-    return boxes + ([Box(None, f"{count - len(shown):,} more", "", "rest")] * (count > len(shown)))
+    if count > len(shown):
+        boxes.append(Box(None, f"{count - len(shown):,} more", "", "rest"))
+    return boxes
 
 
 def _second_hop(case: Case, inner: Sequence[Box]) -> tuple[list[Box], list[_Link]]:

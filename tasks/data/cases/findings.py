@@ -118,9 +118,8 @@ def _standing(rows: pa.Table) -> dict[str, Sequence[Cell]]:
 
 
 def _dealings(rows: pa.Table) -> dict[str, Sequence[Cell]]:
-    return {name: rows[name].to_pylist() for name in ("amount", "payments")} | {
-        "dates": dates(rows)
-    }
+    amounts, payments = rows["amount"].to_pylist(), rows["payments"].to_pylist()
+    return {"amount": amounts, "payments": payments, "dates": dates(rows)}
 
 
 def _blank_if_any(marks: list[str | None]) -> Sequence[Cell]:

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.storage.outputs import Output
@@ -59,10 +58,8 @@ class StoredRanking:
         """`id`, perhaps `side`, and `score` and `rank`, which are null off the list."""
         table, ranks = self.graph.ids_at(vertices), self.ranks[vertices]
         scores = self.output.table("predictions").take(vertices, ["score"])["score"]
-        is_listed = to_arrow(ranks <= self.listed)
-        for name, column in {"score": whole(scores), "rank": to_arrow(ranks)}.items():
-            unknown = pa.nulls(len(column), column.type)
-            table = table.append_column(name, pc.if_else(is_listed, column, unknown))
+        for name, values in {"score": to_numpy(whole(scores)), "rank": ranks}.items():
+            table = table.append_column(name, to_arrow(values, nulls=ranks > self.listed))
         return table
 
     def known(self, vertices: Vertices) -> list[bool]:

@@ -55,10 +55,9 @@ def _computed(
         contributions = share * shap[:-1]
         order = np.argsort(-contributions, kind="stable")
         order = order[contributions[order] != 0]
-        given, unknown = to_arrow(values[order]), pa.nulls(len(order), pa.float64())
         columns = [
             features["feature"].take(to_arrow(order)),
-            pc.if_else(pc.is_nan(given), unknown, given),
+            to_arrow(values[order], nulls=np.isnan(values[order])),
             to_arrow(contributions[order]),
         ]
         found.append(pa.table(columns, _COLUMNS))

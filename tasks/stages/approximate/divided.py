@@ -114,8 +114,8 @@ def build(context: Context, job: ApproximationJob) -> list[PartSize]:
         ranged.scratch.remove("inputs")
     of_kinds = (by_part(spans, job.parts) for spans in zip(*sent, strict=True))
     received = [_Sent(*spans) for spans in zip(*of_kinds, strict=True)]
-    mail = [[(part, received[part]) for part in group] for group in groups]
-    sizes = on_pieces(context, "Writing parts", _write_parts, mail, shuffle)
+    pieces_by_group = [[(part, received[part]) for part in group] for group in groups]
+    sizes = on_pieces(context, "Writing parts", _write_parts, pieces_by_group, shuffle)
     return [size for of_group in sizes for size in of_group]
 
 

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from graphmill.storage.outputs import Output
-from graphmill.tasks.runtime.findings import (
-    ReportSection,
-    percent,
-)
+from graphmill.tasks.runtime.findings import ReportSection, percent
 from graphmill.tasks.runtime.results import whole_section
 
 

@@ -25,7 +25,7 @@ def is_small(graph: StoredGraph, job: ApproximationJob) -> bool:
 def build(context: Context, job: ApproximationJob) -> list[PartSize]:
     """Owned rows first, since extra rows may be made of other parts' owned rows."""
     pool = context.cluster.pool(small=is_small(context.graph, job))
-    passes = [_build_owned, _build_boundary][: 1 + job.options.needs_outside_rows]
+    passes = [_build_owned, _build_boundary] if job.options.needs_outside_rows else [_build_owned]
     sizes = np.zeros((job.parts, len(PartSize._fields)), np.int64)
     with context.progress("Building parts", len(passes) * job.parts) as advance:
         try:

@@ -71,9 +71,16 @@ class _Input:
             context.warn(warning)
         if warnings[10:]:
             context.warn(f"{len(warnings) - 10:,} more warnings about the edge files are not shown")
-        settings, frames = context.settings.load, "cudf" if gpu else None
-        kind, compiles = (self.bipartite, self.directed), not context.settings.cluster.memory_bytes
-        return LoadJob(self.files, nodes, settings, *kind, context.warn, frames, compiles)
+        return LoadJob(
+            self.files,
+            nodes,
+            context.settings.load,
+            self.bipartite,
+            self.directed,
+            context.warn,
+            frames="cudf" if gpu else None,
+            uses_kernels=not context.settings.cluster.memory_bytes,
+        )
 
 
 @dataclass(frozen=True)
@@ -229,12 +236,9 @@ def _metrics(loaded: _Loaded, vertices: VertexCounts, versions: dict[str, int]) 
 
 
 def _summary(metrics: dict[str, Any], sides: list[int]) -> Table:
+    direction = "directed" if metrics["directed"] else "undirected"
     kind = [
-        "bipartite"
-        if metrics["bipartite"]
-        else "directed"
-        if metrics["directed"]
-        else "undirected",
+        "bipartite" if metrics["bipartite"] else direction,
         "weighted" if metrics["weighted"] else "unweighted",
     ]
     files = f", {metrics['files']:,} files" if metrics["files"] > 1 else ""

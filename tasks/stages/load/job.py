@@ -43,8 +43,8 @@ class LoadJob:
     directed: bool | None
     warn: Callable[[str], None]
     frames: str | None = None
-    # Whether kernels may be used. Under a memory limit, there is no room set aside for LLVM.
-    compiles: bool = False
+    # False under a memory limit, which sets no room aside for LLVM.
+    uses_kernels: bool = False
 
     @property
     def renumberer(self) -> Renumberer:

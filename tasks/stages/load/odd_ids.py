@@ -85,7 +85,7 @@ def warn_of_lookalikes(job: LoadJob, alike: Iterable[str | None]) -> None:
 
 
 def warn_of_odd_ids(job: LoadJob, sides: Sequence[pa.Array]) -> None:
-    """Of ids that are all in this process."""
+    """For ids that are all in this process. `SpreadVertices` warns of the same by ranges."""
     if sides[0].type == pa.string():
         warn_of_lookalikes(job, (lookalikes(ids) for ids in sides if not plain_cases(ids)))
         IdSurvey.of(pa.concat_arrays(sides)).warn(job)

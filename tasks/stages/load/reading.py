@@ -35,17 +35,17 @@ class ReadResult(Generic[T]):
 
 @dataclass(frozen=True)
 class ChunkReader:
-    """It can be sent to a worker."""
+    """Turns a piece or a stored chunk into chunks in the window. It can be sent to a worker."""
 
     sides: int
     window: Window
     frames: str | None
     chunk_bytes: int
-    compiles: bool
+    uses_kernels: bool
 
     @classmethod
     def of(cls, job: LoadJob) -> ChunkReader:
-        return cls(job.sides, job.settings.window, job.frames, chunks.CHUNK_BYTES, job.compiles)
+        return cls(job.sides, job.settings.window, job.frames, chunks.CHUNK_BYTES, job.uses_kernels)
 
     def read(
         self, task: ReadTask, threads: int, keep: Callable[[Chunk, Location | None], T]
@@ -71,7 +71,7 @@ class ChunkReader:
         if isinstance(task.source, Location):
             yield Chunk.load(task.source), task.source
             return
-        piece = with_integer_lines(task.source) if self.compiles else task.source
+        piece = with_integer_lines(task.source) if self.uses_kernels else task.source
         if self.frames:
             from graphmill.storage.readers.tables.frames import on_frames
 

@@ -103,9 +103,9 @@ def _axis_title(name: str) -> str:
 
 
 def _ticks(unit: Unit | None) -> Callable[[float, int | None], str]:
-    show = FORMATTERS[unit] if unit else _count
     if unit == "share":
         return lambda share, _: f"{100 * share:.6f}".rstrip("0").rstrip(".") + "%"
+    show = FORMATTERS[unit] if unit else _count
     return lambda value, _: show(value) if value else "0"
 
 

@@ -34,18 +34,12 @@ def render(
 
 
 def _times(inputs: Mapping[str, Output]) -> Table:
-    rows = [
-        [
-            stage,
-            rounded_duration(output.manifest["seconds"]["total"]),
-            rounded_duration(kernel)
-            if (kernel := output.manifest["seconds"].get("kernel"))
-            else None,
-            output.manifest["device"],
-            output.manifest["created"][:16].replace("T", " "),
-        ]
-        for stage, output in inputs.items()
-    ]
+    rows = []
+    for stage, output in inputs.items():
+        seconds, device = output.manifest["seconds"], output.manifest["device"]
+        kernel = rounded_duration(seconds["kernel"]) if seconds.get("kernel") else None
+        created = output.manifest["created"][:16].replace("T", " ")
+        rows.append([stage, rounded_duration(seconds["total"]), kernel, device, created])
     columns = ["stage", "time", "in kernels", "device", "computed (UTC)"]
     note = "Measured when each output was computed, which may have been in an earlier run."
     return Table("The time that each stage took", columns, rows, note)

@@ -25,11 +25,7 @@ _OWN_FIELDS = ("seed", "partition", "approximate", "mine", "traverse")
 
 def write_model(context: Context, weights: Mapping[str, Floats], labelling: Labelling) -> str:
     """Attach the file to the draft."""
-    settings, loaded, parts = (
-        context.settings,
-        context.graph,
-        context.inputs["approximate"],
-    )
+    settings, loaded, parts = context.settings, context.graph, context.inputs["approximate"]
     recipe, scaling = context.plan.training_recipe(), parts.read("scaling")
     features: dict[str, list[str]] = {"given": [], "structural": []}
     for row in scaling.to_pylist():
