@@ -31,7 +31,7 @@ def mean_operator(graph: Graph, fanout: int) -> Matrix:
     return make_csr(weights, graph.targets[arcs], offsets, graph.vertices)
 
 
-def rings(operator: Matrix, vertices: Indices, layers: int) -> list[Indices]:
+def frontiers(operator: Matrix, vertices: Indices, layers: int) -> list[Indices]:
     """The vertices, and then the further ones that each layer after the first reads."""
     seen, found = np.zeros(operator.shape[0], np.bool_), [vertices]
     seen[vertices] = True
@@ -47,7 +47,7 @@ def build_part(
     number: int, vertices: Indices, operator: Matrix, features: Floats, layers: int
 ) -> Part:
     """The part that scores `vertices` exactly."""
-    *inner, outermost = rings(operator, vertices, layers)
+    *inner, outermost = frontiers(operator, vertices, layers)
     rows, width = np.concatenate([*inner, outermost]), features.shape[1]
     means, inputs = operator[rows], np.empty((len(rows), 2 * width), np.float32)
     for start in range(0, width, _COLUMNS_AT_ONCE):

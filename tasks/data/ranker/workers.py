@@ -1,6 +1,5 @@
 """Where a model trains and scores."""
 
-from graphmill.engines.machine import available_cores
 from graphmill.tasks.runtime.context import Context
 
 # Values in the rows. With fewer, one process's threads finish before workers have started.
@@ -8,7 +7,7 @@ _LARGE = 40_000_000
 
 
 def driver_threads(context: Context) -> int:
-    return context.settings.cluster.threads or available_cores()
+    return context.cluster.own_threads
 
 
 def stays_here(context: Context, values: int) -> bool:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from graphmill.storage.outputs import Output
 from graphmill.tasks.data.ranker import report
 from graphmill.tasks.data.recommender import report as recommender_report
-from graphmill.tasks.runtime.findings import (
-    ReportSection,
-)
+from graphmill.tasks.runtime.findings import ReportSection
 from graphmill.tasks.runtime.results import whole_section
 
 

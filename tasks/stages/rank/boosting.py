@@ -73,10 +73,10 @@ def fit_trees(
         # Weighted back to the whole split, whose precision is what counts.
         rates = np.where(is_positive[val.vertices], val.positive_rate, val.negative_rate)
         weights = (1 / rates).astype(np.float32)
-        judged = Examples(inputs.rows(val.vertices, columns), is_positive[val.vertices], weights)
-        dealt = (train.vertices[rank::ranks] for rank in range(ranks))
-        shares = (Examples(inputs.rows(rows, columns), is_positive[rows]) for rows in dealt)
-        jobs = [BoostingJob(share, judged, seed, threads, gpu) for share in shares]
+        val_rows = Examples(inputs.rows(val.vertices, columns), is_positive[val.vertices], weights)
+        by_rank = (train.vertices[rank::ranks] for rank in range(ranks))
+        shares = (Examples(inputs.rows(rows, columns), is_positive[rows]) for rows in by_rank)
+        jobs = [BoostingJob(share, val_rows, seed, threads, gpu) for share in shares]
         (fitted, *_), restarts = run_ranks(
             context,
             f"{__name__}:run_rank",
@@ -87,7 +87,7 @@ def fit_trees(
             gpu=gpu,
             memory_advice="lower --hops",
         )
-        del jobs, judged
+        del jobs, val_rows
         context.checkpoints.put(name, fitted)
     log_odds = tree_margins(context, inputs, fitted, columns) + train.log_odds_offset
     return FittedTrees(fitted, train.log_odds_offset, log_odds, gpu, restarts)

@@ -11,7 +11,7 @@ import numpy as np
 from graphmill.engines.gnn.labels import TRAIN, VAL, Labels, balanced_weights
 from graphmill.engines.gnn.parts import Floats, Indices, Matrix, Part
 from graphmill.engines.gnn.records import Progress
-from graphmill.engines.ranking.neighbourhoods import rings
+from graphmill.engines.ranking.neighbourhoods import frontiers
 from graphmill.engines.ranking.quantiles import Quantiles
 from graphmill.engines.ranking.selection import LogOdds, sample_split
 from graphmill.storage.files import Location
@@ -141,7 +141,7 @@ def _affordable(operator: Matrix, targets: Targets, seed: int) -> tuple[Indices,
         train = sample_split(targets.train, targets.is_positive, limit, seed)
         val = sample_split(targets.val, targets.is_positive, limit // 2, seed)
         vertices = np.union1d(train.vertices, val.vertices).astype(np.int32)
-        reach = np.cumsum([len(ring) for ring in rings(operator, vertices, SAGE_MOST_LAYERS)])
+        reach = np.cumsum([*map(len, frontiers(operator, vertices, SAGE_MOST_LAYERS))])
         for layers in range(SAGE_MOST_LAYERS, 1, -1):
             if (rows := int(reach[1:layers].sum())) <= _HIDDEN_ROWS:
                 return vertices, layers, rows

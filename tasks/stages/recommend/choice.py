@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from graphmill.configs.errors import InputError
 from graphmill.configs.recommend import RecommendSettings
-from graphmill.engines.machine import available_cores
 from graphmill.engines.recommending.embedding import EmbeddingWeights
 from graphmill.engines.recommending.filter_fitting import MOST_TRIALS, fit_filter
 from graphmill.engines.recommending.graph_filter import FilterWeights, working_bytes
@@ -82,7 +81,7 @@ class _FittingJob:
 def wants_filter(context: Context, matrix: Matrix) -> bool:
     """Raises if the filter is asked for and cannot fit."""
     options: RecommendSettings = context.options
-    model, need = options.model, working_bytes(matrix, _threads(context))
+    model, need = options.model, working_bytes(matrix, context.cluster.own_threads)
     if model == "filter":
         advice = "use fewer --threads, or --model embedding"
         context.cluster.require_memory("recommend: the graph filter", need, advice, driver=True)
@@ -110,15 +109,16 @@ def choose(
     if holdout is None:
         served = EmbeddingWeights(table.job.plan.temperature) if table else None
         return Choice(FilterWeights() if with_filter else None, served)
-    gpu = context.cluster.on_gpu(SCORING_GPU_PATH, context.listener)
-    # Only a GPU is worth sending this to a worker for.
-    pool = context.cluster.pool(small=True, gpu=True) if gpu else Pool(1, _threads(context))
+    cluster = context.cluster
+    gpu = cluster.on_gpu(SCORING_GPU_PATH, context.listener)
+    # Without a GPU this stays in the driver, which holds the interactions already.
+    pool = cluster.pool(small=True, gpu=True) if gpu else Pool(1, cluster.own_threads)
     job = _FittingJob(
         min(options.top, matrix.shape[1]),
         max(1, int(_HOPS_BUDGET / (matrix.shape[0] * matrix.nnz))) if with_filter else 0,
         table.rows("validated") if table else None,
         table.job.plan.temperature if table else 0,
-        context.cluster.room("torch" if table else "numba", driver=pool.client is None),
+        cluster.room("torch" if table else "numba", driver=pool.client is None),
         pool.threads,
         gpu,
     )
@@ -174,7 +174,3 @@ def _fit_on_device(
         share,
         qualities,
     )
-
-
-def _threads(context: Context) -> int:
-    return context.settings.cluster.threads or available_cores()

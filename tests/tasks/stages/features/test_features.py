@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 import graphmill
 from graphmill.configs.errors import InputError
 from graphmill.tasks.data.features.table import FeatureTable
+from graphmill.tasks.data.ranker.stored import StoredFeatures
 from graphmill.tasks.runtime import planner
 from graphmill.tasks.runtime.plan import Plan
 from graphmill.tasks.runtime.settings import read_settings
@@ -174,7 +175,8 @@ def test_pieces_parts_and_workers_change_nothing(made, make, monkeypatch, schedu
     table, rows = FeatureTable.of(divided.output), np.array([0, 14, 15, 39])
     assert len(table.parts("features")) == 3
     assert set(table.tables) == set(made.output.tables)
-    assert_array_equal(table.matrix(rows=rows), frame(made).iloc[rows])
+    stored = StoredFeatures(table.table("features"), table.names, np.zeros(len(table.names)))
+    assert_array_equal(stored.take(rows), frame(made).iloc[rows])
 
 
 @pytest.mark.parametrize(
@@ -254,8 +256,9 @@ def test_large_values_keep_their_differences(make):
     result = make(path, nodes=node_table(opened=opened, small=np.ones(VERTICES)), hops=1)
     assert_array_equal(frame(result).opened, opened)
     assert_array_equal(frame(result).neighbours_mean__opened[1:-1], opened[1:-1])
-    shifted = FeatureTable.of(result.output).matrix(["opened"], shift=np.array([START], float))
-    assert_array_equal(shifted[:, 0], range(VERTICES))
+    assert "opened" in FeatureTable.of(result.output).exact
+    shifted = StoredFeatures(result.output.table("features"), ["opened"], np.array([START], float))
+    assert_array_equal(shifted.take(np.arange(VERTICES))[:, 0], range(VERTICES))
 
 
 def test_the_users_names_are_kept_and_ours_give_way(make):
