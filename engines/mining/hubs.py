@@ -1,7 +1,8 @@
 """Splitting a hub's search into pieces, so that no chunk takes much longer than the others.
 
 Piece i of n takes the second vertices whose number is i modulo n. Numbers ascend with the degree,
-so the pieces cost about the same. Each repeats what the plan does once for a root.
+so the pieces cost about the same. Each repeats what the plan does once for a root. A GPU splits a
+piece further, among its warps and blocks.
 """
 
 from typing import NamedTuple

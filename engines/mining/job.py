@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
@@ -34,6 +34,20 @@ _RUN_GROWTH, _LONGEST_RUN = 3, 2048
 def short_name(name: str) -> str:
     """A query's name without the prefix of its census."""
     return name.removeprefix(MOTIF).removeprefix(TRIAD)
+
+
+def distinct_name(name: str, patterns: Container[str]) -> str:
+    """A motif keeps its prefix only beside a pattern of the same name."""
+    return name if short_name(name) in patterns else short_name(name)
+
+
+def require_64_bits(name: str, total: int, divisor: int = 1) -> None:
+    """No vertex is in more matches than there are, so under this bound no count has wrapped."""
+    if total * max(divisor, 2) >= 2**64:
+        raise Refusal(
+            f"{name!r} has too many matches for 64-bit counts per vertex; "
+            "its exact total is given without --per-vertex"
+        )
 
 
 @dataclass
@@ -120,12 +134,7 @@ class MiningJob:
         assert partial.vertex_counts is not None
         totals, columns = self.totals(partial), {}
         for query, parts in zip(self.queries, partial.vertex_counts, strict=True):
-            # No vertex is in more matches than there are, so under this bound nothing wrapped.
-            if totals[query.name] * max(query.divisor, 2) >= 2**64:
-                raise Refusal(
-                    f"{query.name!r} has too many matches for 64-bit counts per vertex; "
-                    "its exact total is given without --per-vertex"
-                )
+            require_64_bits(query.name, totals[query.name], query.divisor)
             own, *to_neighbours = parts.reshape(1 + len(self.spread_directions), -1)
             for direction, amounts in zip(self.spread_directions, to_neighbours, strict=True):
                 if amounts.any():

@@ -95,7 +95,7 @@ class FanCounter:
         try:
             call_stoppable(_count_fans, roots, *lists, *chosen, *buffers, totals, widest)
         except Stopped:
-            # A trial run is stopped halfway through a list, and the real run follows it.
+            # It may have stopped halfway through a list, and a worker reuses it on resuming.
             self._held[:] = 0
             raise
         return totals, widest

@@ -57,7 +57,7 @@ class TimedSearch:
                 self._kernel, roots, *arrays, *table, *self._arguments, out, flush
             )
         except Stopped:
-            # A trial run is stopped halfway through a table, and the real run follows it.
+            # It may have stopped halfway through a table, and a worker reuses it on resuming.
             self._groups[:] = self._present[:] = 0
             raise
         return join_words(*words)

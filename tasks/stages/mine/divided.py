@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from graphmill.engines.errors import Refusal
-from graphmill.engines.mining.job import MiningJob, short_name
+from graphmill.engines.mining.job import MiningJob, distinct_name, require_64_bits, short_name
 from graphmill.engines.mining.terms import Squares, Stars
 from graphmill.tasks.data.by_range import Division, RangeArray, ResultColumn
 from graphmill.tasks.data.edge_grid import Share
@@ -53,7 +52,8 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
         mined.shown += findings.counts(job, totals, None)
         colour_pieces.add_results(context, request, small, mined)
         if settings.per_vertex:
-            _check_fits_64_bits(totals | small.totals)
+            for name, total in (totals | small.totals).items():
+                require_64_bits(name, total)
             names = [*totals, *request.timed]
             _write_per_vertex(division, ranking, formulas, tallies, small.arrays, names, mined)
 
@@ -77,16 +77,6 @@ def _count_shapes(
     return tallies, len(blocks) * len(searched)
 
 
-def _check_fits_64_bits(totals: Mapping[str, int]) -> None:
-    """No vertex is in more matches than there are, so under this bound nothing wraps."""
-    for name, total in totals.items():
-        if 2 * total >= 2**64:
-            raise Refusal(
-                f"{name!r} has too many matches for 64-bit counts per vertex; "
-                "its exact total is given without --per-vertex"
-            )
-
-
 def _write_per_vertex(
     division: Division,
     ranking: Ranking,
@@ -107,12 +97,11 @@ def _write_per_vertex(
             if (counts := counted.get(name)) is None:
                 counts = division.array(f"counts-{number}", np.int64)
                 division.each(_combine, formulas[name], by_shape, counts)
-            # A motif keeps its prefix only beside a pattern of the same name.
-            is_taken = short_name(name) in context.settings.mine.chosen_patterns()
-            columns[name if is_taken else short_name(name)] = ResultColumn(counts, np.int64)
+            column = distinct_name(name, context.settings.mine.chosen_patterns())
+            columns[column] = ResultColumn(counts, np.int64)
     division.write("per_vertex", columns)
-    for name, column in list(columns.items())[: findings.MAX_RANKINGS]:
-        best = division.highest(column.array, findings.TOP_VERTICES)
+    for name, result in list(columns.items())[: findings.MAX_RANKINGS]:
+        best = division.highest(result.array, findings.TOP_VERTICES)
         mined.shown += findings.top_table(context.graph, name, best)
 
 

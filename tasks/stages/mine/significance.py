@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphmill.engines.graph import Graph
 from graphmill.engines.mining.counter import PatternCounter
-from graphmill.engines.mining.job import MiningJob, short_name
+from graphmill.engines.mining.job import MiningJob, distinct_name
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.rewiring import SWAPS_PER_EDGE, Significance, adapted, rewired
@@ -39,8 +39,7 @@ def assess_significance(
         job = mining.plan(patterns)
     samples = _count_rewirings(mining, job, rounds)
     found = {
-        # A motif keeps its prefix only beside a pattern of the same name.
-        name if short_name(name) in patterns else short_name(name): Significance.of(
+        distinct_name(name, patterns): Significance.of(
             totals[name], [sample[name] for sample in samples]
         )
         for name in (query.name for query in job.queries)

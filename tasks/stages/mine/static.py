@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from graphmill.engines.mining.job import MOTIF, TRIAD, MiningJob, short_name
+from graphmill.engines.mining.job import MOTIF, TRIAD, MiningJob, distinct_name, short_name
 from graphmill.engines.mining.listing import plan_listing
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import findings, triangles
@@ -98,10 +98,6 @@ def _count_exactly(
         if census := {short_name(n): count for n, count in totals.items() if n.startswith(prefix)}:
             mined.metrics[metric] = census
     mined.shown += findings.counts(job, totals, request.labels, settings.around)
-    # A motif keeps its prefix only beside a pattern of the same name.
     taken = settings.chosen_patterns()
-    mined.columns |= {
-        name if short_name(name) in taken else short_name(name): values
-        for name, values in columns.items()
-    }
+    mined.columns |= {distinct_name(name, taken): values for name, values in columns.items()}
     return totals

@@ -178,17 +178,18 @@ def hub_graph(rng, labels):
 HUB_PATTERNS = ["0-1,0-2,0-3,0-4,1-2,2-3,3-4", "diamond:a,b,a,a", "0-1,0-2,0-3,0-4,1-2,3-4"]
 
 
-def check_wide_rows(seed, text, kind, *, induced=False, per_vertex=False):
+def check_wide_rows(seed, text, kind, *, induced=False, per_vertex=False, target=None):
     rng, pattern = random.Random(seed), canonical(parse_pattern(text, "ab"))
     ranked = oracle.ranked(hub_graph(rng, pattern.labels))
-    compiler = PatternCompiler(ranked)
+    compiler = PatternCompiler(ranked, gpu=target is not None)
     formulas = list(
         compiler.candidate_formulas(pattern.weighted() if per_vertex else pattern, induced)
     )
     bits = rng.choice([f for f in formulas if KINDS[kind](next(iter(f)))])
+    device = target and open_target(target)
     # The matcher is too slow on hubs, so the judge is a plain search, which it checks above.
     requests = [("bits", pattern, induced, bits), ("lists", pattern, induced, formulas[0])]
-    totals, columns = oracle.run(assemble(compiler, requests, per_vertex), ranked)
+    totals, columns = oracle.run(assemble(compiler, requests, per_vertex, 2), ranked, device)
     assert totals["bits"] == totals["lists"] > 0
     assert columns.get("bits") == columns.get("lists")
 
@@ -202,7 +203,8 @@ def test_masks_of_every_width_agree_with_lists():
 
 
 @pytest.mark.exhaustive
+@pytest.mark.parametrize("target", [None, "forward", "reverse"])
 @pytest.mark.parametrize("seed", range(12))
-def test_many_more_bitmap_plans(seed):
+def test_many_more_bitmap_plans(seed, target):
     modes = {"induced": seed % 2 == 0, "per_vertex": seed % 4 < 2}
-    check_wide_rows(seed, HUB_PATTERNS[seed % 3], "bitmaps", **modes)
+    check_wide_rows(seed, HUB_PATTERNS[seed % 3], "bitmaps", target=target, **modes)

@@ -62,3 +62,8 @@ def test_only_the_seed_decides_unless_time_runs_out():
     hurried, taken = estimate(graph, house, seconds=0)
     assert 0 < taken < first[1]
     assert hurried.high - hurried.low > first[0].high - first[0].low
+
+
+def test_a_star_too_large_for_its_symmetries_comes_from_the_degrees():
+    found, taken = estimate(oracle.ranked(nx.complete_graph(30)), parse_pattern("20-star"))
+    assert (found, taken) == (walks.Interval(*[30 * comb(29, 20)] * 3), 0)
