@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt, field_validator
 
+from graphmill.configs import ranks
 from graphmill.configs.base import StageSection, option
 from graphmill.configs.train import Label
 
@@ -36,16 +37,8 @@ class RankSettings(StageSection):
         flag="",
         hashed=False,
     )
-    restarts: int = option(
-        3, "How often training restarts after losing a worker.", metavar="N", hashed=False, ge=0
-    )
-    rank_timeout: float = option(
-        600.0,
-        "Seconds that a worker waits for its peers before it gives up.",
-        metavar="SECONDS",
-        hashed=False,
-        gt=0,
-    )
+    restarts: int = ranks.RESTARTS
+    rank_timeout: float = ranks.RANK_TIMEOUT
 
     @field_validator("models", mode="before")
     @classmethod

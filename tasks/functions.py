@@ -505,7 +505,7 @@ def rank(
         with_train: In a pipeline, run train too, although its own settings are all at their
             defaults.
         restarts: How often training restarts after losing a worker.
-        rank_timeout: Seconds that a worker waits for its peers before it gives up.
+        rank_timeout: Seconds that a rank waits for its peers before it gives up.
         patterns: A pattern to count: wedge, triangle, diamond, tailed-triangle, house, pentagon,
             K-clique, K-cycle, K-path, K-star, or edges such as 0-1,1-2,2-0. With direction: feed-
             forward, bi-fan, directed-K-cycle, K-fan-in, K-fan-out, or arcs such as 0->1,1->2,2->0.
