@@ -100,14 +100,20 @@ def fit_classifier(
             return False
 
     rows = _binned(train, threads)
-    booster = xgboost.train(
-        _CLASSIFIER | _shared(seed, threads) | {"device": "cuda" if gpu else "cpu"},
-        rows,
-        MAX_ROUNDS,
-        evals=[(_binned(val, threads, rows), "val")],
-        verbose_eval=False,
-        callbacks=[Report(), xgboost.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)],
-    )
+    try:
+        booster = xgboost.train(
+            _CLASSIFIER | _shared(seed, threads) | {"device": "cuda" if gpu else "cpu"},
+            rows,
+            MAX_ROUNDS,
+            evals=[(_binned(val, threads, rows), "val")],
+            verbose_eval=False,
+            callbacks=[Report(), xgboost.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)],
+        )
+    except xgboost.core.XGBoostError as error:
+        # Its own words for a full GPU do not always name CUDA.
+        if gpu and "Memory allocation error on worker" in str(error):
+            raise RuntimeError("CUDA out of memory in XGBoost") from error
+        raise
     return bytes(booster.save_raw("ubj"))
 
 

@@ -28,6 +28,8 @@ from graphmill.tasks.cluster.gpu.paths import every
 from graphmill.tasks.runtime import registry
 from graphmill.tasks.runtime.stage import resolved
 
+__all__ = ["CHECKS", "Mismatch", "run"]
+
 _PLANS = (
     BlockingPlan("none"),
     BlockingPlan("tocab-pull", 1, 256),

@@ -11,7 +11,7 @@ from graphmill.engines.cuda import Emulator
 from graphmill.engines.errors import Refusal
 from graphmill.engines.ranking import trees
 from graphmill.tasks.cluster import devices
-from graphmill.tasks.cluster.gpu import checks, paths
+from graphmill.tasks.cluster.gpu import checks, memory, paths
 from tests.support.platforms import needs_emulator
 from tests.support.tastes import tastes
 
@@ -128,10 +128,32 @@ def test_a_check_notices_a_wrong_value(here, path, monkeypatch):
         checks.run(path)
 
 
+def test_the_trees_check_notices_a_poor_model(here, monkeypatch):
+    checks.run("trees")
+    margins, signs = trees.margins, iter([-1, 1])
+    monkeypatch.setattr(trees, "margins", lambda *given: next(signs) * margins(*given))
+    with pytest.raises(checks.Mismatch, match="the precision is"):
+        checks.run("trees")
+
+
+def test_xgboost_running_out_of_gpu_memory_gives_advice(monkeypatch):
+    import xgboost
+
+    def run_out(*_, **__):
+        raise xgboost.core.XGBoostError("Memory allocation error on worker 0: Caching allocator")
+
+    monkeypatch.setattr(xgboost, "train", run_out)
+    monkeypatch.setattr(trees, "NEEDS_OWN_PROCESS", False)
+    rows = trees.Examples(np.eye(2, dtype=np.float32), np.arange(2))
+    with pytest.raises(Refusal, match="lower --hops"), memory.explain_gpu_oom("rank"):
+        trees.fit_classifier(rows, rows, 0, 1, gpu=True)
+
+
 @pytest.mark.skipif(trees.built_for_cuda(), reason="this XGBoost is built with CUDA")
 @pytest.mark.filterwarnings("ignore:.*(GPU|CUDA)")
 def test_an_xgboost_that_cannot_use_the_gpu_is_not_taken_for_one_that_does(monkeypatch):
     monkeypatch.setattr(devices, "why_no_gpu", lambda: None)
+    monkeypatch.setattr(trees, "NEEDS_OWN_PROCESS", False)
     assert "built without CUDA" in paths.obstacle("trees")
     with pytest.raises(Refusal, match="XGBoost cannot use the GPU"):
         checks.run("trees")
