@@ -37,11 +37,12 @@ LIBRARIES = {
 
 @cache
 def every() -> dict[str, GpuPath]:
-    return _PATHS | {
-        name: GpuPath(stage.name, work.library)
-        for stage in registry.stages().values()
-        for name, work in stage.gpu_paths.items()
-    }
+    """In the order of their stages."""
+    found: dict[str, GpuPath] = {}
+    for stage in registry.stages().values():
+        found |= {name: path for name, path in _PATHS.items() if path.stage == stage.name}
+        found |= {name: GpuPath(stage.name, work.library) for name, work in stage.gpu_paths.items()}
+    return found
 
 
 def obstacle(path: str) -> str | None:
