@@ -46,6 +46,13 @@ class Part:
 
 PARTS = (
     Part(
+        "whole",
+        "whole commands",
+        "ego-Twitter.parquet actor.txt --runs 7",
+        "kronecker:10 --runs 1",
+        ("gap",),
+    ),
+    Part(
         "mining-small",
         "mining kernels",
         "ego-Twitter.parquet --patterns small --limit 7 --runs 5",
@@ -59,6 +66,7 @@ PARTS = (
         "kronecker:8 --patterns house --runs 1 --attempts 1",
         ("graphset", "graphmini"),
     ),
+    Part("mining-estimate", "whole estimate", "soc-Slashdot0902.txt.gz", None),
     Part(
         "mining-scaling",
         "mining scaling",
@@ -119,12 +127,20 @@ PARTS = (
         ("gap",),
     ),
     Part(
+        "traversal-sssp",
+        "traversal algorithms",
+        "kronecker:20 actor.txt road-luxembourg-osm.mtx.gz --algorithms sssp cores --limit 10",
+        "kronecker:12 --sources 1 --runs 1 --algorithms sssp cores",
+        ("gap", "networkit"),
+    ),
+    Part(
         "traversal-libraries",
         "traversal algorithms",
         "kronecker:20 --sources 1 --runs 1 --algorithms bfs betweenness components pagerank",
         "kronecker:12 --sources 1 --runs 1 --algorithms bfs betweenness components pagerank",
         ("networkit", "igraph"),
     ),
+    Part("partition", "partition cut", "actor.txt --parts 4 32 --runs 2", None, weighs=True),
     Part(
         "training-step",
         "training",
