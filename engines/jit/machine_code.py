@@ -69,11 +69,14 @@ def save(path: Path, result: Any) -> None:
         | {result.fndesc.env_name: list(result.environment.consts)},
     )
     content = pickle.dumps(tuple(compiled))
+    draft = path.with_suffix(f".{os.urandom(8).hex()}")
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.urandom(8).hex()}")
-        draft.write_bytes(_checksum(content) + content)
-        draft.replace(path)
+        try:
+            draft.write_bytes(_checksum(content) + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def load(path: Path) -> Callable[..., Any] | None:
