@@ -17,7 +17,9 @@ from graphmill.engines.errors import Refusal
 _SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x")
 # The first NVIDIA driver for each major version of CUDA.
 _FIRST_DRIVERS = {13: 580, 12: 525}
-_PACKAGES = "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugraph dask-cuda"
+_PACKAGES = (
+    "graphmill numpy numba pyarrow distributed torch cupy rmm cudf cugraph dask-cuda xgboost"
+)
 
 
 def emulated() -> bool:
