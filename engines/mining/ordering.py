@@ -58,8 +58,8 @@ def rank_by_degree(
     unseen = [(offsets[1:] - own[order]).astype(np.uint32) for own in cursors]
     # The spare place takes the writes of the first turns.
     targets, split = np.empty(graph.arcs + 1, np.uint32), np.empty(size, np.int64)
-    on_threads(lambda t: _renumber(*old, order, *cuts[t : t + 2], cursors[t], targets), threads)
-    on_threads(lambda t: _find_splits(offsets, targets, *cuts[t : t + 2], split), threads)
+    on_threads(lambda t: _renumber(*old, order, cuts[t], cuts[t + 1], cursors[t], targets), threads)
+    on_threads(lambda t: _find_splits(offsets, targets, cuts[t], cuts[t + 1], split), threads)
 
     higher = offsets[1:] - split
     np.cumsum((higher + BLOCK - 1) // BLOCK * BLOCK, out=dag_offsets[1:])
@@ -67,7 +67,7 @@ def rank_by_degree(
     csr = Adjacency(offsets, split, targets[:-1], suffix_lengths, dag_offsets, dag)
     for own in unseen:
         np.minimum(own, higher, out=own, casting="unsafe")
-    on_threads(lambda t: _orient(csr, *cuts[t : t + 2], unseen[t]), threads)
+    on_threads(lambda t: _orient(csr, cuts[t], cuts[t + 1], unseen[t]), threads)
     return order, csr
 
 

@@ -92,7 +92,7 @@ class RankedGraph:
     ) -> "RankedGraph":
         """From what `rank_by_degree` gave. `arrows` is the directed graph, to keep its arcs."""
         codes = np.empty(0, np.int32) if labels is None else labels[order].astype(np.int32)
-        arcs = arrows and Arcs(arrows, order, ranks_of(order), Rows(*csr[:3]))
+        arcs = None if arrows is None else Arcs(arrows, order, ranks_of(order), Rows(*csr[:3]))
         return cls(order, csr, codes, arcs, len(set(around)) or None)
 
     @property

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from graphmill.engines.mining.blocks import signed
 from graphmill.engines.mining.cpu.intrinsics import bare_kernel, is_set, pointer
 from graphmill.engines.mining.cpu.runners import cpu_runner
 from graphmill.engines.mining.cpu.sets import lower_bound
@@ -174,7 +175,7 @@ def _walk(
             stride = (end - start - 1) // _LOOKED_AT + 1 if end > start else 1
             count, total = 0, 0.0
             for arc in range(start + int(chances[walk, level, 0] * stride), end, stride):
-                vertex = np.int64(targets[arc])
+                vertex = signed(targets[arc])
                 fits = steps.labels[level] < 0 or labels[vertex] == steps.labels[level]
                 for earlier in range(level):
                     need, place = needs[level, earlier], arc

@@ -117,7 +117,8 @@ def count_squares(
         return cycles
 
     total = sum(map(with_block, range(number + 1)))
-    for vertices, twice in zip((roots.first, roots.middles), own_counts, strict=True):
+    owners: tuple[int | NDArray[np.uint32], ...] = (roots.first, roots.middles)
+    for vertices, twice in zip(owners, own_counts, strict=True):
         if emit and twice is not None:
             emit(VertexCounts.of(vertices, device.download(twice) >> np.uint64(1)))
     return total

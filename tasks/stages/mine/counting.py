@@ -14,7 +14,7 @@ from graphmill.engines.stopping import Stopped, stop_when
 from graphmill.storage.outputs import Checkpoints
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.stages.mine import resident
-from graphmill.tasks.stages.mine.mining import MiningRun
+from graphmill.tasks.stages.mine.mining import SMALL_SECONDS, MiningRun
 from graphmill.tasks.stages.mine.resident import MiningInput
 
 # The time of one unit of the planner's cost.
@@ -61,7 +61,8 @@ def _pool(mining: MiningRun, seconds: float) -> Pool:
     cluster, asked = mining.context.cluster, mining.context.cluster.settings
     if mining.inputs.gpu or not cluster.is_local or (asked.workers and seconds > _WORKERS_SECONDS):
         return mining.pool(seconds)
-    threads = asked.threads * cluster.workers if asked.threads else cluster.own_threads
+    workers = cluster.workers if asked.workers or seconds >= SMALL_SECONDS else 1
+    threads = asked.threads * workers if asked.threads else cluster.own_threads
     return replace(cluster.pool(small=True), threads=threads)
 
 

@@ -16,7 +16,7 @@ from graphmill.engines.mining.costs import MAX_GPU_LOCAL
 from graphmill.engines.mining.counter import PatternCounter
 from graphmill.engines.mining.cuda import blocks
 from graphmill.engines.mining.cuda.runners import DeviceGraph
-from graphmill.engines.mining.formulas import PatternCompiler
+from graphmill.engines.mining.formulas import Formula, PatternCompiler
 from graphmill.engines.mining.job import MiningJob, assemble, plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.planner import enumerations
@@ -64,7 +64,8 @@ def bitmaps() -> None:
         pattern = parse_pattern(name)
         options = enumerations(pattern.weighted() if per_vertex else pattern)
         plan = max((option.plan for option in options), key=lambda plan: plan.loops[1].below)
-        request = (name, pattern, False, {replace(plan, local_graph=True): Fraction(1)})
+        formula: Formula = {replace(plan, local_graph=True): Fraction(1)}
+        request = (name, pattern, False, formula)
         _compare(assemble(PatternCompiler(graph, gpu=True), [request], per_vertex, 2), graph)
 
 
