@@ -3,6 +3,7 @@ facts to surface.txt, and never removes one."""
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -11,15 +12,33 @@ import click
 import graphmill
 from graphmill import plugin
 from graphmill.cli import graphmill as commands
+from graphmill.flows import tasks
+from graphmill.plugin import Context, StoredGraph
+from graphmill.storage.outputs import Checkpoints, Draft, Output
+from graphmill.tasks.cluster.cluster import Cluster
+from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.runtime.keywords import flow_scope, keywords, stage_scope
 from graphmill.tasks.runtime.registry import built_in
 from graphmill.tasks.runtime.settings import fields
 
 PINNED = Path(__file__).with_name("surface.txt")
+# What docs/writing-a-stage.md has a stage call. These methods' other arguments are not promised.
+_DOCUMENTED_CALLS = {
+    Context: ["must_divide(what, need)", "progress(label, total)"],
+    Cluster: ["on_gpu(name, listener)", "pool()", "room()"],
+    Pool: ["map(work, pieces, shared)"],
+    StoredGraph: [
+        *("csr()", "events()", "degrees()", "edge_batches()", "edge_batches(sources=)"),
+        *("ids(range)", "with_ids(columns)", "with_ids(columns, range)", "vertex_name(index)"),
+    ],
+    Output: ["read(table)"],
+    Draft: ["write(name, table)"],
+    Checkpoints: ["put(name, bytes)", "get(name)"],
+}
 
 
 def current():
-    return {*_python(), *_commands(), *_settings(), *_keywords(), *_plugin()}
+    return {*_python(), *_commands(), *_settings(), *_keywords(), *_plugin(), *_tasks()}
 
 
 def pinned():
@@ -65,6 +84,23 @@ def _plugin():
         if dataclasses.is_dataclass(found := getattr(plugin, name)):
             members = {*dir(found), *(field.name for field in dataclasses.fields(found))}
             yield from (f"plugin {name}.{each}" for each in members if not each.startswith("_"))
+        elif inspect.isfunction(found):
+            yield from _parameters(f"plugin.{name}", found)
+    for kind, calls in _DOCUMENTED_CALLS.items():
+        for call in calls:
+            name, *arguments = re.findall(r"\w+=?", call)
+            by_name = {each[:-1]: None for each in arguments if each.endswith("=")}
+            by_place = arguments[: len(arguments) - len(by_name)]
+            inspect.signature(getattr(kind, name)).bind("self", *by_place, **by_name)
+            yield f"plugin {kind.__name__}.{call}"
+
+
+def _tasks():
+    """Each takes the arguments of its stage's function."""
+    for name in set(dir(tasks)) & set(built_in()):
+        task, function = getattr(tasks, name), getattr(graphmill, name)
+        if inspect.signature(task.fn) == inspect.signature(function):
+            yield f"task {name}"
 
 
 def _commands():

@@ -2,7 +2,8 @@
 
 `store-1` holds a finished run, a run that applied its model, and a failed one; all of `job/`, which
 is made up. `model-1` is a model of format 1, with the predictions of its training, and
-`model-3` is a blend of rank's, with its list and its reasons.
+`model-3` is a blend of rank's, with its list and its reasons. The other modules here describe their
+own fixtures. Paths in the stores' records were changed to start at /srv/graphs.
 """
 
 import json
@@ -17,10 +18,7 @@ import pytest
 import graphmill
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from graphmill.tasks.runtime.findings import Table, text_rows
-from graphmill.tasks.runtime.results import StageResult, findings_of
-from graphmill.tasks.runtime.settings import read_settings
-from graphmill.tasks.stages.report import figures
+from tests.compatibility.checks import assert_settings_are_read, open_every_output
 
 HERE = Path(__file__).parent
 
@@ -31,27 +29,17 @@ def store(tmp_path):
 
 
 def test_every_output_opens(store):
-    manifests = sorted(Path(store.root.url).glob("*/*/manifest.json"))
-    outputs = [store.find(*file.parts[-3:-1]) for file in manifests]
-    assert {output.stage for output in outputs} == {
+    assert open_every_output(store) == {
         *("load", "mine", "traverse", "partition", "approximate"),
         *("train", "predict", "allreduce", "place", "report"),
     }
-    for output in outputs:
-        for name, path in StageResult(output, cached=True).summary()["outputs"].items():
-            assert output.read(name).equals(pq.read_table(path))
-        for found in findings_of(output):
-            assert text_rows(found) if isinstance(found, Table) else figures.image(found)
 
 
 def test_every_run_opens_with_its_settings_and_results(store, cli):
     runs = Runs(store).all()
     assert [run.state for run in runs] == ["completed", "completed", "failed"]
     for run in runs:
-        read = read_settings(None, run.settings).model_dump(mode="json")
-        for section, values in run.settings.items():
-            whole = isinstance(values, dict)
-            assert read[section].items() >= values.items() if whole else read[section] == values
+        assert_settings_are_read(run)
     lines = (HERE / "job/edges.csv").read_text().splitlines()[1:]
     graph = nx.Graph(line.split(",")[:2] for line in lines)
     vertices = runs[0].output(store, "report").read("vertices").to_pydict()

@@ -23,6 +23,7 @@ def test_a_write_to_a_mapped_array_stays_private(file):
     assert described(map_arrays(file)) == described(ARRAYS)
 
 
+@pytest.mark.filterwarnings("ignore:Data type alias")
 def test_no_flipped_bit_of_the_header_gives_other_arrays(file):
     whole = file.read_bytes()
     for bit in range(8 * whole.index(b"\n")):
