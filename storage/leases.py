@@ -1,5 +1,6 @@
 """Who is using the store now, and for what. `gc` spares it, and a run without one has crashed."""
 
+import errno
 import os
 import socket
 import threading
@@ -10,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from graphmill.configs.errors import InputError
 from graphmill.storage.store import Store, fresh_name
 
 _RENEW_SECONDS = 20
@@ -28,7 +30,13 @@ class Lease:
         self._released = threading.Event()
 
     def __enter__(self) -> "Lease":
-        self._write()
+        try:
+            self._write()
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EROFS):
+                raise
+            store = self._file.parent.parent
+            raise InputError(f"store {store}: cannot be written: {error.strerror}") from None
         threading.Thread(target=self._renew, name="graphmill-lease", daemon=True).start()
         return self
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pyarrow as pa
 import pytest
 
@@ -108,3 +111,19 @@ def test_scratch_goes_at_any_age_once_its_stage_has_stopped(store):
     assert not killed.folder.exists()
     assert not late.folder.exists()
     assert store.find("mine", "done") == output
+
+
+def test_a_store_that_cannot_be_written_is_named(tmp_path):
+    # Root may write anywhere, so the child gives that up once it has imported everything.
+    program = """
+import os, sys
+from graphmill.storage.leases import Lease
+from graphmill.storage.store import Store
+lease = Lease(Store.open(sys.argv[1]))
+os.chmod(sys.argv[1], 0o555)
+if os.geteuid() == 0:
+    os.seteuid(65534)
+lease.__enter__()
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    assert f"InputError: store {tmp_path}: cannot be written: Permission denied" in done.stderr
