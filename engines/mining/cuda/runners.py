@@ -1,49 +1,28 @@
-"""The graph on a device, and the launches that count, list and measure support on it."""
+"""The launches that count, list and measure support on a graph that is on a device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from graphmill.engines.cuda import Device, DeviceArray, Module
-from graphmill.engines.errors import Refusal
+from graphmill.engines.cuda import DeviceArray
 from graphmill.engines.mining.cpu.runners import Roots, Runner
 from graphmill.engines.mining.cuda.buffers import allocate
 from graphmill.engines.mining.cuda.list_generator import BLOCK_THREADS
 from graphmill.engines.mining.cuda.searches import ListSearch, Pieces, compile_plan, count_plan
 from graphmill.engines.mining.cuda.source import fixed_source
 from graphmill.engines.mining.cuda.squares import DeviceRows, SquareSearch
-from graphmill.engines.mining.directions import Direction
+from graphmill.engines.mining.cuda.uploaded import UploadedGraph
 from graphmill.engines.mining.frequent import PatternArrays
 from graphmill.engines.mining.pattern import Pattern
 from graphmill.engines.mining.plan import SearchPlan
-from graphmill.engines.mining.ranked import RankedGraph
 from graphmill.engines.mining.terms import Squares, Term
 
 _FILTER_PASSES = 3
 
 
-class DeviceGraph:
-    def __init__(self, device: Device, graph: RankedGraph) -> None:
-        self.device, self.graph = device, graph
-        *self._rows, self._labels = self._upload((*graph.rows(), graph.labels))
-        self._directed_rows: dict[Direction, list[DeviceArray]] = {}
-        self._modules: dict[str, Module] = {}
-
-    def _upload(self, arrays: Iterable[NDArray[Any]]) -> list[DeviceArray]:
-        try:
-            return [self.device.upload(array) for array in arrays]
-        except MemoryError:
-            name = self.device.name
-            raise Refusal(f"the graph does not fit on {name}; use --device cpu") from None
-
-    def directed_rows(self, direction: Direction) -> list[DeviceArray]:
-        if direction not in self._directed_rows:
-            self._directed_rows[direction] = self._upload(self.graph.rows(direction))
-        return self._directed_rows[direction]
-
+class DeviceGraph(UploadedGraph):
     @staticmethod
     def runs(term: Term) -> bool:
         """Stars need only degrees, and pivoting is too irregular for a warp: the host does both."""
@@ -129,12 +108,3 @@ class DeviceGraph:
     @cached_property
     def _roles(self) -> tuple[DeviceArray, ...]:
         return tuple(self.device.empty(self.graph.vertices, np.uint32) for _ in range(2))
-
-    @property
-    def arrays(self) -> tuple[DeviceArray, ...]:
-        return (*self._rows, self._labels)
-
-    def module(self, source: str) -> Module:
-        if source not in self._modules:
-            self._modules[source] = self.device.compile(source)
-        return self._modules[source]

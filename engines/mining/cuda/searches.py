@@ -1,7 +1,6 @@
 """Launching a plan's kernels: over sorted lists, and over local bitmaps where they fit."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,9 @@ from graphmill.engines.mining.cuda.bitmap_generator import MAX_THREADS, shared_b
 from graphmill.engines.mining.cuda.buffers import allocate, read_sum, resident_blocks, zero_sum
 from graphmill.engines.mining.cuda.list_generator import BLOCK_THREADS
 from graphmill.engines.mining.cuda.source import cuda_source
+from graphmill.engines.mining.cuda.uploaded import UploadedGraph
 from graphmill.engines.mining.plan import SearchPlan
 from graphmill.engines.mining.ranked import RankedGraph
-
-if TYPE_CHECKING:
-    from graphmill.engines.mining.cuda.runners import DeviceGraph
 
 # A row for each root: the number of its piece, and of its pieces. None if all roots are whole.
 Pieces = NDArray[np.uint32] | None
@@ -31,7 +28,7 @@ _BINS = ((64, 32), (224, 128), (MAX_GPU_LOCAL, MAX_THREADS))
 _SECONDS_PER_PART = 16
 
 
-def compile_plan(resident: "DeviceGraph", plan: SearchPlan) -> None:
+def compile_plan(resident: UploadedGraph, plan: SearchPlan) -> None:
     """Every kernel that `count_plan` can need on this graph."""
     resident.module(cuda_source(plan))
     if plan.local_graph and resident.graph.stats.widest(plan.root_is_lowest) > _BINS[-1][0]:
@@ -39,7 +36,7 @@ def compile_plan(resident: "DeviceGraph", plan: SearchPlan) -> None:
 
 
 def count_plan(
-    resident: "DeviceGraph",
+    resident: UploadedGraph,
     plan: SearchPlan,
     roots: Roots,
     pieces: Pieces,
@@ -75,7 +72,7 @@ def _second_vertices(graph: RankedGraph, plan: SearchPlan, roots: Roots) -> NDAr
 
 
 def _count_locally(
-    resident: "DeviceGraph",
+    resident: UploadedGraph,
     plan: SearchPlan,
     roots: Roots,
     pieces: Pieces,
@@ -117,7 +114,7 @@ class ListSearch:
     """A plan's kernel and buffers, and the edges that leave some roots, numbered as tasks."""
 
     def __init__(
-        self, resident: "DeviceGraph", plan: SearchPlan, roots: Roots, pieces: Pieces = None
+        self, resident: UploadedGraph, plan: SearchPlan, roots: Roots, pieces: Pieces = None
     ) -> None:
         device, graph = resident.device, resident.graph
         edges, most = _second_vertices(graph, plan, roots), resident_blocks(device, BLOCK_THREADS)
