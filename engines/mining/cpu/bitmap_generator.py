@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from graphmill.engines.mining.cpu.generator import NumbaGenerator
+from graphmill.engines.mining.cpu.tiles import TILED_WORDS, has_vector_popcount
 from graphmill.engines.mining.generator import fold_call
 from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Row, SearchPlan
 
@@ -30,6 +31,7 @@ class BitmapGenerator(NumbaGenerator):
         }
         self.bases = sorted({CandidateSet((0,), label=cset.label) for cset, _ in uses})
         self.kept = sorted(s for s in parts if s.level and not _is_row(s))
+        self.tiled = _ends_by_counting_edges(plan) and has_vector_popcount()
 
     def module(self) -> None:
         labels = "".join(f", label{slot}" for slot in self.label_slots())
@@ -41,6 +43,10 @@ class BitmapGenerator(NumbaGenerator):
                 self.line(f"set{i} = advance(matrix, (size + {i}) * words)")
                 if cset in self.bases:
                     self.line(f"fill_bitmap(members, size, {self.label(cset)}, set{i})")
+            if self.tiled:
+                self.line("tiles = tile_space()")
+                with self.block(f"if words <= {TILED_WORDS}"):
+                    self.line("fill_tiles(matrix, size, words, tiles)")
             self.line("low = high = 0")
             self.visit(0)
             self.line("return low, high", "", "")
@@ -70,10 +76,28 @@ class BitmapGenerator(NumbaGenerator):
                 if cset in plan.required_sets and 0 < level < plan.depth - 1:
                     self.skip_if([f"{self.size(cset)} == 0"])
         with self.counting_vertices(level):
-            if level < plan.depth - 1:
+            if self.tiled and level == plan.depth - 2:
+                with self.block(f"if words <= {TILED_WORDS}"):
+                    self.count_edges(level + 1)
+                with self.block("else"):
+                    self.loop(level + 1)
+            elif level < plan.depth - 1:
                 self.loop(level + 1)
             else:
                 self.accumulate()
+
+    def count_edges(self, level: int) -> None:
+        """In place of the last loop, whose end a CPU cannot predict."""
+        rows, columns = (self.word(self.plan.loops[level], k, level - 1) for k in "jk")
+        self.line("edges = 0")
+        # Whether the last word is empty cannot be predicted either, so it is not tested.
+        with (
+            self.block("for j in range(words)"),
+            self.block(f"if j == words - 1 or {rows}"),
+            self.block("for k in range(j, words)"),
+        ):
+            self.line(f"edges += count_in_tile(tiles, j, {rows}, k, {columns})")
+        self.line("low, high = add_wide(low, high, edges, 0)")
 
     def vertex(self, level: int) -> str:
         return f"members[i{level}]" if level else "v0"
@@ -157,6 +181,13 @@ class BitmapGenerator(NumbaGenerator):
             self.skip_if([f"i{level} == i{earlier}" for earlier in self.clashes(level)])
             self.line(f"row{level} = advance(matrix, i{level} * words)")
             self.visit(level)
+
+
+def _ends_by_counting_edges(plan: SearchPlan) -> bool:
+    """Whether the last loop adds up the edges within its own set, as a plain clique's does."""
+    if not plan.oriented or plan.per_vertex or plan.pattern.labels or plan.listing:
+        return False
+    return 3 <= plan.depth == plan.pattern.size - 1 and plan.products[0].coefficient == 1
 
 
 def _unbounded(cset: CandidateSet) -> CandidateSet:

@@ -144,8 +144,7 @@ class ListGenerator(NumbaGenerator):
             self.skip_other_pieces(level)
             read = {s.direction for s in plan.scanned if s.adjacent[-1] == 1 and not s.is_range}
             for offsets, _, targets in sorted(map(self.csr, read if level == 1 else ())):
-                self.line(f"next_row = {offsets}[{items}[min(i1 + 6, end1 - 1)]]")
-                self.line(f"prefetch({targets}_, next_row)", f"prefetch({targets}_, next_row + 16)")
+                self.line(f"prefetch_row({targets}, {offsets}[{items}[min(i1 + 4, end1 - 1)]])")
             self.skip_if(skips)
             self.visit(level)
 

@@ -23,6 +23,13 @@ def lower_bound(items: Pointer, start: int, end: int, value: int) -> int:
 
 
 @step
+def prefetch_row(items: Pointer, start: int) -> None:
+    """Eight cache lines, whatever the row's length: testing that costs more than they do."""
+    for line in range(8):
+        prefetch(items, start + 16 * line)
+
+
+@step
 def toggle_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int) -> None:
     for i in range(start, end):
         marks[items[i]] ^= bit
@@ -32,13 +39,14 @@ def toggle_marks(items: Pointer, start: int, end: int, marks: Pointer, bit: int)
 def count_marked(items: Pointer, start: int, end: int, marks: Pointer, mask: int, want: int) -> int:
     """The items whose mark, under `mask`, is `want`."""
     found = 0
-    while start + BLOCK <= end:
+    while start + BLOCK < end:
         for i in range(BLOCK):
             found += marks[items[start + i]] & mask == want
         start += BLOCK
-    # The visible bound keeps LLVM from vectorising the remainder, which has no gather to use.
-    for i in range((end - start) % BLOCK if end > start else 0):
-        found += marks[items[start + i]] & mask == want
+    # The last block is taken whole too, since a loop over the remainder would be mispredicted.
+    if start < end:
+        for i in range(BLOCK):
+            found += (marks[items[min(start + i, end - 1)]] & mask == want) & (start + i < end)
     return found
 
 

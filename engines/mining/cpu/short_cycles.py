@@ -15,13 +15,13 @@ from graphmill.engines.mining.cpu.intrinsics import (
     bare_kernel,
     pointer,
 )
-from graphmill.engines.mining.cpu.sets import clear_table, toggle_marks
+from graphmill.engines.mining.cpu.sets import clear_table, prefetch_row, toggle_marks
 from graphmill.engines.mining.ordering import BLOCK
 
 _AHEAD = 4
 # Triangles are counted in batches of at most this many roots, and about as many blocks.
 _BATCH = 2048
-_BLOCKS_AHEAD = 24
+_BLOCKS_AHEAD = 48
 _LISTED_AT_ONCE = 8
 
 
@@ -152,9 +152,7 @@ def count_squares(
                 wedge_counts[vertex] = 0
         cycles = 0
         for arc in range(first, middle):
-            next_row = starts[row[min(arc + _AHEAD, middle - 1)]]
-            prefetch(targets, next_row)
-            prefetch(targets, next_row + 16)
+            prefetch_row(row, starts[row[min(arc + _AHEAD, middle - 1)]])
             start, end = starts[row[arc]], starts[row[arc] + 1] - suffix[arc] - 1
             cycles -= base * (end - start)
             for place in range(start, end):

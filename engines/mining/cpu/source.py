@@ -10,6 +10,7 @@ from numpy import int64
 from graphmill.engines.jit import lowest_bit, popcount, prefetch
 from graphmill.engines.mining.cpu.intrinsics import *
 from graphmill.engines.mining.cpu.sets import *
+from graphmill.engines.mining.cpu.tiles import count_in_tile, fill_tiles, tile_space
 
 """
 
