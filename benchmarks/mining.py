@@ -89,12 +89,13 @@ def kernels(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
     ours: dict[str, Timing] = {}
     ratios = {}
     for case, counter in counters.items():
-        ours[case] = timing = _count(counter, options.runs)
-        peers = {
-            name: fastest(attempts[case, name], options.threads, options.runs, options.limit)
-            for name in roots
-            if attempts[case, name]
-        }
+        timings, peers = [_count(counter, options.runs)], {}
+        for name in roots:
+            if tries := attempts[case, name]:
+                peers[name] = fastest(tries, options.threads, options.runs, options.limit)
+                # The machine's speed drifts, and a peer's best is spread over many seconds too.
+                timings.append(_count(counter, options.runs))
+        ours[case] = timing = min(timings, key=lambda each: each.seconds)
         cells = [str(peers[name][1]) if name in peers else "" for name in roots]
         for name, (label, peer) in list(peers.items()):
             if not peer.stopped and peer.answer != timing.answer:
