@@ -6,10 +6,17 @@ import pytest
 
 import graphmill
 from graphmill import InputError
+from graphmill.tasks.cluster.gpu.memory import torch_has_cuda
+from graphmill.tasks.cluster.memory import CUDA_LIBRARY_BYTES
 
 IDS = np.arange(4000)
 RING = pd.DataFrame({"src": IDS, "dst": np.roll(IDS, 1)})
 NODES = pd.DataFrame({"id": IDS, "label": IDS % 2, "x": IDS % 3})
+
+
+def limit(megabytes):
+    """A limit that leaves the same room under either build of PyTorch."""
+    return f"{megabytes + CUDA_LIBRARY_BYTES // 10**6 * torch_has_cuda()} MB"
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +34,7 @@ def here(tmp_path_factory):
         ({"hidden": 10**12, "workers": 2}, "in each of 2 workers"),
         ({"hidden": 10**7, "memory_limit": "600MB"}, "--memory-limit allows 600 MB"),
         (
-            {"nodes": NODES.assign(label=IDS), "hidden": 3000, "memory_limit": "600MB"},
+            {"nodes": NODES.assign(label=IDS), "hidden": 3000, "memory_limit": limit(600)},
             "4,000 classes.*--label-col",
         ),
     ],
@@ -42,12 +49,14 @@ def test_a_cache_lets_a_table_fit_in_training_and_scoring(here):
     options = {"nodes": NODES, **here}
     model = {"embedding_dim": 4000, "hidden": 2, "epochs": 1}
     with pytest.raises(InputError, match="--embedding-cache"):
-        graphmill.train(RING, memory_limit="500MB", **model, **options)
-    trained = graphmill.train(RING, memory_limit="500MB", embedding_cache=0.9, **model, **options)
+        graphmill.train(RING, memory_limit=limit(500), **model, **options)
+    trained = graphmill.train(
+        RING, memory_limit=limit(500), embedding_cache=0.9, **model, **options
+    )
     options["model_file"] = trained.metrics["model_file"]
-    with pytest.raises(InputError, match=r"predict: .*--embedding-dim 4000.* allows 390 MB"):
-        graphmill.predict(RING, memory_limit="390MB", **options)
-    assert graphmill.predict(RING, memory_limit="500MB", **options).metrics["vertices"] == 4000
+    with pytest.raises(InputError, match=rf"predict: .*--embedding-dim 4000.* allows {limit(390)}"):
+        graphmill.predict(RING, memory_limit=limit(390), **options)
+    assert graphmill.predict(RING, memory_limit=limit(500), **options).metrics["vertices"] == 4000
 
 
 def test_scoring_is_not_refused_for_the_optimisers_state(here):
@@ -55,6 +64,6 @@ def test_scoring_is_not_refused_for_the_optimisers_state(here):
     options = {"nodes": NODES.head(40), **here}
     graph, model = RING.head(40) % 40, {"hidden": 2500, "layers": 3, "epochs": 1}
     with pytest.raises(InputError, match="lower --hidden"):
-        graphmill.train(graph, memory_limit="480MB", **model, **options)
+        graphmill.train(graph, memory_limit=limit(480), **model, **options)
     options["model_file"] = graphmill.train(graph, **model, **options).metrics["model_file"]
-    assert graphmill.predict(graph, memory_limit="480MB", **options).metrics["vertices"] == 40
+    assert graphmill.predict(graph, memory_limit=limit(480), **options).metrics["vertices"] == 40
