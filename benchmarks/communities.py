@@ -91,9 +91,7 @@ def by_gve(dataset: Dataset, checkout: Path, threads: int) -> Timing:
 
 def whole_commands(dataset: Dataset, runs: int, threads: int) -> tuple[Timing, Timing]:
     """Ours and a NetworKit script, each from a text file to a file of communities."""
-    edges = edge_list(dataset.graph)
-    text = dataset.kept("text", lambda to: np.savetxt(to / "edges.txt", edges, "%d")) / "edges.txt"
-    ours, theirs = [], []
+    text, ours, theirs = dataset.text_file(), [], []
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as store:
             command = ("communities", text, "--store", store, "--threads", threads)

@@ -47,6 +47,14 @@ class Dataset:
             partial.rename(folder)
         return folder
 
+    def text_file(self) -> Path:
+        """Lines of `u v`. GAP knows an edge list by its suffix."""
+
+        def write(folder: Path) -> None:
+            np.savetxt(folder / "graph.el", edge_list(self.graph), "%d")
+
+        return self.kept("text", write) / "graph.el"
+
     @cached_property
     def graph(self) -> Graph:
         folder = self.kept("csr", self._save)

@@ -16,9 +16,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import numpy as np
-
-from benchmarks.datasets import Dataset, edge_list
+from benchmarks.datasets import Dataset
 from benchmarks.harness import (
     Disagreements,
     Table,
@@ -36,15 +34,6 @@ CASES = {
     "triangles": (["mine", "--pattern", "triangle"], "tc"),
     "PageRank": (["traverse", "--algorithm", "pagerank"], "pr"),
 }
-
-
-def text_file(dataset: Dataset) -> Path:
-    """GAP knows an edge list by its suffix."""
-
-    def write(folder: Path) -> None:
-        np.savetxt(folder / "graph.el", edge_list(dataset.graph), "%d")
-
-    return dataset.kept("text", write) / "graph.el"
 
 
 def ours(arguments: list[str], file: Path | str, options: argparse.Namespace) -> Timing:
@@ -70,7 +59,8 @@ def commands(options: argparse.Namespace, wrong: Disagreements) -> None:
     columns = {"graph": 22, "answer": 9, "ours": 6, "GAP": 6, "ours / GAP": 0}
     table = Table("Seconds from a text file to the answer.", columns)
     for source in options.graphs:
-        file = text_file(dataset := Dataset(source, options.work, undirected=True))
+        dataset = Dataset(source, options.work, undirected=True)
+        file = dataset.text_file()
         for case, (arguments, program) in CASES.items():
             sides = [partial(ours, arguments, file, options)]
             if options.gap:
