@@ -9,6 +9,7 @@ memory    each process's peak memory while the command loads a file and counts (
 import argparse
 import heapq
 import json
+import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing
@@ -168,6 +169,9 @@ def scaling(source: str, options: argparse.Namespace, wrong: Disagreements) -> N
         table = Table(f"{title}, 1 thread a worker.", dict.fromkeys(columns, 0))
         runs = []
         for workers in (1, options.workers):
+            # Otherwise the second run would map what the first had to prepare.
+            for arrays in store.glob("load/*/arrays"):
+                shutil.rmtree(arrays)
             command = [*_mine_command(source, case, store, workers), "--force"]
             runs.append(timed(partial(run_graphmill, *command)))
             first, kernel = (run.answer["seconds"]["kernel"] for run in (runs[0], runs[-1]))
