@@ -43,11 +43,15 @@ def in_lockstep(work: Callable[[int], None], threads: int) -> None:
         started.wait()
         work(thread)
 
-    with ThreadPoolExecutor(threads, _NAME) as pool:
-        try:
-            futures = [pool.submit(run, thread) for thread in range(threads)]
-        except BaseException:
-            started.abort()
-            raise
-        for future in futures:
-            future.result()
+    try:
+        futures = [POOL.submit(run, thread) for thread in range(threads)]
+    except BaseException:
+        started.abort()
+        raise
+    try:
+        wait(futures)
+    finally:
+        # After Ctrl-C they still write to the caller's arrays.
+        wait(futures)
+    for future in futures:
+        future.result()
