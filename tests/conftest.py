@@ -45,6 +45,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name != "flows")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """Under a memory limit every stage collects garbage, which must not search all that earlier
+    files have imported."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
