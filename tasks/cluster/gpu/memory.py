@@ -84,6 +84,13 @@ def share_pool(*, with_torch: bool) -> None:
                 torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
 
 
+def free_memory() -> int:
+    """Of this process's GPU. Asking opens it, so ask through a pool."""
+    from graphmill.engines import cuda
+
+    return cuda.open_device().free_memory()
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether it was the GPU's memory that ran out, and not the host's."""
     return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))

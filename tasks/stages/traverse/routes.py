@@ -2,6 +2,7 @@
 
 from graphmill.configs.units import show_size
 from graphmill.engines.traversal.pagerank import value_type
+from graphmill.tasks.cluster.gpu.memory import free_memory
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.traverse import DIVIDED_GPU_PATH
 from graphmill.tasks.stages.traverse.job import Route
@@ -39,7 +40,7 @@ def divides_pagerank(context: Context) -> bool:
     iterations = settings.max_iterations if settings.iterations is None else settings.iterations
     if iterations < _LEAST_ITERATIONS:
         return False
-    free = min(cluster.pool(small=True, gpu=True).on_each(gpu.free_memory))
+    free = min(cluster.pool(small=True, gpu=True).on_each(free_memory))
     edge_bytes = loaded.edges * (12 if settings.weighted else 4)
     value_bytes = value_type(settings.damping, settings.tolerance, settings.weighted)().itemsize
     # An offset, a sum, a contribution, an out-weight, and perhaps a restart.

@@ -23,11 +23,6 @@ USABLE_SHARE = 0.9
 VERTEX_BYTES = 16
 
 
-def free_memory() -> int:
-    """Of this process's GPU."""
-    return cuda.open_device().free_memory()
-
-
 @dataclass(frozen=True)
 class GpuSweeper:
     """`reserved` bytes of each GPU hold no kept section. `scratch` tells one run from another."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.tasks.cluster.gpu.memory import is_out_of_memory
+from graphmill.tasks.cluster.gpu.memory import free_memory, is_out_of_memory
 from graphmill.tasks.data.by_range import Division
 from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.traverse import DIVIDED_GPU_PATH
@@ -66,7 +66,7 @@ def _division(context: Context, vertex_bytes: int, weights: bool, on_gpu: bool) 
     if on_gpu:
         from graphmill.tasks.stages.traverse.divided import gpu
 
-        free = min(context.cluster.pool(gpu=True).on_each(gpu.free_memory))
+        free = min(context.cluster.pool(gpu=True).on_each(free_memory))
         vertex_bytes = max(vertex_bytes, gpu.VERTEX_BYTES * context.cluster.room() // max(free, 1))
     return Division(context, vertex_bytes, weights=weights)
 
