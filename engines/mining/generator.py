@@ -138,6 +138,21 @@ class Generator(SourceBuilder):
         return list(self.plan.bound_members(self.plan.loops[level], level))
 
 
+class LocalGraphGenerator(Generator):
+    """For a search over bitmaps, where `i1`, `i2`, … are places in the root's neighbourhood.
+
+    Places ascend as the vertices do, and the first `lower` of them lie below the root.
+    """
+
+    def adjacency_test(self, first: Row, second: int) -> str:
+        return f"has_bit(row{first.level}, i{second})"
+
+    def order_test(self, low: int, high: int) -> str:
+        if 0 in (low, high):
+            return f"(i{high} >= lower)" if low == 0 else f"(i{low} < lower)"
+        return f"(i{low} < i{high})"
+
+
 def _sum(products: Iterable[list[str]]) -> str:
     return " + ".join(" * ".join(factors) for factors in products)
 

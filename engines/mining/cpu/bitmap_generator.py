@@ -6,17 +6,14 @@ from dataclasses import replace
 
 from graphmill.engines.mining.cpu.generator import NumbaGenerator
 from graphmill.engines.mining.cpu.tiles import TILED_WORDS, has_vector_popcount
-from graphmill.engines.mining.generator import fold_call
-from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Row, SearchPlan
+from graphmill.engines.mining.generator import LocalGraphGenerator, fold_call
+from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, SearchPlan
 
 _SPECIALISED_WORDS = (1, 2)
 
 
-class BitmapGenerator(NumbaGenerator):
-    """The root is adjacent to all, so a set is the AND of rows of its neighbourhood's bit matrix.
-
-    `i1`, `i2`, … are positions in that neighbourhood, which ascend as the vertices do.
-    """
+class BitmapGenerator(LocalGraphGenerator, NumbaGenerator):
+    """The root is adjacent to all, so a set is the AND of rows of its local bit matrix."""
 
     def __init__(self, plan: SearchPlan) -> None:
         super().__init__(plan)
@@ -101,14 +98,6 @@ class BitmapGenerator(NumbaGenerator):
 
     def vertex(self, level: int) -> str:
         return f"members[i{level}]" if level else "v0"
-
-    def adjacency_test(self, first: Row, second: int) -> str:
-        return f"has_bit(row{first.level}, i{second})"
-
-    def order_test(self, low: int, high: int) -> str:
-        if 0 in (low, high):
-            return f"(i{high} >= lower)" if low == 0 else f"(i{low} < lower)"
-        return f"(i{low} < i{high})"
 
     def flush_counts(self, cset: CandidateSet) -> None:
         with self.each(cset, "", cset.level):

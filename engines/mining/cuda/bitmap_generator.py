@@ -1,8 +1,8 @@
 """Local graph search: CUDA source for a plan over bitmaps of its first vertex's neighbourhood."""
 
 from graphmill.engines.mining.cuda.generator import CudaGenerator
-from graphmill.engines.mining.generator import fold_call
-from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, Row, SearchPlan
+from graphmill.engines.mining.generator import LocalGraphGenerator, fold_call
+from graphmill.engines.mining.plan import NO_LABEL, CandidateSet, SearchPlan
 
 MAX_THREADS = 256
 
@@ -22,11 +22,10 @@ def shared_bytes(plan: SearchPlan, width: int, threads: int) -> int:
     return 16 + width * member_bytes + 4 * rows * words
 
 
-class BitmapGenerator(CudaGenerator):
+class BitmapGenerator(LocalGraphGenerator, CudaGenerator):
     """A block takes a root, a warp a second vertex, and a lane a third, from which it goes alone.
 
-    In a plan of two loops a lane takes a second vertex. `i1`, `i2`, … are places in the root's
-    neighbourhood, which ascend as the vertices do.
+    In a plan of two loops a lane takes a second vertex.
     """
 
     def kernel(self) -> None:
@@ -118,14 +117,6 @@ class BitmapGenerator(CudaGenerator):
                 self.line(f"local.add_together({self.places(cset)}, {pending});")
             else:
                 self.line(f"add_to_places({self.places(cset)}, local.counts, {pending});")
-
-    def adjacency_test(self, first: Row, second: int) -> str:
-        return f"has_bit(row{first.level}, i{second})"
-
-    def order_test(self, low: int, high: int) -> str:
-        if 0 in (low, high):
-            return f"(i{high} >= lower)" if low == 0 else f"(i{low} < lower)"
-        return f"(i{low} < i{high})"
 
     def places(self, cset: CandidateSet) -> str:
         """A set and its bounds, as arguments."""
