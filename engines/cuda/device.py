@@ -60,7 +60,8 @@ class Device(Protocol):
     cache_bytes: int
     """The size of the last-level cache."""
 
-    def compile(self, source: str) -> Module: ...
+    def compile(self, source: str) -> Module:
+        """A process compiles a source once, however often it asks or opens the device."""
 
     def upload(self, array: NDArray[Any]) -> DeviceArray: ...
 

@@ -1,6 +1,7 @@
 """The launch interface on a real GPU, through CuPy."""
 
 import sys
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -34,7 +35,7 @@ class Gpu:
         self.cache_bytes: int = properties["l2CacheSize"]
 
     def compile(self, source: str) -> Module:
-        return _GpuModule(self._cupy, source)
+        return _compiled(source)
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         array = np.ascontiguousarray(array)
@@ -75,8 +76,16 @@ def _idle_in_rmm() -> int | None:
     return None
 
 
+@cache
+def _compiled(source: str) -> Module:
+    """CuPy's kernels load themselves on whichever device is current."""
+    return _GpuModule(source)
+
+
 class _GpuModule:
-    def __init__(self, cupy: Any, source: str) -> None:
+    def __init__(self, source: str) -> None:
+        import cupy
+
         self._signatures = Signatures(source)
         self._array_type = cupy.ndarray
         module = cupy.RawModule(code=source, options=OPTIONS)

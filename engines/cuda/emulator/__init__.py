@@ -4,11 +4,14 @@ It checks answers and synchronisation. It says nothing about speed.
 """
 
 import weakref
+from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from graphmill.engines.cache import cache_folder
 from graphmill.engines.cuda.device import DeviceArray, Module, Shape
 from graphmill.engines.cuda.emulator.build import Check, Toolchain
 from graphmill.engines.cuda.emulator.memory import EmulatedArray
@@ -47,7 +50,7 @@ class Emulator:
         self._allocations = weakref.WeakValueDictionary[int, NDArray[np.uint8]]()
 
     def compile(self, source: str) -> Module:
-        return EmulatedModule(source, self._toolchain, self._reverse)
+        return _compiled(source, self._toolchain, self._reverse, cache_folder())
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
         copy = self.empty(array.shape, array.dtype)
@@ -78,3 +81,9 @@ class Emulator:
 
     def free_memory(self) -> int:
         return self._memory - sum(map(len, self._allocations.values()))
+
+
+@cache
+def _compiled(source: str, toolchain: Toolchain, reverse: bool, _folder: Path) -> Module:
+    """The cache folder is part of the key, because a module goes on reading its build there."""
+    return EmulatedModule(source, toolchain, reverse)

@@ -27,7 +27,9 @@ class EmulatedModule:
         self._modes = reverse, toolchain.check == "races"
         self._host = toolchain.sanitized_host() if toolchain.check == "addresses" else None
         if self._host is None:
-            self._library = ctypes.CDLL(str(self._path))
+            # Loading registers the file's shared variables with the scheduler.
+            with _LAUNCH_LOCK:
+                self._library = ctypes.CDLL(str(self._path))
             self._run = ctypes.CDLL(str(toolchain.runtime())).emu_launch
             self._run.restype = ctypes.c_char_p
 

@@ -36,6 +36,14 @@ def test_an_upload_is_a_contiguous_copy(card):
     assert (uploaded.tolist(), uploaded.dtype) == (strided.tolist(), np.int16)
 
 
+def test_a_source_goes_to_cupy_once_however_often_the_device_is_opened(card):
+    cupy, sources, source = sys.modules["cupy"], [], "// It has no kernel."
+    cupy.ndarray, cupy.RawModule = OnDevice, lambda code, options: sources.append(code)
+    Gpu().compile(source)
+    Gpu().compile(source)
+    assert sources == [source]
+
+
 def test_only_what_rmms_pool_may_grow_into_counts_as_free(card, monkeypatch):
     assert Gpu().free_memory() == 605
     tracker = Space(upstream_mr=Space(pool_size=lambda: 400), get_allocated_bytes=lambda: 150)

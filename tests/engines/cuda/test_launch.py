@@ -118,13 +118,13 @@ def test_a_source_is_built_once(tmp_path, monkeypatch):
     monkeypatch.delenv("GRAPHMILL_CACHE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
-    def builds_after(source):
-        Emulator().compile(source)
+    def builds_after(source, lane_order="forward"):
+        assert Emulator(lane_order).compile(source) is Emulator(lane_order).compile(source)
         return {(file, file.stat().st_ino) for file in tmp_path.glob("graphmill/emulator/kernel-*")}
 
     first = builds_after(SOURCE)
     assert len(first) == 1
-    assert builds_after(SOURCE) == first
+    assert builds_after(SOURCE, "reverse") == first
     assert len(builds_after(SOURCE.replace("64", "32"))) == 2
 
 
