@@ -21,7 +21,7 @@ from graphmill.engines.mining.job import MiningJob, assemble, plan_job
 from graphmill.engines.mining.pattern import parse_pattern
 from graphmill.engines.mining.planner import enumerations
 from graphmill.engines.mining.ranked import RankedGraph
-from graphmill.tasks.cluster.gpu.checks import Mismatch
+from graphmill.tasks.cluster.gpu.comparison import compare
 
 _ROOM = 1 << 17
 
@@ -43,18 +43,17 @@ def _results(job: MiningJob, graph: RankedGraph, gpu: bool) -> dict[str, list[in
     return {name: [total, *columns.get(name, ())] for name, total in job.totals(counts).items()}
 
 
-def _compare(gpu_job: MiningJob, graph: RankedGraph) -> None:
+def _check_job(gpu_job: MiningJob, graph: RankedGraph) -> None:
     patterns = {query.name: query.pattern for query in gpu_job.queries}
     expected = _results(plan_job(graph, patterns, per_vertex=gpu_job.per_vertex), graph, gpu=False)
     for name, found in _results(gpu_job, graph, gpu=True).items():
-        if found != expected[name]:
-            raise Mismatch(f"{name}: the counts differ from the CPU's")
+        compare(name, found, expected[name])
 
 
 def arrows() -> None:
     graph = _graph(80)
     patterns = {name: parse_pattern(name) for name in ("feed-forward", "directed-3-cycle")}
-    _compare(plan_job(graph, patterns, per_vertex=True, gpu=True, chunks=2), graph)
+    _check_job(plan_job(graph, patterns, per_vertex=True, gpu=True, chunks=2), graph)
 
 
 def bitmaps() -> None:
@@ -66,7 +65,7 @@ def bitmaps() -> None:
         plan = max((option.plan for option in options), key=lambda plan: plan.loops[1].below)
         formula: Formula = {replace(plan, local_graph=True): Fraction(1)}
         request = (name, pattern, False, formula)
-        _compare(assemble(PatternCompiler(graph, gpu=True), [request], per_vertex, 2), graph)
+        _check_job(assemble(PatternCompiler(graph, gpu=True), [request], per_vertex, 2), graph)
 
 
 def divided() -> None:
@@ -91,20 +90,16 @@ def divided() -> None:
 
         return [count(emit=emit), *sums.tolist()]
 
-    def compare(name: str, on_gpu: Callable[..., int], on_cpu: Callable[..., int]) -> None:
-        if results(on_gpu) != results(partial(on_cpu, threads=1)):
-            raise Mismatch(f"{name} by blocks: the counts differ from the CPU's")
-
     for number in range(len(bounds) - 1):
         for size in range(3, MAX_GPU_CLIQUE + 1):
             given = rows(number), size, rows, bounds
             compare(
-                f"{size}-clique",
-                partial(blocks.count_cliques, device, *given, room=_ROOM),
-                partial(blocks_cliques.count_cliques, *given, room=_ROOM),
+                f"{size}-clique by blocks",
+                results(partial(blocks.count_cliques, device, *given, room=_ROOM)),
+                results(partial(blocks_cliques.count_cliques, *given, room=_ROOM, threads=1)),
             )
         compare(
-            "4-cycle",
-            partial(blocks.count_squares, device, number, columns, bounds),
-            partial(blocks_squares.count_squares, number, columns, bounds),
+            "4-cycle by blocks",
+            results(partial(blocks.count_squares, device, number, columns, bounds)),
+            results(partial(blocks_squares.count_squares, number, columns, bounds, threads=1)),
         )
