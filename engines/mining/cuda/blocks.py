@@ -101,6 +101,8 @@ def count_squares(
     middles = DeviceRows(offsets, offsets[1:], device.upload(roots.lower))
     sizes = (len(widths), len(roots.middles))
     own_counts = [device.zeros(size, np.uint64) if emit else None for size in sizes]
+    # Its tables may take half of the free memory, so they are zeroed once for all the far blocks.
+    search = SquareSearch(device, int(np.diff(bounds[: number + 2]).max()))
 
     def with_block(far: int) -> int:
         raise_if_stopped()
@@ -109,7 +111,7 @@ def count_squares(
         starts, stops = (device.upload(roots.spans[i::2].astype(np.int64)) for i in (0, 1))
         ends = DeviceRows(starts, stops, device.upload(columns.astype(np.uint32)))
         twice = device.zeros(size, np.uint64) if emit else None
-        cycles = SquareSearch(device, size).count(
+        cycles = search.count(
             places, widths, middles, ends, [*own_counts, twice], roots.first, first
         )
         if emit and twice is not None:

@@ -12,6 +12,10 @@ _THREADS_PER_MULTIPROCESSOR = 2048
 _MEMORY_SHARE = 0.5
 
 
+class DeviceOutOfMemoryError(Refusal):
+    """The graph, or the least that a search needs beside it, does not fit the device."""
+
+
 def resident_blocks(device: Device, threads: int) -> int:
     """The most blocks of this many threads that the device runs at once."""
     return device.multiprocessors * _THREADS_PER_MULTIPROCESSOR // threads
@@ -30,9 +34,8 @@ def allocate(
             return count, make(count * words_each, np.uint32)
         except MemoryError:
             count //= 2
-    raise Refusal(
-        f"{device.name} has no room for {4 * words_each:,} bytes of search buffers "
-        "beside the graph; use --device cpu"
+    raise DeviceOutOfMemoryError(
+        f"{device.name} has no room for {4 * words_each:,} bytes of search buffers beside the graph"
     )
 
 

@@ -79,7 +79,7 @@ class DeviceGraph(UploadedGraph):
     def support(self, pattern: Pattern, min_support: int) -> int:
         """The pattern's minimum-image support, or 0 if it is under `min_support`."""
         device, arrays, size = self.device, PatternArrays.of(pattern), pattern.size
-        module, vertices = self.module(fixed_source("support.cu")), self.graph.vertices
+        module, vertices = device.compile(fixed_source("support.cu")), self.graph.vertices
         (offsets, _, targets), (possible, proven) = self._rows, self._roles
         wanted, neighbours, orbits = map(
             device.upload, (arrays.labels, arrays.neighbours, arrays.orbits)

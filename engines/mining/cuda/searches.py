@@ -30,9 +30,9 @@ _SECONDS_PER_PART = 16
 
 def compile_plan(resident: UploadedGraph, plan: SearchPlan) -> None:
     """Every kernel that `count_plan` can need on this graph."""
-    resident.module(cuda_source(plan))
+    resident.device.compile(cuda_source(plan))
     if plan.local_graph and resident.graph.stats.widest(plan.root_is_lowest) > _BINS[-1][0]:
-        resident.module(cuda_source(replace(plan, local_graph=False)))
+        resident.device.compile(cuda_source(replace(plan, local_graph=False)))
 
 
 def count_plan(
@@ -91,7 +91,7 @@ def _count_locally(
         parts = np.maximum(np.minimum(wanted, widths // shares // _SECONDS_PER_PART), 1)
     # The matrix must start on a whole word, after lists of 16-bit places.
     ends, width = np.cumsum(parts), int(widths.max() + 1) & ~1
-    resident.module(cuda_source(plan)).launch(
+    device.compile(cuda_source(plan)).launch(
         "search",
         min(int(ends[-1]), most),
         threads,
@@ -127,7 +127,7 @@ class ListSearch:
             self._slice_bits = min(warps_each.bit_length() - 1, _MAX_SLICE_BITS)
         self.tasks = int(edges.sum()) << self._slice_bits
         self._device, self._depth = device, plan.depth
-        self._module = resident.module(cuda_source(plan))
+        self._module = device.compile(cuda_source(plan))
         self._roots = (
             device.upload(roots),
             None if pieces is None else device.upload(pieces),

@@ -1,12 +1,12 @@
-"""A ranked graph's arrays on a device, and the modules compiled for it."""
+"""A ranked graph's arrays on a device."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
 
-from graphmill.engines.cuda import Device, DeviceArray, Module
-from graphmill.engines.errors import Refusal
+from graphmill.engines.cuda import Device, DeviceArray
+from graphmill.engines.mining.cuda.buffers import DeviceOutOfMemoryError
 from graphmill.engines.mining.directions import Direction
 from graphmill.engines.mining.ranked import RankedGraph
 
@@ -16,14 +16,12 @@ class UploadedGraph:
         self.device, self.graph = device, graph
         *self._rows, self._labels = self._upload((*graph.rows(), graph.labels))
         self._directed_rows: dict[Direction, list[DeviceArray]] = {}
-        self._modules: dict[str, Module] = {}
 
     def _upload(self, arrays: Iterable[NDArray[Any]]) -> list[DeviceArray]:
         try:
             return [self.device.upload(array) for array in arrays]
         except MemoryError:
-            name = self.device.name
-            raise Refusal(f"the graph does not fit on {name}; use --device cpu") from None
+            raise DeviceOutOfMemoryError(f"the graph does not fit on {self.device.name}") from None
 
     def directed_rows(self, direction: Direction) -> list[DeviceArray]:
         if direction not in self._directed_rows:
@@ -33,8 +31,3 @@ class UploadedGraph:
     @property
     def arrays(self) -> tuple[DeviceArray, ...]:
         return (*self._rows, self._labels)
-
-    def module(self, source: str) -> Module:
-        if source not in self._modules:
-            self._modules[source] = self.device.compile(source)
-        return self._modules[source]

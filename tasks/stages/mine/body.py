@@ -18,15 +18,15 @@ def run(context: Context) -> Result:
 
 
 def _run(context: Context) -> Result:
-    mined = Mined()
     request = read_request(context)
     context.seconds.update(prepare=0.0, compile=0.0, kernel=0.0)
     if need.must_divide(context, request):
         from graphmill.tasks.stages.mine import divided
 
+        mined = Mined()
         divided.count(context, request, mined)
     else:
-        _mine_whole(context, request, mined)
+        mined = _mine_whole(context, request)
     if mined.jobs:
         context.draft.write("counts", count_table(*mined.jobs, count=mined.totals))
     if mined.columns:
@@ -36,15 +36,16 @@ def _run(context: Context) -> Result:
     return Result(metrics, mined.shown, "gpu" if mined.on_gpu else "cpu")
 
 
-def _mine_whole(context: Context, request: MiningRequest, mined: Mined) -> None:
-    settings, timed = context.settings.mine, None
+def _mine_whole(context: Context, request: MiningRequest) -> Mined:
+    settings, timed, mined = context.settings.mine, None, Mined()
     if settings.uses_events:
         from graphmill.tasks.stages.mine.timed import TimedRun
 
         # Planned first, so that a refusal does not wait for the other patterns.
         timed = TimedRun(context, request)
     if settings.uses_edges:
-        mine_static(context, request, mined)
+        mined = mine_static(context, request)
         resident.release()
     if timed:
         timed.mine(mined)
+    return mined

@@ -12,8 +12,8 @@ from graphmill.tasks.runtime.context import Context
 from graphmill.tasks.stages.mine import colour_pieces, divided_counts, findings
 from graphmill.tasks.stages.mine.divided_blocks import Ranking, build_blocks, rank_vertices
 from graphmill.tasks.stages.mine.divided_counts import Tally
-from graphmill.tasks.stages.mine.gpu import counts_on_gpu, gpu_room
-from graphmill.tasks.stages.mine.need import Shape, ShapeSum, queries_of, shape_sum
+from graphmill.tasks.stages.mine.gpu import gpu_room
+from graphmill.tasks.stages.mine.need import Shape, ShapeSum, divides_on_gpu, queries_of, shape_sum
 from graphmill.tasks.stages.mine.request import Mined, MiningRequest
 
 # What a task holds for each vertex of its range.
@@ -28,9 +28,7 @@ def count(context: Context, request: MiningRequest, mined: Mined) -> None:
         context.warn(findings.DIRECTION_IGNORED)
     formulas = {q.name: f for q in queries if (f := shape_sum(q, settings.per_vertex))}
     shapes = list(dict.fromkeys(shape for f in formulas.values() for shape in f.coefficients))
-    has_kernels = with_arrows or any(map(divided_counts.has_gpu_kernel, shapes))
-    gpu = has_kernels and counts_on_gpu(context, (q.pattern for q in queries), divided=True)
-    mined.on_gpu = gpu
+    gpu = mined.on_gpu = divides_on_gpu(context, queries)
     with Division(context, _RANGE_VERTEX_BYTES, keep_edges=False) as division:
         room = min(division.room, gpu_room(context)) if gpu else division.room
         small = colour_pieces.count_all(division, request, room, gpu=gpu)

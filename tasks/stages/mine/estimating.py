@@ -40,7 +40,8 @@ def estimate(mining: MiningRun, job: MiningJob, started: float, mined: Mined) ->
     affordable = _MODEL_ERROR * limit / 2 * threads * job.chunks / len(sample.chunks)
     if quick := [query for query in job.queries if _seconds(job, [query]) <= affordable]:
         try:
-            threads = _sample_chunks(mining, job.only(quick), sample, started + limit / 2, found)
+            with mining.on_device_for(sampled := job.only(quick)):
+                threads = _sample_chunks(mining, sampled, sample, started + limit / 2, found)
         except Stopped:
             context.note("the sample of chunks would take too long, so random walks are used")
     slow = [query for query in job.queries if query.name not in found.intervals]

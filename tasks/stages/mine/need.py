@@ -1,6 +1,6 @@
 """Whether a job fits one process, and if not, whether and as which shapes it can be divided."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from graphmill.configs.units import show_size
@@ -77,13 +77,25 @@ def _passes_gpu_memory(context: Context, request: MiningRequest, what: str) -> b
     rows = 1 + 2 * sum(pattern.directed for pattern in patterns)
     need = rows * (_GPU_EDGE_BYTES * loaded.edges + _GPU_VERTEX_BYTES * loaded.vertices)
     need += settings.per_vertex * len(patterns) * _GPU_COUNT_BYTES * loaded.vertices
-    if need <= (room := gpu_room(context)):
+    # Where the blocks would be counted on the CPU, it is faster with the whole graph.
+    if need <= (room := gpu_room(context)) or not divides_on_gpu(context, queries):
         return False
     context.note(
         f"{what} needs about {show_size(need)} and a GPU has room for {show_size(room)}, "
         "so the work is divided"
     )
     return True
+
+
+def divides_on_gpu(context: Context, queries: Sequence[Query]) -> bool:
+    """Whether GPUs would count any of these queries in a divided graph."""
+    from graphmill.tasks.stages.mine.divided_counts import has_gpu_kernel
+
+    patterns = [query.pattern for query in queries]
+    sums = filter(None, (shape_sum(query, False) for query in queries))
+    has_kernels = any(has_gpu_kernel(shape) for each in sums for shape in each.coefficients)
+    has_arrows = any(pattern.directed for pattern in patterns)
+    return (has_kernels or has_arrows) and counts_on_gpu(context, patterns, divided=True)
 
 
 def _whole_need(context: Context, request: MiningRequest) -> int:

@@ -1,5 +1,6 @@
 """What a run asks for, read against its graph, and what each part of the work hands back."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +70,7 @@ def read_request(context: Context) -> MiningRequest:
     }
     if settings.uses_events:
         _require_events(context, timed)
+    _require_direction(context, with_arrows(context, static))
     around = {
         find_vertex(context, name, settings.around_side, "--around", "--around-side")
         for name in settings.around
@@ -76,19 +78,31 @@ def read_request(context: Context) -> MiningRequest:
     return MiningRequest(static, timed, labels, tuple(sorted(around)))
 
 
+def with_arrows(context: Context, static: Mapping[str, Pattern]) -> list[str]:
+    """The parts of a request without times that read directions, as a message names them."""
+    settings = context.settings.mine
+    flags = {"--triads": settings.triads, "--by-direction": settings.by_direction}
+    patterns = [f"the pattern {name!r}" for name, pattern in static.items() if pattern.directed]
+    return patterns + [flag for flag, is_given in flags.items() if is_given]
+
+
 def _require_events(context: Context, timed: dict[str, TimedPattern]) -> None:
     settings, loaded = context.settings.mine, context.graph
-    with_arrows = [f"the pattern {name!r}" for name, p in timed.items() if p.shape.directed]
-    with_arrows += ["--temporal-motifs"] if settings.temporal_motifs else []
-    needs_direction = with_arrows and not loaded.directed
+    directed = [f"the pattern {name!r}" for name, p in timed.items() if p.shape.directed]
+    directed += ["--temporal-motifs"] if settings.temporal_motifs else []
+    needs_direction = directed and not loaded.directed
     if not loaded.has_events:
         what = "--within" if settings.within else f"the pattern {next(iter(timed))!r}"
         raise InputError(
             f"mine: {what} needs the edges' times, and the graph was loaded without any; name "
             f"their column with --time{', and add --directed' if needs_direction else ''}"
         )
-    if needs_direction:
+    _require_direction(context, directed)
+
+
+def _require_direction(context: Context, needed_by: Sequence[str]) -> None:
+    if needed_by and not context.graph.directed:
         raise InputError(
-            f"mine: {with_arrows[0]} needs a directed graph, and this one was loaded as "
+            f"mine: {needed_by[0]} needs a directed graph, and this one was loaded as "
             "undirected; add --directed"
         )

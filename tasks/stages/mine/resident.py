@@ -1,8 +1,9 @@
 """What a process keeps between pieces of work: the ranked graph, and kernels bound to it."""
 
+import gc
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,8 +105,13 @@ def read_labels(loaded: StoredGraph) -> Labels:
     return Labels(values, values.cast(pa.string()).to_pylist(), codes)
 
 
-@held
 def ranked(inputs: MiningInput) -> RankedGraph:
+    """Work on either device shares it."""
+    return _ranked(replace(inputs, gpu=False))
+
+
+@held
+def _ranked(inputs: MiningInput) -> RankedGraph:
     loaded, labels, threads = inputs.loaded, inputs.label_codes(), inputs.threads
 
     def by_degree() -> list[NDArray[Any]]:
@@ -147,7 +153,14 @@ def support_counters(inputs: MiningInput, threads: int) -> list[SupportCounter]:
     return [SupportCounter(ranked(inputs)) for _ in range(threads)]
 
 
+def release_device() -> None:
+    """Empty the GPU after a failure, whose traceback holds arrays until it is collected."""
+    _counter.cache_clear()
+    on_device.cache_clear()
+    gc.collect()
+
+
 def release() -> None:
     """Give the memory back, for the stages that follow."""
-    for cached in (_counter, support_counters, on_device, ranked, as_loaded, read_labels):
+    for cached in (_counter, support_counters, on_device, _ranked, as_loaded, read_labels):
         cached.cache_clear()

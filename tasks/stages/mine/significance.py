@@ -17,6 +17,7 @@ from graphmill.engines.mining.rewiring import SWAPS_PER_EDGE, Significance, adap
 from graphmill.engines.stopping import on_stoppable_threads
 from graphmill.tasks.runtime.findings import Chart, Finding, Table
 from graphmill.tasks.stages.mine import resident
+from graphmill.tasks.stages.mine.gpu import has_gpu_terms, split_by_device
 from graphmill.tasks.stages.mine.mining import MiningRun
 from graphmill.tasks.stages.mine.resident import MiningInput
 
@@ -62,7 +63,7 @@ def _count_rewirings(mining: MiningRun, job: MiningJob, rounds: int) -> list[Tot
     pool = mining.pool(each * len(waiting))
     need = _EDGE_BYTES * loaded.edges + _VERTEX_BYTES * loaded.vertices + 1
     fitting = max(context.cluster.room("numba", driver=pool.client is None) // need - 1, 1)
-    threads = 1 if mining.inputs.gpu else min(pool.threads, fitting)
+    threads = min(pool.threads, fitting)
     share = len(waiting) // (4 * pool.workers * threads)
     size = threads * max(min(int(_PIECE_SECONDS / each), share), 1)
     pieces = [waiting[start : start + size] for start in range(0, len(waiting), size)]
@@ -82,7 +83,7 @@ def _count_rewirings(mining: MiningRun, job: MiningJob, rounds: int) -> list[Tot
 def _count_piece(
     numbers: list[int], inputs: MiningInput, job: MiningJob, seed: int, threads: int
 ) -> dict[int, Totals]:
-    """A rewiring cannot be split, so each thread takes whole ones."""
+    """A rewiring cannot be split, so each thread takes whole ones. They take turns at a GPU."""
     given, labels = resident.as_loaded(inputs.loaded), inputs.label_codes()
     # Swapping arcs parts mutual pairs, which would give a pattern without arrows more edges.
     parts = [
@@ -95,9 +96,15 @@ def _count_piece(
 
     def count(graph: Graph, part: MiningJob, number: int) -> Totals:
         random = rewired(graph, seed, number, bipartite=inputs.loaded.bipartite)
-        ranked = RankedGraph.of(random, labels, directed=graph.directed)
-        device = resident.upload(ranked) if inputs.gpu else None
-        return PatternCounter(adapted(part, ranked), ranked, device=device).totals_on_this_thread()
+        ranked, totals = RankedGraph.of(random, labels, directed=graph.directed), Totals()
+        part = adapted(part, ranked)
+        for own in split_by_device(part) if inputs.gpu else [part]:
+            if inputs.gpu and has_gpu_terms(own):
+                with resident.in_use:
+                    totals |= _totals(own, ranked, gpu=True)
+            else:
+                totals |= _totals(own, ranked, gpu=False)
+        return totals
 
     def work(_: int) -> None:
         for number in waiting:
@@ -106,6 +113,11 @@ def _count_piece(
 
     on_stoppable_threads(work, threads)
     return counted
+
+
+def _totals(job: MiningJob, graph: RankedGraph, *, gpu: bool) -> Totals:
+    device = resident.upload(graph) if gpu else None
+    return PatternCounter(job, graph, device=device).totals_on_this_thread()
 
 
 def _table(found: Mapping[str, Significance]) -> pa.Table:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from graphmill.configs.errors import InputError
+from graphmill.engines.mining.cuda import squares
 from graphmill.tasks.data import by_range
 from graphmill.tasks.stages.mine import divided_blocks, divided_counts
 from tests.engines.cuda.support import open_target
@@ -55,10 +56,9 @@ def held_by(result, name):
 @pytest.mark.parametrize(("directed", "threads"), [(False, 1), (True, 3)])
 def test_counts_equal_networkx(run_stage, tmp_path, directed, threads):
     file, twin = skewed(tmp_path, directed)
-    squares = [cycle for cycle in nx.simple_cycles(twin, 4) if len(cycle) == 4]
     cliques = list(nx.enumerate_all_cliques(twin))
     found = {f"{size}-clique": [c for c in cliques if len(c) == size] for size in range(2, 8)}
-    found["4-cycle"] = squares
+    found["4-cycle"] = [cycle for cycle in nx.simple_cycles(twin, 4) if len(cycle) == 4]
     given = {"load": {"directed": directed}, "cluster": ALONE | {"threads": threads}}
     for per_vertex in (False, True):
         result = run_stage(
@@ -73,7 +73,7 @@ def test_counts_equal_networkx(run_stage, tmp_path, directed, threads):
 @needs_emulator
 @pytest.mark.parametrize(
     "target",
-    ["forward", "reverse", "races", pytest.param("sanitized", marks=pytest.mark.exhaustive)],
+    ["races", *(pytest.param(t, marks=pytest.mark.exhaustive) for t in ("reverse", "sanitized"))],
 )
 def test_a_graph_that_passes_the_gpus_memory_is_divided_on_it(
     run_stage, tmp_path, monkeypatch, target
@@ -99,6 +99,8 @@ def test_a_graph_that_passes_the_gpus_memory_is_divided_on_it(
 @needs_emulator
 def test_the_gpu_counts_totals_in_rows_wider_than_a_word(run_stage, tmp_path, monkeypatch):
     on_emulator(monkeypatch, open_target("forward"))
+    tables, allocate = [], squares.allocate
+    monkeypatch.setattr(squares, "allocate", lambda *given: tables.append(1) or allocate(*given))
     file, settings = (
         write_graph(tmp_path, nx.complete_graph(40)),
         ["triangle", "5-clique", "4-cycle"],
@@ -106,6 +108,8 @@ def test_the_gpu_counts_totals_in_rows_wider_than_a_word(run_stage, tmp_path, mo
     result = run_stage("mine", file, mine={"patterns": settings}, cluster=ALONE)
     assert result.output.manifest["device"] == "gpu"
     assert [*result.metrics["counts"].values()] == [comb(40, 3), comb(40, 5), 3 * comb(40, 4)]
+    # The 4-cycles' tables are made once for a block, not for each pair of blocks.
+    assert 1 < len(tables) <= result.metrics["chunks"] // len(settings)
 
 
 @needs_emulator
@@ -197,3 +201,9 @@ def test_other_jobs_are_refused_with_their_need(run_stage, tmp_path, settings, o
     file, _ = skewed(tmp_path, directed=True)
     with pytest.raises(InputError, match=rf"{obstacle} cannot be divided, .* needs about \d"):
         run_stage("mine", file, load={"directed": True}, mine=settings, cluster=ALONE)
+
+
+def test_arrows_on_an_undirected_graph_are_refused_here_too(run_stage, tmp_path):
+    file = write_graph(tmp_path, nx.complete_graph(20))
+    with pytest.raises(InputError, match=r"'feed-forward' needs a directed graph.*--directed"):
+        run_stage("mine", file, mine={"patterns": ["feed-forward"]}, cluster=ALONE)
