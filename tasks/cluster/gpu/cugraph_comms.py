@@ -1,7 +1,8 @@
 """Joining the workers in cuGraph's communicator, and freeing them when one of them fails.
 
 The peers of a failed worker wait in an NCCL collective, and cuGraph waits for them. Neither has a
-timeout, so a watchdog cancels the tasks, and the workers are restarted.
+timeout, so a watchdog cancels the tasks and restarts the workers. Cancelling is not enough:
+pylibcugraph holds a worker's GIL, so cuGraph's own `Client.run` would still get no answer.
 """
 
 import threading
@@ -32,23 +33,37 @@ def joined_workers(ours: Client) -> Iterator[Client]:
     ):
         workers, finished = set(client.nthreads()), threading.Event()
         watchdog = thread.submit(_watch, client, workers, finished)
+        is_initialised = False
         try:
             comms.initialize(p2p=True)
+            is_initialised = True
             yield client
         finally:
             finished.set()
-            failure, survivors = watchdog.result(), sorted(workers.intersection(client.nthreads()))
+            failure = watchdog.result()
             if joined := comms.get_comms():
+                if not (is_initialised or failure):
+                    # The peers of the worker that failed are still in NCCL's set-up.
+                    _restart(client, workers)
                 # It would wait for workers that are stuck or gone, and could never be set up again.
-                joined.worker_addresses = [] if failure else survivors
+                is_healthy = is_initialised and not failure
+                joined.worker_addresses = _survivors(client, workers) if is_healthy else []
                 comms.destroy()
             if failure:
-                client.restart_workers(survivors)
                 raise failure
 
 
+def _survivors(client: Client, workers: set[str]) -> list[str]:
+    return sorted(workers.intersection(client.nthreads()))
+
+
+def _restart(client: Client, workers: set[str]) -> None:
+    # A worker that does not come back must not hide the failure's cause.
+    client.restart_workers(_survivors(client, workers), raise_for_error=False)
+
+
 def _watch(client: Client, workers: set[str], finished: threading.Event) -> BaseException | None:
-    """Until `finished`, or until a failure has left tasks stuck: then it cancels them."""
+    """Until `finished`, or until a failure has left tasks stuck: then it frees their workers."""
     healthy_at = time.monotonic()
     while True:
         is_last, states = finished.is_set(), client.futures.copy()
@@ -66,4 +81,5 @@ def _watch(client: Client, workers: set[str], finished: threading.Event) -> Base
             time.sleep(_POLL_SECONDS)
         else:
             client.cancel([Future(key, client) for key in pending])
+            _restart(client, workers)
             return failure
