@@ -15,6 +15,14 @@ from graphmill.configs.parsing import dotted, parse_yaml
 S = TypeVar("S", bound=Section)
 PLATFORMS = Path(__file__).parent / "platforms"
 MARKS = ("published", "assumed")
+_MAX_WORKERS = 999_999
+# By the type of pydantic's error, where its own message would not help.
+_PROBLEMS = {
+    "missing": "it is missing",
+    "extra_forbidden": "there is no such figure",
+    "model_type": "it needs `name: value` pairs under it",
+    "list_type": "it must be a list, such as `[a, b]`",
+}
 
 
 def is_file(name: str) -> bool:
@@ -155,9 +163,16 @@ class TopologyFile(Section):
     @field_validator("workers", mode="before")
     @classmethod
     def _numbered(cls, value: object) -> object:
-        if isinstance(value, str) and value.isdecimal() and int(value) < 10**6:
-            return [f"w{number}" for number in range(int(value))]
-        return value
+        if not isinstance(value, str):
+            return value
+        if not value.isdecimal() or int(value) > _MAX_WORKERS:
+            raise ValueError(f"give a count of up to {_MAX_WORKERS:,}, or a list of names")
+        return [f"w{number}" for number in range(int(value))]
+
+    @field_validator("switches", "aggregators", mode="before")
+    @classmethod
+    def _blank_is_empty(cls, value: object) -> object:
+        return [] if value is None else value
 
     @property
     def nodes(self) -> list[str]:
@@ -195,8 +210,7 @@ def read_hardware(model: type[S], content: bytes, place: str) -> tuple[S, list[s
         error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
         name = ".".join(str(part + 1 if isinstance(part, int) else part) for part in error["loc"])
         problem = error["msg"].removeprefix("Value error, ")
-        special = {"missing": "it is missing", "extra_forbidden": "there is no such figure"}
-        parts = (lines.get(name, place), name, special.get(error["type"], problem))
+        parts = (lines.get(name, place), name, _PROBLEMS.get(error["type"], problem))
         raise InputError(": ".join(filter(None, parts))) from None
     figures = (name for name in dotted(values) if name != "name" and not name.endswith(MARKS[0]))
     return described, [name.removesuffix(f".{MARKS[1]}") for name in figures]
