@@ -35,7 +35,7 @@ Numbers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class _Bursts:
-    """Payments of groups that share a few shops for some days. `group` numbers each one's."""
+    """Payments of groups that share a few shops for some days, one entry per payment."""
 
     group: Numbers
     card: Numbers
@@ -55,7 +55,7 @@ class _World:
         self.activity = activity / activity.sum()
         shops = self.towns * _SHOPS_PER_TOWN + _CHAINS
         self.price = random.normal(3.2, 0.6, shops)
-        # Ids say nothing of a town or a ring.
+        # Ids are shuffled, so that they do not give away a town or a ring.
         self.card_ids = _ids("c", random.permutation(cards))
         self.shop_ids = _ids("m", random.permutation(shops))
 
@@ -102,6 +102,8 @@ def write_payments(
     if cards < 2 * _CARDS_PER_TOWN:
         least = -(-2 * _CARDS_PER_TOWN * _PAYMENTS_PER_CARD * days // PERIOD_DAYS)
         raise InputError(f"--payments: {days} days need at least {least:,}")
+    if until.toordinal() <= days:
+        raise InputError(f"--until {until}: {days} days would begin before the year 1")
     if taken := {"payments", "fraud.csv", "truth.csv"} & set(folder.children()):
         raise InputError(f"{folder}: already holds {min(taken)}; name an empty folder")
     random = np.random.default_rng(seed)
