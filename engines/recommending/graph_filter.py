@@ -67,19 +67,7 @@ class GraphFilter:
         others = np.empty((histories.shape[0], 0), np.int32) if others is None else others
         items = np.empty((len(others), length + others.shape[1]), np.int32)
         scores = np.empty(items.shape, np.float32)
-        at_users, at_items = self._panels()
-        block = np.empty((PANEL, len(at_items)), np.float32)
-        for users, own, entries, start in self._starts(histories):
-            at_items[:] = 0
-            # Horner's rule.
-            for weight in reversed(self.weights.hops):
-                at_items[entries] += np.float32(weight) * start
-                self._hop(at_items, at_users)
-            _transpose(at_items, self._boost, self._tie_break, block)
-            best = Shortlists(own, length)
-            best.offer(block[: own.shape[0]])
-            items[users] = union(best.items, others[users])
-            scores[users] = np.take_along_axis(block[: own.shape[0]], items[users], 1)
+        self._fill_candidates(histories, length, others, items, scores)
         return items, scores
 
     def signals(self, histories: Matrix, items: Indices, hops: int) -> Floats:
@@ -93,6 +81,23 @@ class GraphFilter:
                 self._hop(at_items, at_users)
                 signals[users, :, hop] = at_items[items[users], np.arange(own.shape[0])[:, None]]
         return signals
+
+    def _fill_candidates(
+        self, histories: Matrix, length: int, others: Indices, items: Indices, scores: Floats
+    ) -> None:
+        at_users, at_items = self._panels()
+        block = np.empty((PANEL, len(at_items)), np.float32)
+        for users, own, entries, start in self._starts(histories):
+            at_items[:] = 0
+            # Horner's rule.
+            for weight in reversed(self.weights.hops):
+                at_items[entries] += np.float32(weight) * start
+                self._hop(at_items, at_users)
+            _transpose(at_items, self._boost, self._tie_break, block)
+            best = Shortlists(own, length)
+            best.offer(block[: own.shape[0]])
+            items[users] = union(best.items, others[users])
+            scores[users] = np.take_along_axis(block[: own.shape[0]], items[users], 1)
 
     def _panels(self) -> tuple[Floats, Floats]:
         users, items = self._by_user.shape

@@ -32,12 +32,9 @@ class CudaGraphFilter(GraphFilter):
         self._scales = self._upload(self._user_scale), self._upload(self._item_scale)
         self._finish = self._upload(self._boost), self._upload(self._tie_break)
 
-    def candidates(
-        self, histories: Matrix, length: int, others: Indices | None = None
-    ) -> tuple[Indices, Floats]:
-        others = np.empty((histories.shape[0], 0), np.int32) if others is None else others
-        items = np.empty((len(others), length + others.shape[1]), np.int32)
-        scores = np.empty(items.shape, np.float32)
+    def _fill_candidates(
+        self, histories: Matrix, length: int, others: Indices, items: Indices, scores: Floats
+    ) -> None:
         with DEVICE_LOCK:
             for users, own, start in self._device_starts(histories):
                 block = self._scores(start, own.shape[0])
@@ -45,7 +42,6 @@ class CudaGraphFilter(GraphFilter):
                 places = np.arange(own.shape[0])[:, None] * self._items + items[users]
                 scores[users] = self._kernels.take(block, np.where(items[users] < 0, -1, places))
                 del block
-        return items, scores
 
     def signals(self, histories: Matrix, items: Indices, hops: int) -> Floats:
         signals = np.empty((*items.shape, hops), np.float32)
