@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,4 +24,6 @@ def on_gpu_if_it_fits(work: Callable[[Device | None], R], gpu: bool) -> tuple[R,
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
+        # An error from another thread is in a reference cycle with the work's device arrays.
+        gc.collect()
     return work(None), False

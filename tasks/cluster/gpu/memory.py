@@ -5,14 +5,17 @@ With separate pools, memory that one library had freed would be unavailable to t
 
 import re
 import runpy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphmill.engines.errors import Refusal
 from graphmill.tasks.cluster import devices
+
+if TYPE_CHECKING:
+    from graphmill.tasks.cluster.pool import Pool
 
 # It grows as needed, so small work leaves the GPU to its other users. It also needs a maximum:
 # only then does RMM give back idle blocks, which it cannot merge, to serve one larger request.
@@ -89,6 +92,24 @@ def free_memory() -> int:
     from graphmill.engines import cuda
 
     return cuda.open_device().free_memory()
+
+
+@contextmanager
+def released_after(pool: "Pool", release: Callable[[], None]) -> Iterator[None]:
+    """Call `release` here and in each worker, however the block ends.
+
+    Workers outlive a stage, and drop what they hold only when the host's memory is short.
+    """
+    try:
+        yield
+    except BaseException:
+        # Not as a task, which would wait for any that still run.
+        if pool.client and pool.client.status == "running":
+            pool.client.run(release, on_error="ignore")
+        raise
+    finally:
+        release()
+    pool.on_each(release)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphmill.storage.outputs import Draft
+from graphmill.tasks.cluster.gpu.memory import released_after
 from graphmill.tasks.cluster.pool import Pool
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.runtime.context import Context
@@ -53,15 +54,12 @@ def write_features(context: Context, own: Sequence[Base]) -> tuple[dict[str, Fea
     graph, options = context.graph, context.options
     gpu = context.cluster.on_gpu(GPU_PATH, context.listener)
     pool = context.cluster.pool(small=is_small(graph), gpu=gpu)
-    try:
+    with released_after(pool, neighbours.release_graph):
         with context.timed("prepare"):
             bases = [*own, *_write_computed(context, pool, own, gpu)]
         features = choose(bases, options.hops, graph.directed, options.columns)
         with context.timed("kernel"):
             homes, used_gpu = _write_neighbours(context, pool, features, gpu)
-    finally:
-        neighbours.release_graph()
-    pool.on_each(neighbours.release_graph)
     _write_table(context, pool, {name: homes[name] for name in features})
     return features, used_gpu
 

@@ -13,6 +13,7 @@ from graphmill.engines.edge_blocks import Section
 from graphmill.engines.traversal.cuda.sweeps import CudaMinima, CudaSums, CudaSweeps
 from graphmill.engines.traversal.sweeps import Minima
 from graphmill.storage.scratch import Scratch
+from graphmill.tasks.cluster.gpu.memory import released_after
 from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.by_range import Division, RangeArray
 from graphmill.tasks.data.edge_grid import SectionCache, Share, StoredSection
@@ -45,16 +46,11 @@ class GpuSweeper:
 
 @contextmanager
 def gpu_sweeper(division: Division) -> Iterator[GpuSweeper]:
-    """Workers outlive the stage, so their GPUs are emptied however it ends."""
     largest = max((stored.stop - stored.start for stored in division.grid.sections), default=0)
     # A streamed section is still referred to while the next one is uploaded.
     reserved = VERTEX_BYTES * division.ranges.width + 2 * largest
-    try:
+    with released_after(division.pool, _release):
         yield GpuSweeper(division.context.scratch, reserved)
-    finally:
-        _release()
-        if (client := division.pool.client) and client.status == "running":
-            client.run(_release, on_error="ignore")
 
 
 @dataclass
