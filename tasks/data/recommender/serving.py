@@ -1,7 +1,7 @@
 """Writing each user's top items from a saved model, a block of users at a time on the workers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,14 @@ import pyarrow as pa
 from graphmill.engines.recommending.interactions import Indices, Matrix
 from graphmill.engines.recommending.pieces import Arrays, by_users
 from graphmill.engines.recommending.quality import Quality
-from graphmill.engines.recommending.recommender import user_bytes
+from graphmill.engines.recommending.recommender import Recommender, user_bytes
 from graphmill.storage.models import SavedRecommender
 from graphmill.storage.outputs import Draft
 from graphmill.storage.readers.buffers import to_arrow, whole
 from graphmill.tasks.cluster.gpu.fallback import on_gpu_if_it_fits
+from graphmill.tasks.cluster.gpu.memory import released_after
 from graphmill.tasks.cluster.memory import Libraries
+from graphmill.tasks.cluster.resident import held
 from graphmill.tasks.data.graph import StoredGraph
 from graphmill.tasks.data.recommender import SCORING_GPU_PATH
 from graphmill.tasks.data.recommender.evaluation import Evaluation
@@ -31,9 +33,9 @@ if TYPE_CHECKING:
 POPULAR = "most popular items"
 # Users times items. With fewer, this process's threads finish before workers would have started.
 _SMALL = 2_000_000_000
-# A piece reads the model afresh, so it is large. Its lists take some 40 bytes an entry.
+# Each piece reads a streamed table afresh, so it is large. Its lists take some 40 bytes an entry.
 _PIECE_USERS, _PIECE_ENTRIES = 8192, 1 << 20
-# A GPU scores sooner, but takes as long to read the model.
+# A GPU scores sooner, but takes as long to read the table.
 _GPU_PIECE_USERS = 65_536
 _BLOCK_USERS = 1024
 _SHOWN_USERS, _SHOWN_ITEMS = 5, 5
@@ -41,7 +43,8 @@ _SHOWN_USERS, _SHOWN_ITEMS = 5, 5
 
 @dataclass(frozen=True)
 class _ServingJob:
-    model: SavedRecommender
+    # It cannot be hashed, and the draft tells one run's model from another's.
+    model: SavedRecommender = field(compare=False)
     graph: StoredGraph
     top: int
     room: int
@@ -83,7 +86,11 @@ def serve(
 
     counts, item_ids = model.tensor("item_counts"), whole(model.table("items")["id"])
     evaluation, full_lists, users_on_gpu = Evaluation(context, test, histories, item_ids), 0, 0
-    with context.timed("kernel"), context.progress("Scoring", users) as advance:
+    with (
+        released_after(pool, _release),
+        context.timed("kernel"),
+        context.progress("Scoring", users) as advance,
+    ):
         for (first, _), (lists, on_gpu) in pool.map(_serve_piece, pieces, job):
             users_on_gpu += len(lists) if on_gpu else 0
             evaluation.add(slice(first, first + len(lists)), lists, counts)
@@ -131,25 +138,57 @@ def quality_table(title: str, qualities: Mapping[str, Quality], top: int, note: 
 def _serve_piece(piece: tuple[int, Matrix], job: _ServingJob) -> tuple[Indices, bool]:
     """The lists, and whether a GPU made them."""
     first, histories = piece
-    (lists, scores), on_gpu = on_gpu_if_it_fits(partial(_top_items, histories, job), job.gpu)
+    scorer = _scorer(job)
+    (lists, scores), on_gpu = scorer.top_items(histories)
     users, places = np.nonzero(lists >= 0)
     ids = job.graph.ids(range(first, first + len(lists)))["id"]
     columns = {
         "id": ids.take(to_arrow(users)),
         "rank": to_arrow(places.astype(np.int32) + 1),
-        "item": job.model.table("items")["id"].take(to_arrow(lists[users, places])),
+        "item": scorer.item_ids.take(to_arrow(lists[users, places])),
         "score": to_arrow(scores[users, places]),
     }
     job.draft.write("recommendations", pa.table(columns), first // job.piece)
     return lists, on_gpu
 
 
-def _top_items(histories: Matrix, job: _ServingJob, device: "Device | None") -> Arrays:
-    model = read_recommender(job.model, job.room, device)
-    return by_users(
-        lambda users: model.top(histories[users], job.top),
-        *(histories.shape[0], job.block, job.threads),
-    )
+class _Scorer:
+    """A process's model. Once it has not fitted the GPU, the remaining pieces stay on the CPU."""
+
+    def __init__(self, job: _ServingJob) -> None:
+        self._job, self._tries_gpu = job, job.gpu
+        self._model_by_gpu: dict[bool, Recommender] = {}
+        self.item_ids = job.model.table("items")["id"]
+
+    def top_items(self, histories: Matrix) -> tuple[Arrays, bool]:
+        found, on_gpu = on_gpu_if_it_fits(partial(self._score, histories), self._tries_gpu)
+        self._tries_gpu = on_gpu
+        return found, on_gpu
+
+    def _score(self, histories: Matrix, device: "Device | None") -> Arrays:
+        job, model = self._job, self._model(device)
+        return by_users(
+            lambda users: model.top(histories[users], job.top),
+            *(histories.shape[0], job.block, job.threads),
+        )
+
+    def _model(self, device: "Device | None") -> Recommender:
+        gpu = device is not None
+        if (model := self._model_by_gpu.get(gpu)) is None:
+            # The host has room for only one.
+            self._model_by_gpu.clear()
+            model = read_recommender(self._job.model, self._job.room, device)
+            self._model_by_gpu[gpu] = model
+        return model
+
+
+@held
+def _scorer(job: _ServingJob) -> _Scorer:
+    return _Scorer(job)
+
+
+def _release() -> None:
+    _scorer.cache_clear()
 
 
 def _examples(graph: StoredGraph, lists: Indices, item_ids: pa.Array) -> Table:

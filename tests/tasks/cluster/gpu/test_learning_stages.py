@@ -12,6 +12,7 @@ from graphmill.engines.errors import Refusal
 from graphmill.engines.ranking import trees
 from graphmill.tasks.cluster import devices
 from graphmill.tasks.cluster.gpu import checks, memory, paths
+from graphmill.tasks.data.recommender import serving
 from tests.support.platforms import needs_emulator
 from tests.support.tastes import tastes
 
@@ -83,6 +84,26 @@ def test_recommend_and_predict_give_the_cpus_lists(here, monkeypatch):
     found = graphmill.recommend(edges, device="gpu", model="filter", **here)
     assert (device_of(found), len(found.warnings)) == ("cpu", 2)
     assert "the models were tuned on the CPU" in found.warnings[0]
+
+
+@needs_emulator
+@pytest.mark.parametrize(("memory", "reads"), [(1 << 20, ["gpu"]), (1500, ["gpu", "cpu"])])
+def test_a_model_is_read_once_for_all_pieces_of_users(here, monkeypatch, memory, reads):
+    monkeypatch.setattr("graphmill.engines.recommending.filter_fitting.MOST_TRIALS", 1)
+    edges, gpu, made = EDGES[["src", "dst"]], Emulator(memory=memory), []
+    wanted = graphmill.recommend(edges, model="filter", device="cpu", **here)
+    read = serving.read_recommender
+
+    def counted(saved, room, device):
+        made.append("gpu" if device else "cpu")
+        return read(saved, room, device)
+
+    monkeypatch.setattr(serving, "read_recommender", counted)
+    monkeypatch.setattr(serving, "_GPU_PIECE_USERS", 15)
+    monkeypatch.setattr("graphmill.engines.cuda.open_device", lambda: gpu)
+    served = graphmill.predict(edges, model_file=wanted.metrics["model_file"], device="gpu", **here)
+    assert (made, gpu.free_memory()) == (reads, memory)
+    assert_same_lists(served, wanted)
 
 
 @needs_emulator
