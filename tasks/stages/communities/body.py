@@ -1,5 +1,7 @@
 """Find the communities, and store them with their sizes and each vertex's features."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
@@ -65,7 +67,9 @@ def _on_cpu(context: Context, job: CommunityJob) -> Detected:
 
 def _on_gpus(context: Context, job: CommunityJob) -> Detected | None:
     def on_one() -> Detected:
-        ((_, found),) = context.cluster.pool(small=True, gpu=True).map(detection.on_gpu, [job])
+        pool = context.cluster.pool(small=True, gpu=True)
+        ((_, found),) = pool.map(detection.on_gpu, [job], pool.threads)
         return found
 
-    return on_enough_gpus(context, "communities", on_one, lambda on: detection.on_gpu(job, on))
+    on_all = partial(detection.on_gpu, job, context.cluster.own_threads)
+    return on_enough_gpus(context, "communities", on_one, on_all)

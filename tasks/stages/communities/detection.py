@@ -45,11 +45,11 @@ def on_cpu(job: CommunityJob, threads: int, listener: Listener) -> Detected:
     return _measured(job, graph, found, start, prepared)
 
 
-def on_gpu(job: CommunityJob, client: Any = None) -> Detected:
+def on_gpu(job: CommunityJob, threads: int, client: Any = None) -> Detected:
     from graphmill.tasks.stages.communities.gpu import by_cugraph
 
     start = time.perf_counter()
-    graph, prepared = _undirected(job, 1), time.perf_counter()
+    graph, prepared = _undirected(job, threads), time.perf_counter()
     found = by_cugraph(graph, job.settings.resolution, job.seed, client)
     return _measured(job, graph, found, start, prepared)
 
