@@ -84,18 +84,13 @@ def _diagnose_worker(probe: Location, driver_versions: dict[str, str | None]) ->
     except (OSError, InputError) as error:
         machine.problems.append(f"it cannot read and write the store {probe.parent} ({error})")
     for package, version in machine.versions.items():
-        # A driver with no GPU does not need the GPU's packages.
-        if (
-            version
-            and driver_versions[package]
-            and _release(version) != _release(driver_versions[package])
-        ):
-            machine.problems.append(
-                f"it has {package} {version}, and we have {driver_versions[package]}"
-            )
+        # A driver with no GPU does not need the GPU's packages, and an older one lists fewer.
+        ours = driver_versions.get(package)
+        if version and ours and _release(version) != _release(ours):
+            machine.problems.append(f"it has {package} {version}, and we have {ours}")
     return machine
 
 
-def _release(version: str | None) -> str:
+def _release(version: str) -> str:
     """Without the build, as in PyTorch's 2.13.0+cpu."""
-    return (version or "").split("+")[0]
+    return version.split("+")[0]

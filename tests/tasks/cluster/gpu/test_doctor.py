@@ -98,6 +98,8 @@ def test_doctor_on_workers_with_no_gpu(cli, scheduler):
 
 def test_a_worker_tells_of_other_versions_and_a_store_out_of_reach(scheduler, monkeypatch):
     ours = devices.versions() | {"numba": "0.1"}
+    # An older graphmill lists fewer packages.
+    del ours["numpy"]
     monkeypatch.setattr(devices, "versions", lambda: ours)
     # Each process has its own file system in memory.
     workers = diagnostics.diagnose_workers(scheduler, Store.open("memory://doctor").root)
