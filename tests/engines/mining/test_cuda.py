@@ -24,13 +24,8 @@ from tests.engines.mining import oracle
 from tests.engines.mining.launches import record_launches
 from tests.engines.mining.test_listing import listed
 
-TARGETS = [
-    "forward",
-    "reverse",
-    "races",
-    pytest.param("sanitized", marks=pytest.mark.exhaustive),
-    pytest.param("gpu", marks=pytest.mark.gpu),
-]
+# Both checks run the lanes forward.
+TARGETS = ["reverse", "races", "sanitized", pytest.param("gpu", marks=pytest.mark.gpu)]
 
 
 def forced_job(graph, text, *, bitmaps=True, per_vertex=False):
@@ -63,9 +58,7 @@ def test_cuda_agrees_with_the_cpu_on_long_rows(text, target):
     assert oracle.count(hubs(), parse_pattern(text), open_target(target)) == total
 
 
-@pytest.mark.parametrize(
-    "target", ["races", pytest.param("sanitized", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("target", ["races", "sanitized"])
 def test_no_kernel_races_or_strays(target):
     for text in ["4-cycle", "4-clique"]:
         check_against_the_cpu(text, open_target(target))
@@ -73,6 +66,18 @@ def test_no_kernel_races_or_strays(target):
     graph, pattern = nx.wheel_graph(9), parse_pattern("diamond:a,a,a,a", "a")
     nx.set_node_attributes(graph, 0, "label")
     assert DeviceGraph(open_target(target), oracle.ranked(graph)).support(pattern, 1) == 8
+
+
+@pytest.mark.parametrize("bitmaps", [True, False])
+def test_a_total_has_no_race_when_buffers_serve_the_next_task(bitmaps, monkeypatch):
+    """Counts per vertex have barriers of their own, which would hide a missing one."""
+    twin, device = nx.gnp_random_graph(14, 0.7, seed=0), open_target("races")
+    graph = oracle.ranked(twin)
+    found = sum(len(clique) == 5 for clique in nx.enumerate_all_cliques(twin))
+    monkeypatch.setattr(searches, "resident_blocks", lambda *_: 1)
+    monkeypatch.setattr(searches, "_BINS", ((len(twin), 64),))
+    totals, _ = oracle.run(forced_job(graph, "5-clique", bitmaps=bitmaps), graph, device)
+    assert totals == {"p": found}
 
 
 def test_the_grid_shrinks_to_fit_free_memory_and_then_is_refused():

@@ -30,9 +30,12 @@ def test_a_check_passes_and_notices_a_wrong_count(path, monkeypatch):
         checks.run(path)
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("target", ["reverse", "races", "sanitized"])
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "path",
+    # The engine's tests check the bitmaps, on narrower neighbourhoods.
+    ["mine arrows", pytest.param("mine bitmaps", marks=pytest.mark.exhaustive), "mine divided"],
+)
 def test_its_kernels_neither_race_nor_stray(path, target, monkeypatch):
     launches = use(target, monkeypatch)
     checks.run(path)
