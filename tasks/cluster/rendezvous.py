@@ -85,6 +85,9 @@ class Member:
 
         device, group = torch.device(device), None
         if self.world_size > 1:
+            if device.type == "cuda":
+                # NCCL connects with no timeout, and would wait for ever for a rank that has failed.
+                self._wait_for_all("opened their GPUs")
             # The address at which Dask reaches this worker: loopback in a local cluster.
             host = get_worker().ip
             group = new_group(self.store, self.rank, self.world_size, host, device, self.timeout)
@@ -99,21 +102,27 @@ class Member:
 
     def rendezvous(self, address: tuple[str, int]) -> None:
         """Wait for all ranks here, where the wait can be cancelled, and not inside torch."""
-        deadline = time.monotonic() + self.timeout
         try:
             self.store = _store(*address, timeout=timedelta(seconds=_CONNECT_SECONDS))
             if self.store.add(f"rank-{self.rank}", 1) > 1:
                 raise PeerLost("its worker was restarted")
-            self.store.add("arrived", 1)
-            while (arrived := self.store.add("arrived", 0)) < self.world_size:
-                self._raise_if_cancelled()
-                if time.monotonic() > deadline:
-                    raise PeerLost(f"only {arrived} of {self.world_size} ranks started in time")
-                time.sleep(0.02)
+            self._wait_for_all("started")
             # NCCL's ranks wait in the store for rank 0, under the store's own timeout.
             self.store.set_timeout(timedelta(seconds=self.timeout))
         except RuntimeError as error:
             raise PeerLost(f"rendezvous at {address[0]}:{address[1]}: {error}") from None
+
+    def _wait_for_all(self, event: str) -> None:
+        deadline = time.monotonic() + self.timeout
+        try:
+            self.store.add(event, 1)
+            while (count := self.store.add(event, 0)) < self.world_size:
+                self._raise_if_cancelled()
+                if time.monotonic() > deadline:
+                    raise PeerLost(f"only {count} of {self.world_size} ranks {event} in time")
+                time.sleep(0.02)
+        except RuntimeError as error:
+            raise PeerLost(str(error)) from None
 
     def _raise_if_cancelled(self) -> None:
         if is_cancelled():

@@ -6,24 +6,12 @@ import time
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
 
 from graphmill.configs.errors import StageFailed
 from graphmill.tasks.cluster.gang import Gang, GangFailed
 from tests.engines.gnn.support import planted
 from tests.support.launcher import wait_for
 from tests.tasks.stages.train.support import write_graph
-
-
-@pytest.fixture(scope="module")
-def client():
-    local = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
-    local |= {"host": "127.0.0.1", "memory_limit": 0, "scheduler_kwargs": {"dashboard": False}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 def gang(client, *parts, **options):
@@ -82,6 +70,20 @@ def test_the_store_waits_as_long_as_the_ranks_do(client):
     """NCCL's ranks meet in the store, and under its timeout."""
     waits = Gang(client, lambda member, _: member.store.timeout.seconds, [0, 1], timeout=77)
     assert waits.run() == [77, 77]
+
+
+def test_no_rank_enters_nccl_until_all_are_about_to(client):
+    def work(member, connects):
+        from graphmill.engines.distributed.errors import PeerLost
+
+        member.timeout = 0.1
+        try:
+            return connects and member.communicator("cuda")
+        except PeerLost as error:
+            return str(error)
+
+    outcomes = Gang(client, work, [True, False]).run()
+    assert outcomes == ["only 1 of 2 ranks opened their GPUs in time", False]
 
 
 def test_too_few_workers_is_an_error(client):

@@ -1,37 +1,31 @@
 """One worker fails while its peer waits for it, on a cluster of this file's own."""
 
+import ctypes
 import os
 import signal
-import threading
+import time
+from pathlib import Path
 
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import wait
 
 from graphmill.configs.errors import StageFailed
 from graphmill.tasks.cluster.gpu import cugraph_comms
 
 
-@pytest.fixture(scope="module")
-def ours():
-    local = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
-    local |= {"host": "127.0.0.1", "memory_limit": 0, "scheduler_kwargs": {"dashboard": False}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 def collective(ours, *parts):
-    """As in `cugraph.dask`: a task pinned to each worker, and a wait for all of them."""
+    """As `cugraph.dask` builds a graph: a task on each worker, a call to them all, and a wait."""
 
     def rank(part):
+        if isinstance(part, Path):
+            # Like pylibcugraph, this holds the GIL, so the worker answers no call.
+            ctypes.PyDLL(None).sleep(60)
+            part.touch()
+        time.sleep(0.2)
         if part == "run out":
             raise MemoryError("std::bad_alloc: out_of_memory")
         if part == "die":
             os.kill(os.getpid(), signal.SIGKILL)
-        if part == "wait":
-            threading.Event().wait()
         return part
 
     ours.wait_for_workers(2)
@@ -40,6 +34,8 @@ def collective(ours, *parts):
             client.submit(rank, part, workers=[address], pure=False)
             for part, address in zip(parts, client.nthreads(), strict=True)
         ]
+        time.sleep(0.1)
+        client.run(int)
         wait(futures)
         return client.gather(futures)
 
@@ -52,16 +48,33 @@ def collective(ours, *parts):
     ],
 )
 def test_a_failure_is_raised_and_its_stuck_peer_is_freed(
-    ours, rapids, monkeypatch, part, error, message
+    client, rapids, monkeypatch, tmp_path, part, error, message
 ):
     monkeypatch.setattr(cugraph_comms, "_GRACE_SECONDS", 0.3)
     with pytest.raises(error, match=message):
-        collective(ours, part, "wait")
-    assert collective(ours, 1, 2) == [1, 2]
+        collective(client, part, tmp_path / "woke")
+    assert not (tmp_path / "woke").exists()
+    assert collective(client, 1, 2) == [1, 2]
 
 
-def test_no_worker_is_restarted_if_all_of_them_end(ours, rapids):
-    before = ours.nthreads()
+def test_workers_are_restarted_if_joining_them_fails(client, rapids, monkeypatch):
+    """The others would wait in NCCL's set-up for the one that failed."""
+    from cugraph.dask.comms import comms
+
+    def initialize(p2p, real=comms.initialize):
+        real(p2p=p2p)
+        raise RuntimeError("NCCL_ERROR: unhandled system error")
+
+    restarted = []
+    monkeypatch.setattr(comms, "initialize", initialize)
+    monkeypatch.setattr(cugraph_comms, "_restart", lambda _, workers: restarted.extend(workers))
+    with pytest.raises(RuntimeError, match="NCCL_ERROR"):
+        collective(client, 1, 2)
+    assert (sorted(restarted), rapids.joined) == (sorted(client.nthreads()), False)
+
+
+def test_no_worker_is_restarted_if_all_of_them_end(client, rapids):
+    before = client.nthreads()
     with pytest.raises(MemoryError):
-        collective(ours, "run out", "run out")
-    assert ours.nthreads() == before
+        collective(client, "run out", "run out")
+    assert client.nthreads() == before
