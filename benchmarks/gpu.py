@@ -7,7 +7,7 @@ needs another library is skipped without it. It ends within --minutes, whatever 
 writes one JSON file. With GRAPHMILL_CUDA=emulator it runs tiny cases on the CPU, which only tests
 the script.
 
-check         each path's check, as `graphmill doctor` makes it; the divided paths have only this
+check         each path's check, as `graphmill doctor` makes it; other paths have only this
 pagerank      an iteration in each blocking mode beside cuSPARSE, with values of 4 times the L2
 training      a step beside PyG
 mining        cliques, cycles and directed patterns beside our CPU kernels on all cores

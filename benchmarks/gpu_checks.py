@@ -6,17 +6,22 @@ from functools import partial
 from benchmarks.gpu_runner import Cases, Figures, Skip
 from graphmill.engines.cuda import open_device
 from graphmill.engines.emulation import emulated
-from graphmill.tasks.cluster.gpu import paths
+from graphmill.tasks.cluster.gpu import memory, paths
 
 
 def require(library: str) -> None:
-    """Under the emulator the CPU stands in for PyTorch's and XGBoost's GPU, but not for RAPIDS."""
+    """Skips the case without the library. With it, sets up RMM's pool as the stages do.
+
+    Under the emulator the CPU stands in for PyTorch's and XGBoost's GPU, but not for RAPIDS.
+    """
     if emulated() and library == "cupy":
         return
     if reason := paths.why_unusable(library, for_cuda=not emulated()):
         raise Skip(reason)
     if emulated() and library in ("cudf", "cugraph"):
         raise Skip(f"the emulator cannot run {paths.LIBRARIES[library]}")
+    if not emulated():
+        memory.share_pool(with_torch=library == "torch")
 
 
 def device(options: Namespace) -> Cases:

@@ -1,9 +1,7 @@
 """The sections of gpu.py that train a model or score with one."""
 
-import io
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from functools import cache, partial
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from benchmarks.gpu_checks import require
 from benchmarks.gpu_runner import Cases, Figures
 from benchmarks.gpu_timing import CORES, beside, warm
-from benchmarks.harness import Timing, find_all, timed
+from benchmarks.harness import Timing, timed
 from graphmill.engines.cuda import Device, open_device
 from graphmill.engines.emulation import emulated
 from graphmill.engines.recommending.embedding import EmbeddingWeights
@@ -32,7 +30,6 @@ _TREE_COLUMNS = 8 if emulated() else 200
 
 def training(options: Namespace) -> Cases:
     def step() -> Figures:
-        """`benchmarks.training` also compares the losses with PyG's."""
         import torch
 
         from benchmarks import training
@@ -41,10 +38,8 @@ def training(options: Namespace) -> Cases:
 
         data = training.generate(options.vertices, 20 * options.vertices, 128, 16)
         plan = TrainingPlan(Architecture("gcn", 128, 16, 64), epochs=3 * options.runs + 1)
-        with redirect_stdout(io.StringIO()) as printed:
-            training.step(data, plan, [CORES], torch.device(_TORCH_DEVICE))
-        ((ours, peer),) = find_all(r"(\S+) s, PyG (\S+) s", printed.getvalue())
-        return beside(Timing(float(ours)), Timing(float(peer)), "PyG") | {"edges": data.graph.edges}
+        ours, peer = training.time_step(data, plan, [CORES], torch.device(_TORCH_DEVICE))[CORES]
+        return beside(Timing(ours), Timing(peer), "PyG") | {"edges": data.graph.edges}
 
     return {"gcn step": step}
 
@@ -116,13 +111,15 @@ def trees(options: Namespace) -> Cases:
         """The two sides draw other samples and stop at other rounds, so a round is timed."""
         rng = np.random.default_rng(0)
         features = rng.standard_normal((options.users, _TREE_COLUMNS), np.float32)
-        labels = features[:, 0] + features[:, 1] * features[:, 2] > rng.logistic(
-            1, 1, len(features)
-        )
+        noise = rng.logistic(1, 1, len(features))
+        labels = features[:, 0] + features[:, 1] * features[:, 2] > noise
         is_val = np.arange(len(labels)) % 4 == 0
         train, val = (Examples(features[rows], labels[rows]) for rows in (~is_val, is_val))
 
         def fit(gpu: bool) -> Timing:
+            # This opens the GPU and loads its kernels.
+            few = Examples(train.features[:100], train.targets[:100])
+            fit_classifier(few, val, 0, CORES, gpu)
             rounds: list[float] = []
             fitted = timed(
                 partial(fit_classifier, train, val, 0, CORES, gpu, on_round=rounds.append)

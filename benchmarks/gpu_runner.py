@@ -5,6 +5,7 @@ hangs, a new process goes on with the section's other cases.
 """
 
 import faulthandler
+import gc
 import multiprocessing
 import pkgutil
 import time
@@ -101,6 +102,8 @@ def _run_until_trouble(
 def _serve(pipe: Connection, section: Section, options: Namespace, waiting: list[str]) -> None:
     """Sends the cases' names if they are not known yet, and then each one's result."""
     faulthandler.enable()
+    # Importing PyTorch or Numba would otherwise spend much of its time collecting garbage.
+    gc.set_threshold(100_000)
     try:
         cases: Cases = pkgutil.resolve_name(section.cases)(options)
     except Exception as error:

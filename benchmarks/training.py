@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -40,6 +41,11 @@ MIB = 2**20
 CPU = torch.device("cpu")
 
 
+class StepSeconds(NamedTuple):
+    ours: float
+    pyg: float
+
+
 def generate(vertices: int, edges: int, width: int, classes: int) -> Dataset:
     """Four edges in five stay within a class, whose members are scattered in memory."""
     rng = np.random.default_rng(0)
@@ -57,9 +63,10 @@ def one_part(data: Dataset) -> list[Part]:
     return build_parts(data.graph, assignment, 1, data.features, ApproximationOptions())
 
 
-def step(
+def time_step(
     data: Dataset, plan: TrainingPlan, thread_counts: list[int], device: torch.device = CPU
-) -> None:
+) -> dict[int, StepSeconds]:
+    """The best step at each thread count. Raises unless the losses without dropout equal PyG's."""
     from torch_geometric.nn import GCNConv
     from torch_geometric.utils import to_torch_csr_tensor
 
@@ -94,7 +101,7 @@ def step(
     # This also fills PyG's cache and compiles our kernels.
     losses = fit(replace(plan, dropout=0, epochs=2), parts, data.labels, ops=ops(1)).losses
     np.testing.assert_allclose(losses, [peer_step(0)[1] for _ in losses], rtol=1e-4)
-    print(f"step: without dropout the losses agree with PyG's ({losses[0]:.5f}, {losses[1]:.5f})")
+    seconds = {}
     for threads in thread_counts:
         torch.set_num_threads(threads)
         trainer = Trainer(plan, parts, {0: data.labels}, Communicator(), ops(threads))
@@ -102,9 +109,17 @@ def step(
         # The first step has no validation, so it is left out. PyG's steps have none at all.
         ours = min(epoch.seconds for epoch in trainer.progress.history[1:])
         peer = min(peer_step(plan.dropout)[0] for _ in range(plan.epochs - 1))
-        where = f"{threads} threads" if device == CPU else device
-        print(f"step: {where}: {ours:.3g} s, PyG {peer:.3g} s, {peer / ours:.1f}x")
-        record(f"a step on {graph.edges:,} edges, {where}", "PyG", Timing(peer), ours)
+        seconds[threads] = StepSeconds(ours, peer)
+    return seconds
+
+
+def step(data: Dataset, plan: TrainingPlan, thread_counts: list[int]) -> None:
+    seconds = time_step(data, plan, thread_counts)
+    print("step: without dropout the losses agree with PyG's")
+    for threads, (ours, peer) in seconds.items():
+        print(f"step: {threads} threads: {ours:.3g} s, PyG {peer:.3g} s, {peer / ours:.1f}x")
+        case = f"a step on {data.graph.edges:,} edges, {threads} threads"
+        record(case, "PyG", Timing(peer), ours)
 
 
 def share(data: Dataset, plan: TrainingPlan, method: str, approximations: list[str]) -> None:

@@ -13,13 +13,14 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from benchmarks import gpu, gpu_graphs, gpu_learning, gpu_traversal
+from benchmarks import gpu, gpu_checks, gpu_graphs, gpu_learning, gpu_traversal
 from benchmarks.gpu_runner import Section, run_section, run_sections
-from graphmill.tasks.cluster.gpu import paths
+from graphmill.tasks.cluster.gpu import checks, memory, paths
 from tests.support.platforms import needs_emulator
 from tests.tasks.cluster.gpu import standin
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+ROOT = Path(__file__).parents[2]
+SCRIPT = ROOT / "benchmarks" / "gpu.py"
 BARE = ("numpy", "scipy", "numba", "torch", "torch-geometric")
 ABSENT = ("graphmill", "prefect", "dask", "pydantic", "pyarrow", "pandas", "xgboost", "cugraph")
 
@@ -55,41 +56,54 @@ def run(python, folder, *arguments, emulator=True):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
-def cases_in(report):
-    return {(case["section"], case["case"]): case for case in report["cases"]}
+@needs_emulator
+def test_a_bare_box_runs_every_case_whose_library_it_has(bare_python):
+    found = f"import importlib.util as u; print([n for n in {ABSENT} if u.find_spec(n)])"
+    assert run(bare_python, ROOT, "-c", found).stdout == "[]\n"
+    patterns = ["--patterns", "4-clique", "feed-forward"]
+    done = run(bare_python, ROOT, "-m", "tests.benchmarks.gpu_dry_run", *patterns)
+    assert done.returncode == 0, done.stderr
+    sections = json.loads(done.stdout)
+
+    absent = {"cudf": "cuDF", "cugraph": "cuGraph", "xgboost": "XGBoost"}
+    skipped = {library: f"{name} is not installed" for library, name in absent.items()}
+    expected = {path: skipped.get(each.library, {}) for path, each in paths.every().items()}
+    assert sections.pop("check") == expected
+    assert sections.pop("trees") == skipped["xgboost"]
+    assert sections.pop("communities") == sections.pop("cugraph") == skipped["cugraph"]
+    assert set(sections) == {"pagerank", "training", "mining", "features", "recommending"}
+    assert all(case["speedup"] > 0 for cases in sections.values() for case in cases.values())
+    assert all(case["matches"] > 0 and case["compared"] for case in sections["mining"].values())
 
 
 @needs_emulator
-def test_a_dry_run_on_a_bare_box_outlasts_a_failing_case(bare_python, tmp_path):
-    found = f"import importlib.util as u; print([n for n in {ABSENT} if u.find_spec(n)])"
-    assert run(bare_python, tmp_path, "-c", found).stdout == "[]\n"
-    patterns = ["--patterns", "no-such-pattern", "5-clique", "feed-forward"]
-    done = run(bare_python, tmp_path, SCRIPT, "--minutes", "99", *patterns)
+def test_the_script_outlasts_a_failing_case_and_writes_one_report(bare_python, tmp_path):
+    chosen = ["--sections", "mining", "cugraph", "--patterns", "no-such-pattern", "triangle"]
+    done = run(bare_python, tmp_path, SCRIPT, "--minutes", "99", *chosen)
     assert done.returncode == 1, done.stderr
     assert done.stdout.startswith("EMULATED")
-    report = json.loads((tmp_path / "gpu-report.json").read_text())
-    assert (report["emulated"], report["finished"]) == (True, True)
+    (file,) = tmp_path.iterdir()
+    report = json.loads(file.read_text())
+    assert (file.name, report["emulated"], report["finished"]) == ("gpu-report.json", True, True)
     assert report["versions"]["numba"] == metadata.version("numba")
     assert report["versions"]["pyarrow"] is None
+    assert [(case["section"], case["case"], case["outcome"]) for case in report["cases"]] == [
+        ("device", "open", "passed"),
+        ("mining", "no-such-pattern", "failed"),
+        ("mining", "triangle", "passed"),
+        ("cugraph", "all", "skipped"),
+    ]
+    assert "unknown name" in report["cases"][1]["error"].splitlines()[0]
+    assert report["cases"][2]["figures"]["matches"] > 0
 
-    cases = cases_in(report)
-    failed = cases.pop(("mining", "no-such-pattern"))
-    assert failed["outcome"] == "failed"
-    assert "unknown name" in failed["error"].splitlines()[0]
-    absent = {"cudf": "cuDF", "cugraph": "cuGraph", "xgboost": "XGBoost"}
-    lacking = {("check", path): absent.get(each.library) for path, each in paths.every().items()}
-    assert set(lacking) < set(cases)
-    lacking[("trees", "all")] = "XGBoost"
-    lacking[("communities", "all")] = lacking[("cugraph", "all")] = "cuGraph"
-    assert {key: (case["outcome"], case["error"]) for key, case in cases.items()} == {
-        key: ("skipped", f"{lacking[key]} is not installed")
-        if lacking.get(key)
-        else ("passed", None)
-        for key in cases
-    }
-    timed = {key[0] for key, case in cases.items() if case["figures"].get("speedup")}
-    assert timed == {"pagerank", "training", "mining", "features", "recommending"}
-    assert cases["mining", "5-clique"]["figures"]["matches"] > 0
+
+def test_on_hardware_a_check_has_the_pool_that_doctor_gives_it(monkeypatch):
+    calls = []
+    monkeypatch.delenv("GRAPHMILL_CUDA", raising=False)
+    monkeypatch.setattr(memory, "share_pool", lambda with_torch: calls.append(with_torch))
+    monkeypatch.setattr(checks, "run", calls.append)
+    gpu_checks.checks(Namespace())["train"]()
+    assert calls == [True, "train"]
 
 
 def test_without_a_gpu_the_report_says_why(bare_python, tmp_path):
@@ -103,6 +117,7 @@ def test_without_a_gpu_the_report_says_why(bare_python, tmp_path):
 @needs_emulator
 def test_the_sections_that_need_other_libraries(monkeypatch):
     monkeypatch.setenv("GRAPHMILL_CUDA", "emulator")
+    monkeypatch.setattr("graphmill.engines.ranking.trees.MAX_ROUNDS", 3)
     for module in (gpu_graphs, gpu_traversal):
         monkeypatch.setattr(module, "require", lambda library: None)
     options, sections = gpu.parse_options([]), [gpu_learning.trees, gpu_graphs.communities]
