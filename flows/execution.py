@@ -21,6 +21,7 @@ from graphmill.flows import artifacts, assets, crashes, form, queueing, reports,
 from graphmill.flows.notify import notify, resume_command
 from graphmill.flows.record import Record
 from graphmill.flows.refusals import record_refusal
+from graphmill.flows.server import Server
 from graphmill.flows.wording import for_the_form
 from graphmill.storage import faults
 from graphmill.storage.files import Location
@@ -47,11 +48,9 @@ class Caller:
     """Whoever started the flow from this process. A run started by Prefect has none."""
 
     listener: Listener = field(default_factory=Listener)
-    # The run to go on with, and whether Prefect's server dies with this process.
+    # The run to go on with.
     resumed: Run | None = None
-    embedded: bool = False
-    # The API's address, if the server is one that `serve` has lent.
-    lent: str | None = None
+    server: Server = field(default_factory=Server)
     # How the run ended: its result, the error that refused it, or an interrupt.
     ending: RunResult | BaseException | None = None
 
@@ -117,9 +116,8 @@ class Execution:
         self._errors: dict[str, Exception] = {}
         self._interrupt: BaseException | None = None
         # The API's address, if the server will outlive this process.
-        self._lasting_api = (
-            None if caller.embedded else caller.lent or get_current_settings().api.url
-        )
+        embedded, lent = caller.server
+        self._lasting_api = None if embedded else lent or get_current_settings().api.url
         self.main = Branch(Runner(Plan(self.settings), store, self._cluster, record.claim, force))
 
     def attempt(self, work: Callable[["Execution"], Comparison | None]) -> State[Any]:

@@ -7,23 +7,16 @@ import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphmill.configs.errors import InputError
 from graphmill.flows import shared_server
-from graphmill.flows.server import embedded_server
+from graphmill.flows.server import Server, embedded_server
 from graphmill.storage.runs import SETTINGS_STAGE, Run, Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.results import RunResult
 from graphmill.tasks.runtime.settings import Settings, read_settings, recorded_values
-
-
-class Server(NamedTuple):
-    # Whether it is this process's own, and dies with it.
-    embedded: bool = False
-    # The API's address, if a `serve` has lent it. Prefect's settings then name a relay.
-    lent: str | None = None
 
 
 def launch(
@@ -38,8 +31,7 @@ def launch(
     with prefect_server(listener) as server:
         from graphmill.flows import execution, session
 
-        caller = execution.Caller(listener, resumed, server.embedded, server.lent)
-        return session.call(flow, settings, force, caller)
+        return session.call(flow, settings, force, execution.Caller(listener, resumed, server))
 
 
 def resume(

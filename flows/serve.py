@@ -46,6 +46,7 @@ def serve(
     runs = Runs(Store.open(settings.store))
     # Prefect logs at every poll that a queued run was "skipped (at capacity)".
     logging.getLogger("prefect.runner").addFilter(lambda line: "at capacity" not in str(line.msg))
+    logging.getLogger("asyncio").addFilter(_is_not_a_cancellation)
     with prefect_server(listener, port, full=True) as server, ExitStack() as held:
         client = held.enter_context(get_client(sync_client=True))
         current, embedded, runners = get_current_settings(), server.embedded, {}
@@ -73,6 +74,11 @@ def serve(
         with suppress(KeyboardInterrupt, asyncio.CancelledError):
             ready = partial(listener.note, f"Prefect's UI is at {ui}; Ctrl-C stops serving")
             asyncio.run(_run(client, runners, runs, ready))
+
+
+def _is_not_a_cancellation(line: logging.LogRecord) -> bool:
+    """Ctrl-C cancels a runner's connection to its run, which some Pythons log as a crash."""
+    return not (line.exc_info and isinstance(line.exc_info[1], asyncio.CancelledError))
 
 
 async def _run(

@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -28,6 +29,15 @@ HOST = "127.0.0.1"
 _START_SECONDS = 600
 _STOP_SECONDS = 10
 _MADE = "database-made"
+
+
+class Server(NamedTuple):
+    """How this process came by its Prefect server. By default, Prefect's settings name it."""
+
+    # Whether it is this process's own, and dies with it.
+    embedded: bool = False
+    # The API's address, if a `serve` has lent it. Prefect's settings then name a relay.
+    lent: str | None = None
 
 
 def home() -> Path:

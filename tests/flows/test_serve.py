@@ -1,5 +1,7 @@
 """Deployments: the UI, schedules, Cancel, and a work pool."""
 
+import asyncio
+import logging
 import os
 import signal
 import subprocess
@@ -10,9 +12,10 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import expect
 
+from graphmill.flows.serve import _is_not_a_cancellation
 from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
-from tests.support.jobs import write_job
+from tests.support.jobs import OFF, write_job
 from tests.support.launcher import wait_for
 from tests.support.processes import free_port, stopping
 
@@ -118,8 +121,7 @@ def test_a_run_from_the_form_fails_and_a_queued_retry_finishes_it(served, page):
 
 def test_schedules_fire_do_not_pile_up_and_survive_a_restart(tmp_path, cli, served, page):
     """This `serve` has a separate server: the other's."""
-    off = {"enabled": False}
-    config = write_job(tmp_path, train=off, partition=off, output="output")
+    config = write_job(tmp_path, train=OFF, partition=OFF, output="output")
     cli.env, port, log = served.env, free_port(), tmp_path / "serve.log"
     name = "graphmill-pipeline/often"
 
@@ -172,6 +174,15 @@ def test_schedules_fire_do_not_pile_up_and_survive_a_restart(tmp_path, cli, serv
         link = done["state"]["message"].split()[-1]
         assert link.startswith(f"http://127.0.0.1:{port}/")
         assert httpx.get(link).content == (tmp_path / "output" / "report.html").read_bytes()
+
+
+def test_ctrl_c_logs_no_cancelled_connection_but_still_logs_a_crash():
+    def logged(error):
+        line = logging.makeLogRecord({"exc_info": (type(error), error, None)})
+        return _is_not_a_cancellation(line)
+
+    assert not logged(asyncio.CancelledError())
+    assert logged(OSError())
 
 
 def test_prefect_yaml_is_deployed_and_run(tmp_path, served):

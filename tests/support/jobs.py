@@ -9,6 +9,8 @@ from graphmill.configs.parsing import merged
 from graphmill.storage.files import Location
 from graphmill.storage.outputs import read_parquet
 
+OFF = {"enabled": False}
+
 
 def write_job(folder, vertices=240, **changes):
     """Write edges.csv, nodes.parquet and job.yaml, and give the last one's path."""
