@@ -39,7 +39,8 @@ class Declaration:
     def decorated(self) -> Any:
         import numba
 
-        return numba.njit(**self.targetoptions)(self.py_func)
+        # Nothing passes a kernel as a C callback, and that wrapper takes time to compile.
+        return numba.njit(**{"no_cfunc_wrapper": True, **self.targetoptions})(self.py_func)
 
     @property
     def _numba_type_(self) -> Any:

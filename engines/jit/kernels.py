@@ -1,9 +1,12 @@
 """A kernel as Python calls it: machine code for each combination of its arguments' types."""
 
+import fcntl
 import inspect
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -55,12 +58,27 @@ class Kernel(Declaration):
             path = None
         if path and (entry_point := machine_code.load(path)):
             return entry_point
-        dispatcher = self.decorated
-        signature = tuple(map(dispatcher.typeof_pyval, arguments))
-        entry_point = dispatcher.compile(signature)
-        if path:
-            machine_code.save(path, dispatcher.overloads[signature])
+        with _compiling_alone(path):
+            if path and (entry_point := machine_code.load(path)):
+                return entry_point
+            dispatcher = self.decorated
+            signature = tuple(map(dispatcher.typeof_pyval, arguments))
+            entry_point = dispatcher.compile(signature)
+            if path:
+                machine_code.save(path, dispatcher.overloads[signature])
         return cast(Callable[..., Any], entry_point)
+
+
+@contextmanager
+def _compiling_alone(path: Path | None) -> Iterator[None]:
+    """Workers need a kernel at the same moment. One compiles it, and the others wait to load it."""
+    with ExitStack() as held:
+        # Where nothing can be written or locked, each compiles its own.
+        with suppress(OSError):
+            if path:
+                (locks := path.parent.with_name("locks")).mkdir(parents=True, exist_ok=True)
+                fcntl.lockf(held.enter_context((locks / path.stem).open("a")), fcntl.LOCK_EX)
+        yield
 
 
 def _kind(value: Any) -> Hashable:

@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,17 @@ from helper import shifted
 def squares(count):
     if count < 0:
         raise ValueError("negative")
-    return np.arange(count) ** 2
+    values = np.empty(count, np.int64)
+    for i in range(count):
+        values[i] = i * i
+    return values
 
 @kernel
 def total(count):
-    return shifted(squares(count).sum())
+    found = 0
+    for value in squares(count):
+        found += value
+    return shifted(found)
 
 print(total(4), "numba" in sys.modules)
 if sys.argv[1:]:
@@ -63,6 +70,11 @@ def test_a_kept_kernel_runs_without_numba_and_beside_it(run):
     # The first run compiles two more after loading one. The second loads all three.
     for _ in range(2):
         assert run("more") == ["14 False", "[0, 1, 4] 5", "negative"]
+
+
+def test_of_two_processes_that_need_a_kernel_one_compiles_it(run):
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(lambda _: run(), range(2))) == [["14 False"], ["14 True"]]
 
 
 def test_a_kernel_is_compiled_again_when_anything_that_it_uses_changes(run, tmp_path):
