@@ -9,9 +9,11 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
 from graphmill.tasks.runtime.findings import FORMATTERS, Chart, Diagram, Unit
 from graphmill.tasks.stages.report.diagrams import draw_diagram, short
@@ -43,7 +45,8 @@ def image(finding: Chart | Diagram) -> str:
 
 
 def _chart(chart: Chart) -> Figure:
-    figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, _HEIGHT), dpi=72, layout="constrained")
+    FigureCanvasSVG(figure)
     axes = figure.subplots()
     drawn = _bars(axes, chart) if chart.kind == "bar" else _lines(axes, chart)
     axes.set(xlabel=_axis_title(chart.x_label), ylabel=_axis_title(chart.y_label))
@@ -55,7 +58,8 @@ def _chart(chart: Chart) -> Figure:
         if is_log and axis.get_data_interval()[1] > 0:
             set_scale("log")
             low, high = axis.get_view_interval()
-            axis.set_minor_formatter(ticks if high < 5 * low else NullFormatter())
+            axis.set_minor_locator(_minor_ticks(high / low))
+            axis.set_minor_formatter(ticks)
         if not (chart.kind == "bar" and axis is axes.xaxis):
             axis.set_major_formatter(ticks)
     axes.grid(axis="y", color="#e5e7eb")
@@ -64,7 +68,17 @@ def _chart(chart: Chart) -> Figure:
         names = [short(name, 40) for name in chart.series]
         figure.legend(drawn, names, loc="outside lower center", ncols=2, frameon=False)
         figure.set_figheight(_HEIGHT + 0.2 * math.ceil(len(drawn) / 2))
+    # A figure that has a layout engine would be drawn twice when it is saved.
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
     return figure
+
+
+def _minor_ticks(span: float) -> Locator:
+    """On a logarithmic axis whose ends differ by this factor, as many as have room for labels."""
+    if span < 5:
+        return LogLocator(subs="auto")
+    return LogLocator(subs=(2, 5)) if span < 100 else NullLocator()
 
 
 def _lines(axes: Axes, chart: Chart) -> list[Any]:
