@@ -12,6 +12,7 @@ from graphmill.tasks.runtime.findings import Table, printable
 from graphmill.tasks.runtime.terminal import Terminal
 
 _HERE = "this machine"
+_UNKNOWN = PathStatus("a worker lacks the plugin, or the graphmill release, that has it")
 
 
 def report(scheduler: str | None, store: str, as_json: bool) -> None:
@@ -38,14 +39,17 @@ def _tables(machines: Mapping[str, Machine], working: Mapping[str, Machine]) -> 
     rows = [(name, m.host, m.python, m.cores, _gpus(m)) for name, m in machines.items()]
     yield Table("Machines", ["", "host", "Python", "cores", "GPUs"], rows)
     versions = [
-        [package, ", ".join(dict.fromkeys(m.versions[package] or "–" for m in machines.values()))]
-        for package in machines[_HERE].versions
+        [name, ", ".join(dict.fromkeys(m.versions.get(name) or "–" for m in machines.values()))]
+        for name in machines[_HERE].versions
     ]
     yield Table("Versions", ["package", "installed"], versions)
     yield Table(
         "What each stage would use, with --device auto",
         ["stage", "path", "uses", "because"],
-        [_path_row(path, [m.paths[path] for m in working.values()]) for path in paths.every()],
+        [
+            _path_row(path, [m.paths.get(path, _UNKNOWN) for m in working.values()])
+            for path in paths.every()
+        ],
         "cuGraph's PageRank, BFS, betweenness and triangles are for --engine cugraph. "
         "Other stages use the CPU.",
     )

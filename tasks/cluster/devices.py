@@ -14,7 +14,7 @@ from graphmill.engines import emulation
 from graphmill.engines.errors import Refusal
 
 # Wheels carry the CUDA version in their names, and conda's packages do not.
-_SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x")
+_SUFFIXES = ("", "-cu13", "-cuda13x", "-cu12", "-cuda12x", "-cpu")
 # The first NVIDIA driver for each major version of CUDA.
 _FIRST_DRIVERS = {13: 580, 12: 525}
 _PACKAGES = (

@@ -109,6 +109,20 @@ def test_a_worker_tells_of_other_versions_and_a_store_out_of_reach(scheduler, mo
         assert "and we have 0.1" in version
 
 
+def test_doctor_shows_a_package_and_a_path_that_the_workers_do_not_know(
+    scheduler, monkeypatch, tmp_path, capsys
+):
+    from graphmill import doctor
+
+    ours, known = devices.versions() | {"newer": "1.5"}, {"extra": paths.every()["bfs"]}
+    monkeypatch.setattr(devices, "versions", lambda: ours)
+    monkeypatch.setattr(paths, "every", lambda: known)
+    doctor.report(scheduler, str(tmp_path / "store"), as_json=False)
+    said = capsys.readouterr().out
+    assert "1.5, –" in said
+    assert "a worker lacks" in said
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("path", paths.every())
 def test_on_hardware(path):
