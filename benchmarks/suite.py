@@ -142,6 +142,13 @@ PARTS = (
     ),
     Part("partition", "partition cut", "actor.txt --parts 4 32 --runs 2", None, weighs=True),
     Part(
+        "partition-memory",
+        "partition memory",
+        "ego-Twitter.parquet actor.txt road-luxembourg-osm.mtx.gz kronecker:16 uniform:16",
+        None,
+        weighs=True,
+    ),
+    Part(
         "training-step",
         "training",
         "--case step --threads 2",
