@@ -17,6 +17,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Hundreds of processes start, and each would compile our source and search its imports for garbage.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 gc.set_threshold(100_000)
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "tests" / "support" / "startup")])
+)
 
 os.environ.pop("PREFECT_API_URL", None)
 os.environ.setdefault("GRAPHMILL_CACHE", str(ROOT / "build" / "kernels"))
@@ -84,7 +87,7 @@ def cli(tmp_path):
 @pytest.fixture(scope="session")
 def scheduler():
     """The address of a real two-worker Dask cluster. Even small work goes to its workers."""
-    from distributed import Client, LocalCluster
+    from distributed import LocalCluster
 
     with LocalCluster(
         n_workers=2,
@@ -94,6 +97,4 @@ def scheduler():
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,
     ) as cluster:
-        with Client(cluster, set_as_default=False) as client:
-            client.run(gc.set_threshold, 100_000)
         yield cluster.scheduler_address

@@ -11,11 +11,12 @@ import psutil
 import pytest
 
 import graphmill
-from tests.support.jobs import assert_same_results, computed, write_job
-from tests.support.launcher import COMMAND, Launcher, wait_for
+from graphmill.flows.session import using
+from tests.support.jobs import OFF, assert_same_results, computed, write_job
+from tests.support.launcher import COMMAND, wait_for
 from tests.support.processes import can_mount
 
-JOB = {"cluster": {"workers": 2}, "train": {"epochs": 150, "patience": 0}}
+JOB = {"cluster": {"workers": 2}, "train": {"epochs": 150, "patience": 0}, "allreduce": OFF}
 QUIET = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
 
 
@@ -24,6 +25,10 @@ def stages(seed):
     names = graphmill.Settings().pipeline_stages()
     chosen = random.Random(seed).choice(["mine", "traverse", "approximate", "train"])
     return [pytest.param(s, marks=[] if s == chosen else pytest.mark.exhaustive) for s in names]
+
+
+def job_with(stage):
+    return JOB | {"allreduce": {"enabled": stage == "allreduce"}}
 
 
 def record(folder):
@@ -46,10 +51,9 @@ def finished(folder):
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, served, scheduler):
-    folder = tmp_path_factory.mktemp("undisturbed")
-    return Launcher(folder, served.env).json(
-        "run", write_job(folder, **JOB), "--scheduler", scheduler
-    )
+    config = write_job(tmp_path_factory.mktemp("undisturbed"), **JOB)
+    with using(served.env["PREFECT_API_URL"]):
+        return graphmill.run(config, scheduler=scheduler, quiet=True).summary()
 
 
 def test_kill_9_in_mid_training_leaves_nothing_running_and_resumes(
@@ -91,7 +95,8 @@ def test_the_driver_is_killed(
     stage, tmp_path, cli, family, served, scheduler, undisturbed, in_process
 ):
     cli.env = family.env | served.env
-    with cli.start("run", write_job(tmp_path, **JOB), "--scheduler", scheduler, **QUIET) as driver:
+    config = write_job(tmp_path, **job_with(stage))
+    with cli.start("run", config, "--scheduler", scheduler, **QUIET) as driver:
         wait_for(lambda: began(tmp_path, stage), every=0.001)
         driver.kill()
     wait_for(lambda: not family.members(), 60)
@@ -114,7 +119,7 @@ def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed
     with Client(scheduler, set_as_default=False) as client:
         client.wait_for_workers(2)
         pids = client.run(lambda: psutil.Process().pid)
-        config = write_job(tmp_path, **JOB)
+        config = write_job(tmp_path, **job_with(stage))
         with cli.start("run", config, "--scheduler", scheduler, "--json", **QUIET) as driver:
             wait_for(lambda: began(tmp_path, stage), every=0.001)
 

@@ -16,7 +16,7 @@ from graphmill.storage.runs import Runs
 from graphmill.storage.store import Store
 from graphmill.tasks.runtime.progress import Listener
 from graphmill.tasks.runtime.settings import read_settings
-from tests.support.jobs import assert_same_results, computed, write_job
+from tests.support.jobs import OFF, assert_same_results, computed, write_job
 from tests.support.launcher import wait_for
 from tests.support.proxy import refusing
 
@@ -80,7 +80,11 @@ def test_only_what_a_change_touches_runs_again(tmp_path):
 def test_a_failed_stage_holds_back_only_its_dependants(tmp_path, served, webhook):
     traverse = {"algorithms": ["bfs"], "source": "nobody"}
     config = write_job(
-        tmp_path, traverse=traverse, output="results", notify={"webhook": webhook.url}
+        tmp_path,
+        traverse=traverse,
+        output="results",
+        notify={"webhook": webhook.url},
+        allreduce=OFF,
     )
     with pytest.raises(graphmill.RunFailed, match="nobody") as failure:
         run(config)
@@ -138,7 +142,7 @@ def test_prefects_own_retry_keeps_the_window(tmp_path):
 
 
 def test_a_storage_hiccup_is_tried_again(tmp_path, served):
-    config = write_job(tmp_path, train={"enabled": False})
+    config = write_job(tmp_path, train=OFF)
     Store.open(tmp_path / "store")
     obstacle = tmp_path / "store" / "mine"
     obstacle.symlink_to(tmp_path / "unmounted")
@@ -170,9 +174,7 @@ def test_a_run_is_not_complete_while_a_stage_has_no_outcome(tmp_path, webhook):
             if message.startswith("mine: done"):
                 raise RuntimeError
 
-    config = write_job(
-        tmp_path, train={"enabled": False}, output="results", notify={"webhook": webhook.url}
-    )
+    config = write_job(tmp_path, train=OFF, output="results", notify={"webhook": webhook.url})
     result = launch("pipeline", read_settings(config), Broken())
     assert (result.state, latest(tmp_path).state) == ("failed", "failed")
     assert "report failed: it did not run" in str(result.failure)
@@ -232,7 +234,7 @@ def test_a_run_works_under_a_notebooks_event_loop(tmp_path):
     (tmp_path / "g.txt").write_text("1 2\n2 3\n3 1\n")
 
     async def cell():
-        return run(tmp_path / "g.txt", store=tmp_path / "store", report={"enabled": False})
+        return run(tmp_path / "g.txt", store=tmp_path / "store", report=OFF)
 
     summary = asyncio.run(cell())
     assert summary["stages"]["mine"]["metrics"]["counts"]["triangle"] == 1
@@ -251,6 +253,5 @@ def test_a_run_that_an_earlier_release_left_unfinished_is_resumed(tmp_path):
 
 
 def test_a_features_section_puts_the_whole_table_in_the_output_folder(tmp_path):
-    off = {"enabled": False}
-    run(write_job(tmp_path, output="out", features={"hops": 1}, train=off, partition=off))
+    run(write_job(tmp_path, output="out", features={"hops": 1}, train=OFF, partition=OFF))
     assert pq.read_metadata(tmp_path / "out" / "features.parquet").num_rows == 240

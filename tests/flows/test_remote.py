@@ -15,24 +15,36 @@ from s3fs import S3FileSystem
 
 from tests.support.divided import Notes
 from tests.support.jobs import assert_same_vertices, computed, write_job
-from tests.support.processes import can_mount, free_port, stopping
+from tests.support.processes import can_mount, free_port
+
+
+@pytest.fixture(scope="module")
+def hidden(tmp_path_factory):
+    return tmp_path_factory.mktemp("hidden")
 
 
 @pytest.fixture
+def tmp_path(hidden, request):
+    (folder := hidden / request.node.originalname).mkdir()
+    return folder
+
+
+@pytest.fixture(scope="module")
 def s3():
     server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
     server.start()
     url = f"http://127.0.0.1:{port}"
     keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
     client = boto3.client("s3", endpoint_url=url, region_name="us-east-1", **keys)
-    client.create_bucket(Bucket="graphs")
+    for bucket in ("graphs", "pieces"):
+        client.create_bucket(Bucket=bucket)
     client.env = {name.upper(): value for name, value in keys.items()} | {"AWS_ENDPOINT_URL": url}
     yield client
     server.stop()
 
 
-@pytest.fixture
-def address(tmp_path, s3):
+@pytest.fixture(scope="module")
+def address(hidden, s3):
     """Of a scheduler whose two workers cannot see the test's folder."""
     if not can_mount():
         pytest.skip("needs a mount namespace, to hide folders from workers")
@@ -45,7 +57,7 @@ def address(tmp_path, s3):
         "-rm",
         "sh",
         "-c",
-        f'mount -t tmpfs none {tmp_path}; cd {tmp_path}; exec "$@"',
+        f'mount -t tmpfs none {hidden}; cd {hidden}; exec "$@"',
         "-",
     ]
     worker = [
@@ -59,12 +71,13 @@ def address(tmp_path, s3):
         "1",
         "--no-nanny",
     ]
-    worker += ["--local-directory", str(tmp_path), *loopback]
+    worker += ["--local-directory", str(hidden), *loopback]
     scheduler = [*dask, "scheduler", "--host", address, *loopback]
     with ExitStack() as started:
         for command in (scheduler, worker, worker):
             process = subprocess.Popen(command, env=os.environ | s3.env, stderr=subprocess.DEVNULL)
-            started.enter_context(stopping(process))
+            started.enter_context(process)
+            started.callback(process.kill)
         yield address
 
 
@@ -120,12 +133,12 @@ def test_divided_stages_exchange_through_the_store_alone(
     rooms = {"load": 100, "mine": 70, "traverse": 36, "approximate": 24, "train": 40, "report": 10}
     for stage, room in rooms.items():
         cluster = {"workers": 2, "scheduler": address, "working_memory": f"{room}KB"}
-        far = {"store": "s3://graphs/store", "cluster": cluster, "listener": (notes := Notes())}
+        far = {"store": "s3://pieces/store", "cluster": cluster, "listener": (notes := Notes())}
         divided = run_stage(stage, graph, **far, **sections)
         assert "so the work is divided" in notes.text, stage
 
     assert_same_vertices(divided.outputs["vertices"], whole.outputs["vertices"])
     assert {"triangle", "4-cycle", "components"} <= set(divided.metrics["columns"])
     assert divided.metrics["degrees"] == whole.metrics["degrees"]
-    keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="graphs")["Contents"]]
+    keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="pieces")["Contents"]]
     assert not [key for key in keys if "scratch" in key]

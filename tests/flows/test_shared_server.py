@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from tests.support.jobs import write_job
+from tests.support.jobs import OFF, write_job
 from tests.support.launcher import wait_for
 from tests.support.postgres import execute
 from tests.support.processes import free_port, stopping
@@ -39,7 +39,8 @@ def api(tmp_path, postgres):
 
 
 def test_the_pipeline_runs_there(tmp_path, cli, api, postgres, scheduler):
-    command = ("run", write_job(tmp_path, cluster={"workers": 2}), "--scheduler", scheduler)
+    config = write_job(tmp_path, cluster={"workers": 2}, allreduce=OFF)
+    command = ("run", config, "--scheduler", scheduler)
     cli.env = {"PREFECT_API_URL": api, "PREFECT_HOME": str(tmp_path / "client")}
     assert "PREFECT_API_AUTH_STRING" in cli.refusal(*command)
 

@@ -69,9 +69,10 @@ def test_training_vertices_are_shared_out_even_when_they_cluster(method):
 
 
 @METHODS
-def test_any_small_graph_gets_balanced_parts(method):
+@pytest.mark.parametrize("graphs", [20, pytest.param(500, marks=pytest.mark.exhaustive)])
+def test_any_small_graph_gets_balanced_parts(method, graphs):
     rng = np.random.default_rng(0)
-    for seed in range(150):
+    for seed in range(graphs):
         count = int(rng.integers(1, 40))
         network = nx.gnp_random_graph(count, rng.choice([0, 0.05, 0.5, 1]), seed, seed % 2)
         parts, training = int(rng.integers(1, count + 1)), rng.random(count) < rng.random()

@@ -101,7 +101,7 @@ def test_cores_match_networkx():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("delta", [None, 1e-4, 0.3, 1e9])
+@pytest.mark.parametrize("delta", [None, 5e-4, 0.3, 1e9])
 def test_delta_stepping_gives_dijkstras_distances_with_any_buckets(threads, delta):
     weights = np.r_[0, np.random.default_rng(0).random(99)]
     wide = random_graph(1, vertices=40_000, edges=250_000, weights=weights, directed=True)
