@@ -24,7 +24,7 @@ def lower_bound(items: Pointer, start: int, end: int, value: int) -> int:
 
 @step
 def prefetch_row(items: Pointer, start: int) -> None:
-    """Eight cache lines, whatever the row's length: testing that costs more than they do."""
+    """Eight cache lines, whatever the row's length, so that there is no branch to mispredict."""
     for line in range(8):
         prefetch(items, start + 16 * line)
 

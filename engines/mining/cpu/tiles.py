@@ -14,7 +14,7 @@ _LANES = 8
 
 @cache
 def has_vector_popcount() -> bool:
-    """Without it, a tile takes longer than a loop over the few rows that are wanted."""
+    """Tiles count all 64 rows, wanted or not, so they are used only where that is vectorised."""
     from llvmlite import binding
 
     return bool(binding.get_host_cpu_features().get("avx512vpopcntdq"))

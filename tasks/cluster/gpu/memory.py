@@ -17,7 +17,7 @@ from graphmill.tasks.cluster import devices
 if TYPE_CHECKING:
     from graphmill.tasks.cluster.pool import Pool
 
-# It grows as needed, so small work leaves the GPU to its other users. It also needs a maximum:
+# It starts small, so small work leaves the GPU to its other users. It also needs a maximum:
 # only then does RMM give back idle blocks, which it cannot merge, to serve one larger request.
 INITIAL_POOL_BYTES = 1 << 30
 
