@@ -29,6 +29,7 @@ os.environ |= {
     "DO_NOT_TRACK": "1",
     # Tests run side by side, and a spinning thread would hold a core that its partner needs.
     "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
     # An idle cluster would spend a tenth of a core in each process on watching itself.
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",

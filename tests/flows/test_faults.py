@@ -64,8 +64,10 @@ def test_kill_9_in_mid_training_leaves_nothing_running_and_resumes(
     cli.env = family.env | unlent_home
     addresses = set()
     with cli.start("run", config, **QUIET) as driver:
-        wait_for(lambda: addresses.update(family.addresses()) or began(tmp_path, "train"))
-        wait_for(lambda: checkpointed(tmp_path), every=0.002)
+        wait_for(
+            lambda: addresses.update(family.addresses()) or began(tmp_path, "train"), every=0.3
+        )
+        wait_for(lambda: checkpointed(tmp_path), every=0.01)
         driver.send_signal(signal.SIGSTOP)
         addresses |= family.addresses()
         # The driver, the server, the watchdog and two workers.
@@ -97,7 +99,7 @@ def test_the_driver_is_killed(
     cli.env = family.env | served.env
     config = write_job(tmp_path, **job_with(stage))
     with cli.start("run", config, "--scheduler", scheduler, **QUIET) as driver:
-        wait_for(lambda: began(tmp_path, stage), every=0.001)
+        wait_for(lambda: began(tmp_path, stage), every=0.005)
         driver.kill()
     wait_for(lambda: not family.members(), 60)
     crashed, done = record(tmp_path), finished(tmp_path)
@@ -121,7 +123,7 @@ def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed
         pids = client.run(lambda: psutil.Process().pid)
         config = write_job(tmp_path, **job_with(stage))
         with cli.start("run", config, "--scheduler", scheduler, "--json", **QUIET) as driver:
-            wait_for(lambda: began(tmp_path, stage), every=0.001)
+            wait_for(lambda: began(tmp_path, stage), every=0.005)
 
             def victim():
                 """A worker in the midst of the stage's work, or any if the stage gave them none."""
@@ -129,7 +131,7 @@ def test_a_worker_is_killed(stage, tmp_path, cli, served, scheduler, undisturbed
                 over = record(tmp_path)["stages"][stage]["state"] != "running"
                 return busy or (over and list(pids))
 
-            psutil.Process(pids[wait_for(victim, every=0.001)[0]]).kill()
+            psutil.Process(pids[wait_for(victim, every=0.02)[0]]).kill()
             summary = json.loads(driver.communicate()[0])
         client.wait_for_workers(2)
     assert_same_results(summary, undisturbed)

@@ -35,7 +35,7 @@ def test_the_manuals_flow_is_killed_and_run_again(tmp_path, served, family):
     command = [sys.executable, "morning.py", "edges.csv", "nodes.parquet"]
     options = {"cwd": tmp_path, "env": os.environ | served.env | family.env, "text": True}
     with subprocess.Popen(command, **options) as first:
-        wait_for(lambda: any(tmp_path.glob(".graphmill/train/*/checkpoints/[!.]*")), every=0.002)
+        wait_for(lambda: any(tmp_path.glob(".graphmill/train/*/checkpoints/[!.]*")), every=0.01)
         first.kill()
     wait_for(lambda: not family.members(), 60)
     finished = {file: file.read_text() for file in tmp_path.glob(".graphmill/*/*/manifest.json")}

@@ -101,11 +101,12 @@ def test_cores_match_networkx():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("delta", [None, 5e-4, 0.3, 1e9])
+@pytest.mark.parametrize("delta", [None, 1e-4, 0.3, 1e9])
 def test_delta_stepping_gives_dijkstras_distances_with_any_buckets(threads, delta):
     weights = np.r_[0, np.random.default_rng(0).random(99)]
     wide = random_graph(1, vertices=40_000, edges=250_000, weights=weights, directed=True)
-    square = grid(250, 250)
+    # Narrow buckets mean a round for nearly every vertex.
+    square = grid(60, 60) if delta == 1e-4 else grid(250, 250)
     lengths = np.resize(weights + 0.01, square.arcs)
     for graph in (wide, Graph(square.offsets, square.targets, lengths, directed=True)):
         source = int(graph.degrees.argmax())
