@@ -1,29 +1,27 @@
 """Each method's time, cut and peak memory, beside KaMinPar's. Every run is a process of its own.
 
 Reading the graph is not timed. --kaminpar names a Python that has the package `kaminpar`.
-`memory` gives METIS's peak for each edge, above its peak on a tiny graph.
+`memory` gives what METIS and the graph add to a process's peak, for each edge.
 """
 
 import argparse
 import json
+import os
 import resource
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.datasets import Dataset
-from benchmarks.harness import (
-    Command,
-    Table,
-    Timing,
-    describe_machine,
-    parser_for,
-    run_program,
-    timed,
-)
+from benchmarks.harness import Table, Timing, describe_machine, parser_for, run_program, timed
+from benchmarks.peaks import peak_of, require_linux
 from benchmarks.ratios import record
+from graphmill.engines.generators import uniform
 from graphmill.engines.graph import Graph
 from graphmill.engines.partition import metis_parts, multilevel_parts
 
@@ -46,36 +44,37 @@ def _write_parhip(graph: Graph, folder: Path) -> None:
     np.concatenate(words, dtype=np.int64).tofile(folder / "graph.parhip")
 
 
-def _own_run(graph: Graph, method: str, parts: int, section: str) -> None:
+def _own_run(graph: Graph, method: str, parts: int) -> None:
     training = np.zeros(graph.vertices, np.bool_)
     timing = timed(partial(METHODS[method], graph, parts, training, 0))
     # METIS runs in a child.
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    if section == "cut":
-        peak = max(peak, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(process).ru_maxrss for process in processes)
     homes = timing.answer
     cut = np.count_nonzero(np.repeat(homes, graph.degrees) != homes[graph.targets]) // 2
     print(json.dumps([timing.seconds, int(cut), peak]))
 
 
-def _own_command(section: str, source: str, work: Path, parts: int, method: str) -> Command:
-    program = [sys.executable, "-m", "benchmarks.partition", section, source]
-    return [*program, "--work", work, "--parts", parts, "--only", method]
-
-
-def _metis_peak(source: str, options: argparse.Namespace) -> int:
-    command = _own_command("memory", source, options.work, options.parts[0], "metis")
-    return 1024 * int(json.loads(str(run_program(command, options.threads)).splitlines()[-1])[-1])
+def _metis_bytes(dataset: Dataset, parts: int) -> int:
+    """In a new process. METIS runs in it and not in a child, whose idle size would be unknown."""
+    with patch("graphmill.engines.partition.methods.run_in_child", lambda work: work()):
+        tiny = uniform(10, 16)
+        metis_parts(tiny, parts, np.zeros(tiny.vertices, np.bool_), 0)
+        Path("/proc/self/clear_refs").write_text("5")
+        idle = peak_of(os.getpid())
+        metis_parts(dataset.graph, parts, np.zeros(dataset.graph.vertices, np.bool_), 0)
+    return peak_of(os.getpid()) - idle
 
 
 def memory(options: argparse.Namespace) -> None:
-    # The first run may also have made the graph, so the second counts.
-    sources = ["uniform:6", *options.graphs]
-    idle, *peaks = ([_metis_peak(source, options) for _ in range(2)][-1] for source in sources)
-    table = Table(f"METIS's peak, for {options.parts[0]} parts", {"graph": 60, "bytes an edge": 0})
-    for source, peak in zip(options.graphs, peaks, strict=True):
+    require_linux()
+    parts = options.parts[0]
+    table = Table(f"METIS's peak, for {parts} parts", {"graph": 60, "bytes an edge": 0})
+    for source in options.graphs:
         dataset = Dataset(source, options.work, undirected=True)
-        table.row(dataset, round((peak - idle) / dataset.graph.edges))
+        edges = dataset.graph.edges
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            table.row(dataset, round(process.submit(_metis_bytes, dataset, parts).result() / edges))
 
 
 def compare(source: str, options: argparse.Namespace) -> None:
@@ -83,9 +82,8 @@ def compare(source: str, options: argparse.Namespace) -> None:
     columns = {"parts": 0, "method": 10, "seconds": 0, "edges cut": 0, "peak GB": 0}
     table = Table(str(dataset), columns)
     for parts in options.parts:
-        commands = {
-            name: _own_command("cut", source, options.work, parts, name) for name in METHODS
-        }
+        own = [sys.executable, "-m", "benchmarks.partition", "cut", source, "--work", options.work]
+        commands = {method: [*own, "--parts", parts, "--only", method] for method in METHODS}
         if options.kaminpar:
             file = dataset.kept("parhip", partial(_write_parhip, dataset.graph)) / "graph.parhip"
             commands["KaMinPar"] = [options.kaminpar, "-c", _KAMINPAR, file, parts, options.threads]
@@ -108,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.only:
         graph = Dataset(options.graphs[0], options.work, undirected=True).graph
-        return _own_run(graph, options.only, options.parts[0], options.section)
+        return _own_run(graph, options.only, options.parts[0])
     print(describe_machine(options.threads))
     if options.section == "memory":
         return memory(options)

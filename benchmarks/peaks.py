@@ -41,6 +41,11 @@ def require_linux() -> None:
         sys.exit("Peak memory is measured only on Linux.")
 
 
+def peak_of(pid: int) -> int:
+    """The most bytes that a process has had resident since its mark was last reset."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def watched(command: Sequence[str]) -> Watched:
     require_linux()
     peaks, commands, samples = dict[int, int](), dict[int, str](), list[Sample]()
@@ -58,8 +63,7 @@ def watched(command: Sequence[str]) -> Watched:
                     )
             for member in family:
                 with suppress(OSError, IndexError):
-                    status = Path(f"/proc/{member.pid}/status").read_text()
-                    peak = 1024 * int(status.split("VmHWM:")[1].split()[0])
+                    peak = peak_of(member.pid)
                     peaks[member.pid] = max(peak, peaks.get(member.pid, 0))
                     samples.append(Sample(time.time(), member.pid, peak))
                     # This resets the kernel's high-water mark, so no peak falls between samples.

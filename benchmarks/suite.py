@@ -144,7 +144,7 @@ PARTS = (
     Part(
         "partition-memory",
         "partition memory",
-        "ego-Twitter.parquet actor.txt road-luxembourg-osm.mtx.gz kronecker:16 uniform:16",
+        "ego-Twitter.parquet actor.txt road-luxembourg-osm.mtx.gz kronecker:17 uniform:17",
         None,
         weighs=True,
     ),
