@@ -135,7 +135,7 @@ def cases(table: str, approximations: list[str]) -> Iterator[Case]:
 def main() -> None:
     tables = {
         "peer": ["cora", "citeseer", "amazon_photo", "blogcatalog"],
-        "approximations": ["cora", "amazon_photo", "blogcatalog"],
+        "approximations": ["cora", "citeseer", "amazon_photo", "blogcatalog"],
         "models": ["cora", "blogcatalog"],
         "embeddings": ["blogcatalog"],
         "wire": ["amazon_photo"],
