@@ -40,6 +40,8 @@ _CONFIG = {
     "distributed.worker.memory.monitor-interval": "500ms",
     # A worker inside a compiler sends no heartbeat, and a dead local one is seen at once.
     "distributed.scheduler.worker-ttl": None,
+    # The cluster would close the nanny of a worker that is not back 15 seconds after its death.
+    "distributed.deploy.lost-worker-timeout": "365d",
 }
 _OPTIONS = {
     "threads_per_worker": 1,

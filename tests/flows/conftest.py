@@ -13,6 +13,9 @@ from tests.support.jobs import write_job
 from tests.support.launcher import Launcher, wait_for
 from tests.support.processes import Family, free_port, stopping
 
+# Tests poll, and each new client would read all the certificates. The server ends idle connections.
+_HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
+
 
 @dataclass
 class Served:
@@ -27,10 +30,10 @@ class Served:
         return {"PREFECT_API_URL": f"{self.url}/api"}
 
     def get(self, path):
-        return httpx.get(f"{self.url}/api/{path}", timeout=60).raise_for_status().json()
+        return _HTTP.get(f"{self.url}/api/{path}").raise_for_status().json()
 
     def post(self, path, body):
-        return httpx.post(f"{self.url}/api/{path}", json=body, timeout=60).raise_for_status().json()
+        return _HTTP.post(f"{self.url}/api/{path}", json=body).raise_for_status().json()
 
     def start(self, deployment, parameters):
         found = self.get(f"deployments/name/{deployment}")

@@ -31,7 +31,7 @@ def api(tmp_path, postgres):
     def is_up():
         assert server.poll() is None
         with suppress(httpx.TransportError):
-            return httpx.get(f"{address}/health").is_success
+            return httpx.get(f"{address}/health", verify=False).is_success
 
     with stopping(subprocess.Popen([*command, "--port", str(port)], env=environment)) as server:
         wait_for(is_up, every=0.3)
